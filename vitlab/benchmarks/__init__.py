@@ -1,0 +1,1 @@
+"""Accuracy tables, and how well a score agrees with them."""

@@ -1,0 +1,1 @@
+"""Typed schemas of the Hydra config, and their validation."""

@@ -1,0 +1,1 @@
+"""Image sources, folder scanning and transforms."""

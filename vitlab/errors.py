@@ -1,0 +1,23 @@
+"""The error that users see, and the wording shared by its messages."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class VitlabError(Exception):
+    """Bad input. The message is one line that names the key or file, the cause and the way out."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(" ".join(line.strip() for line in message.splitlines()))
+
+
+class UnavailableError(VitlabError):
+    """A file is nowhere on this machine and could not be downloaded."""
+
+
+def unknown_name(kind: str, name: object, choices: Iterable[str]) -> str:
+    """Say that `name` is no valid `kind`, with the nearest valid name and then all of them."""
+    valid = list(choices)
+    nearest = get_close_matches(str(name).lower(), valid, n=1, cutoff=0.7)
+    hint = f" (did you mean {nearest[0]}?)" if nearest else ""
+    return f"unknown {kind} {name!r}{hint}; valid choices: {', '.join(valid)}"

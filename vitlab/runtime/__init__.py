@@ -1,0 +1,1 @@
+"""The run folder, launching and experiment tracking."""

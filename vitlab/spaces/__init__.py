@@ -1,0 +1,1 @@
+"""Architectures, search spaces, costs and file dialects. Free of torch."""

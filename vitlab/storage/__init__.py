@@ -1,0 +1,1 @@
+"""Atomic files, checked downloads and the cache. Free of torch."""

@@ -1,0 +1,28 @@
+"""Where vitlab looks for its inputs and keeps its cache."""
+
+import os
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+
+def data_dir() -> Path | None:
+    """`VITLAB_DATA`, which is searched first and never written to."""
+    value = os.environ.get("VITLAB_DATA")
+    return Path(value).expanduser() if value else None
+
+
+def cache_dir() -> Path:
+    value = os.environ.get("VITLAB_CACHE")
+    return Path(value).expanduser() if value else user_cache_path("vitlab", appauthor=False)
+
+
+def downloads_allowed() -> bool:
+    return os.environ.get("VITLAB_DOWNLOAD", "1").strip().lower() not in {"0", "false", "no", "off"}
+
+
+def conf_dir() -> Path:
+    """The bundled configs: inside the package in a wheel, beside it in a checkout."""
+    package = Path(__file__).resolve().parents[1]
+    bundled = package / "conf"
+    return bundled if bundled.is_dir() else package.parent / "conf"

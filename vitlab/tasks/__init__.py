@@ -1,0 +1,1 @@
+"""One file a task: config in, objects built, result out."""
