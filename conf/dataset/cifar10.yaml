@@ -1,0 +1,4 @@
+# CIFAR-10, in its official Python format.
+name: cifar10
+root: null  # holds cifar-10-batches-py/; null: VITLAB_DATA, then the cache, then a download
+val_fraction: 0.1  # share of each training class held out for validation; 0 holds out none

@@ -1,0 +1,5 @@
+# ImageNet-1K. The official val/ is the test split; validation comes from train/.
+name: imagenet
+root: null  # holds train/ or val/; null: imagenet/ under VITLAB_DATA, then the cache
+val_fraction: 0.1  # share of each training class held out for validation; 0 holds out none
+skip_unreadable: false  # true: skip and count truncated or empty files instead of stopping

@@ -1,0 +1,90 @@
+"""Unpack an archive into the cache, once."""
+
+import lzma
+import shutil
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path, PurePosixPath
+
+from filelock import FileLock
+
+from vitlab.errors import VitlabError
+from vitlab.storage.checksums import file_sha256
+from vitlab.storage.locations import cache_dir
+
+ARCHIVE_SUFFIXES = (".tar.gz", ".tgz", ".tar", ".zip")
+_UTF8_FLAG = 0x800
+# RuntimeError is what zipfile raises for a password or an unknown compression method.
+_DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError, RuntimeError)
+
+
+def build_once(folder: Path, fill: Callable[[Path], object]) -> Path:
+    """Make `folder` with `fill` unless it exists. It appears whole or not at all, whoever else is trying."""
+    if folder.is_dir():
+        return folder
+    staging = folder.with_name(f".{folder.name}.partial")
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder.with_name(f".{folder.name}.lock")):
+            if not folder.is_dir():
+                shutil.rmtree(staging, ignore_errors=True)  # left by a process that was killed
+                staging.mkdir()
+                try:
+                    fill(staging)
+                    staging.rename(folder)
+                finally:
+                    shutil.rmtree(staging, ignore_errors=True)
+    except OSError as error:
+        raise VitlabError(
+            f"{folder}: cannot be written: {error.strerror or error}; set VITLAB_CACHE to a writable folder"
+        ) from error
+    return folder
+
+
+def unpacked(archive: Path) -> Path:
+    """The cached folder with the content of `archive`, keyed by its checksum."""
+    return build_once(cache_dir() / "archives" / file_sha256(archive)[:16], partial(_extract, archive))
+
+
+def _extract(archive: Path, target: Path) -> None:
+    try:
+        (_extract_zip if archive.suffix.lower() == ".zip" else _extract_tar)(archive, target)
+    except _DAMAGE as error:
+        raise VitlabError(f"{archive}: cannot be unpacked into {target.parent}: {error}") from error
+
+
+def _extract_tar(archive: Path, target: Path) -> None:
+    if not hasattr(tarfile, "data_filter"):
+        raise tarfile.TarError("doing so safely needs Python 3.11.4 or later; unpack it yourself")
+    if not tarfile.is_tarfile(archive):
+        raise tarfile.TarError("it is damaged, or no tar archive")
+    with tarfile.open(archive) as tar:
+        try:
+            tar.extractall(target, filter="data")  # refuses devices, and paths or links that lead outside
+        except KeyError as error:
+            raise tarfile.TarError(error.args[0]) from error  # a hard link to a member that is absent
+        # tarfile takes a cut or garbled header for the end, and stops short of gzip's own checksum.
+        stream = tar.fileobj
+        assert stream is not None
+        stream.seek(tar.offset)
+        if stream.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
+            raise tarfile.TarError("it is truncated or damaged")
+        while stream.read(1 << 20):
+            pass
+
+
+def _extract_zip(archive: Path, target: Path) -> None:
+    with zipfile.ZipFile(archive) as bundle:
+        for member in bundle.infolist():
+            name = member.filename.replace("\\", "/")  # as some Windows tools write it
+            if not member.flag_bits & _UTF8_FLAG:
+                with suppress(UnicodeError):  # macOS writes UTF-8 without saying so
+                    name = name.encode("cp437").decode()
+            if name.startswith("/") or ".." in PurePosixPath(name).parts:
+                raise zipfile.BadZipFile(f"{name!r} would be extracted outside the destination")
+            member.filename = name
+            bundle.extract(member, target)

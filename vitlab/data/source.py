@@ -1,0 +1,45 @@
+"""Which images to use. Free of heavy imports, so that a config can be checked at once."""
+
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from vitlab.errors import VitlabError, unknown_name
+
+Split = Literal["train", "val", "test"]
+SPLITS: tuple[Split, ...] = get_args(Split)
+
+GENERATED_NAMES = ("gaussian", "shapes")
+STORED_NAMES = ("folder", "imagenet", "imagenet_c", "cifar10", "cifar100", "flowers", "chaoyang")
+SOURCE_NAMES = GENERATED_NAMES + STORED_NAMES
+
+
+@dataclass(frozen=True)
+class Source:
+    """The `dataset` config group. Nothing is read until a split is opened."""
+
+    name: str
+    root: str | None = None
+    val_fraction: float = 0.1
+    skip_unreadable: bool = False
+    corruption: str | None = None
+    severity: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.name not in SOURCE_NAMES:
+            raise VitlabError(f"dataset.name: {unknown_name('data set', self.name, SOURCE_NAMES)}")
+        if self.root is not None and self.name in GENERATED_NAMES:
+            raise VitlabError(
+                f"dataset.root: {self.name} images are generated, so {self.root!r} would not be read; "
+                f"data sets with a root: {', '.join(STORED_NAMES)}"
+            )
+        if self.root == "":
+            raise VitlabError("dataset.root: is empty; give a folder or an archive")
+        if not 0 <= self.val_fraction < 1:
+            raise VitlabError(
+                f"dataset.val_fraction: must be at least 0 and below 1, not {self.val_fraction}"
+            )
+        for key in ("corruption", "severity"):
+            if getattr(self, key) is not None and self.name != "imagenet_c":
+                raise VitlabError(f"dataset.{key}: applies to dataset=imagenet_c only, not to {self.name}")
+        if self.severity is not None and self.severity not in range(1, 6):
+            raise VitlabError(f"dataset.severity: must be 1, 2, 3, 4 or 5, not {self.severity}")
