@@ -1,0 +1,106 @@
+"""Accuracy tables, published or home-made."""
+
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from vitlab.benchmarks.delimited import delimited_records, missing_header
+from vitlab.benchmarks.records import (
+    JSON_SUFFIXES,
+    PICKLE_SUFFIXES,
+    YAML_SUFFIXES,
+    Record,
+    document_records,
+    pickled_records,
+    with_inline_mappings,
+)
+from vitlab.benchmarks.table import AccuracyTable
+from vitlab.benchmarks.targets import accuracy, choose_target, measurements, target_notes
+from vitlab.errors import VitlabError
+from vitlab.spaces.architecture import Architecture
+from vitlab.spaces.dialects import parse_architecture
+from vitlab.spaces.keys import WRAPPER_KEYS, folded, standard_name
+from vitlab.spaces.numerals import is_blank, shown
+from vitlab.storage.places import located
+from vitlab.storage.text import read_text
+
+_NEEDED = (*WRAPPER_KEYS, "embed_dim", "base_dim", "depth", "num_heads", "mlp_ratio")
+
+
+def read_table(path: Path, target: str | None = None) -> AccuracyTable:
+    """The table in `path`, with the accuracies of the column `target`, or of the format's usual one."""
+    records = _read_records(path)
+    with located(path):
+        return _build(path, records, target)
+
+
+def _read_records(path: Path) -> list[Record]:
+    suffix = path.suffix.lower()
+    if suffix in PICKLE_SUFFIXES:
+        return pickled_records(path)
+    text = read_text(path)
+    with located(path):
+        is_json = text.lstrip().startswith(("{", "["))
+        records = None if is_json and '":' in text else delimited_records(text)
+        if records is not None:
+            return records
+        if is_json or suffix in JSON_SUFFIXES + YAML_SUFFIXES:
+            return document_records(text, json_only=suffix not in YAML_SUFFIXES)
+        raise VitlabError(missing_header(text))
+
+
+def _build(path: Path, records: list[Record], target: str | None) -> AccuracyTable:
+    records = [record for record in records if record.value not in (None, {})]
+    if not records:
+        raise VitlabError("has no rows")
+    rows = []
+    for place, row, _ in records:
+        with located(place):
+            if not isinstance(row, dict):
+                raise VitlabError(f"a row needs an architecture and an accuracy by name, not {shown(row)}")
+            rows.append(measurements(row))
+    target = choose_target(rows, target)
+
+    values: dict[Architecture, list[float]] = {}
+    cells: list[Record] = []
+    dropped: list[str] = []
+    for (place, row, is_short), measured in zip(records, rows, strict=True):
+        cell = next((cell for name, cell in measured.items() if folded(name) == folded(target)), None)
+        with located(place):
+            arch = None if is_blank(cell) else _architecture(row)
+            if arch is None:
+                dropped.append(place)
+                continue
+            first = next(iter(values), arch)
+            if arch.family != first.family:
+                raise VitlabError(f"is {arch.family} but {cells[0].place} is {first.family}; keep one family")
+            values.setdefault(arch, []).append(accuracy(target, cell))
+            cells.append(Record(place, cell, is_short))
+    if not values:
+        raise VitlabError(f"no row has both an architecture and a value of {target}")
+
+    notes = []
+    if dropped:
+        places = ", ".join(dropped[:5]) + (", …" if len(dropped) > 5 else "")
+        notes.append(f"Dropped {len(dropped)} of {len(records)} rows for a blank cell: {places}.")
+    if repeated := [len(found) for found in values.values() if len(found) > 1]:
+        notes.append(f"Averaged {sum(repeated)} rows that repeat an architecture into {len(repeated)}.")
+    if short := [cell.place for cell in cells if cell.is_short]:
+        notes.append(
+            f"There are fewer cells than columns in {len(short)} of the rows, first at {short[0]}. "
+            "The last columns count as blank there: check that no value has moved."
+        )
+    notes += target_notes(target, cells)
+    return AccuracyTable(tuple(values), tuple(map(fmean, values.values())), target, path, tuple(notes))
+
+
+def _architecture(row: dict[Any, Any]) -> Architecture | None:
+    """The architecture in a row. None if it cannot be had because a cell is blank."""
+    # In a table these columns are labels. They do not mark a space or a file's version.
+    cells = {key: cell for key, cell in row.items() if standard_name(key) not in ("family", "format")}
+    try:
+        return parse_architecture(with_inline_mappings(cells))
+    except VitlabError:
+        if any(is_blank(cell) and standard_name(key) in _NEEDED for key, cell in cells.items()):
+            return None
+        raise

@@ -1,0 +1,97 @@
+"""The accuracy columns of a table: their names, the choice of one, and its values."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from vitlab.benchmarks.records import Record
+from vitlab.errors import VitlabError, unknown_name
+from vitlab.spaces.keys import folded, standard_name
+from vitlab.spaces.numerals import is_blank, number, shown
+
+# Of home-made tables, OoD-ViT-NAS and ViT-Bench.
+DEFAULT_TARGETS = ("accuracy", "clean", "c100_kd_acc")
+
+_NOT_ACCURACIES = {"params", "flops", "macs", "trial", "unnamed0"}
+
+
+def measurements(row: dict[Any, Any]) -> dict[str, Any]:
+    """The cells of `row` that could be accuracies, by name. Nested ones get flat names."""
+    found: dict[str, Any] = {}
+    seen = set()
+    for keys, cell in _leaves({key: cell for key, cell in row.items() if not standard_name(key)}, ()):
+        name = _name(keys)
+        if folded(name) in seen:
+            raise VitlabError(f"has two values for {name}")
+        seen.add(folded(name))
+        if name and folded(name) not in _NOT_ACCURACIES:
+            found[name] = cell
+    return found
+
+
+def choose_target(rows: list[dict[str, Any]], target: str | None) -> str:
+    """The table's own name for `target`, or for the default one."""
+    names = {folded(name): name for row in rows for name in row}
+    filled = {folded(name) for row in rows for name, cell in row.items() if not is_blank(cell)}
+    valid = [name for key, name in names.items() if key in filled]
+    wanted = [name for name in ([target] if target else DEFAULT_TARGETS) if folded(name) in names]
+    if wanted and folded(wanted[0]) in filled:
+        return names[folded(wanted[0])]
+    if not valid:
+        raise VitlabError(f"has no accuracies: the column {target or 'accuracy'} is missing or blank")
+    if target and not wanted:
+        raise VitlabError(unknown_name("benchmark.target", target, valid))
+    cause = f"the column {wanted[0]} is blank" if wanted else "has no column accuracy"
+    raise VitlabError(f"{cause}; set benchmark.target to one of: {', '.join(valid)}")
+
+
+def accuracy(target: str, cell: Any) -> float:
+    """The number in a cell such as `75.3`, `75,3` or `75.3%`."""
+    value = number(target, cell.strip().strip("%") if isinstance(cell, str) else cell)
+    if not 0 <= value <= 100:
+        raise VitlabError(f"{target} must be from 0 to 100, not {shown(cell)}; leave a missing one blank")
+    return float(value)
+
+
+def target_notes(target: str, cells: list[Record]) -> list[str]:
+    """Warnings about the column as a whole. Raises if it plainly mixes percentages and fractions."""
+    marked = [cell for cell in cells if "%" in str(cell.value)]
+    small = [cell for cell in cells if "%" not in str(cell.value) and 0 < accuracy(target, cell.value) <= 1]
+    if marked and small:
+        raise VitlabError(
+            f"{small[0].place}: {target} {shown(small[0].value)} may be a fraction or a percentage, as "
+            f"{marked[0].place} has {shown(marked[0].value)}; use one unit"
+        )
+    notes = []
+    if small and any(accuracy(target, cell.value) > 1 for cell in cells):
+        notes.append(
+            f"{target} is at most 1 in {len(small)} of {len(cells)} rows, first at {small[0].place}. "
+            "These count as percentages like the rest: check that they are not fractions."
+        )
+    elif small:
+        notes.append(
+            f"No value of {target} is above 1, so they look like fractions. They are kept as written."
+        )
+    if target == "imagenet_super_acc":
+        notes.append(
+            "imagenet_super_acc reflects a flaw of ViT-Bench's supernet, in which all networks of width 240 "
+            "score about 71 and the rest about 75. Keep it out of averages."
+        )
+    return notes
+
+
+def _leaves(value: Any, keys: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:
+    if isinstance(value, dict):
+        for key, child in value.items():
+            yield from _leaves(child, (*keys, str(key)))
+    else:
+        yield keys, value
+
+
+def _name(keys: tuple[str, ...]) -> str:
+    """`performance.Imagenet.corruption["Gaussian Noise"]["2"]` is `gaussian_noise_2`; severity 1 is bare."""
+    if len(keys) > 1 and folded(keys[0]) == "performance":
+        if "corruption" in map(folded, keys) and keys[-1] == "1":
+            keys = keys[:-1]
+        keys = tuple(key for key in keys[1:] if folded(key) not in ("imagenet", "corruption")) or keys[-1:]
+    return re.sub(r"[\W_]+", "_", "_".join(keys).casefold()).strip("_")

@@ -1,0 +1,122 @@
+"""Architectures as vitlab and other projects write them.
+
+These functions take and give values. Files are in `vitlab.benchmarks.architecture_files`, because this
+package does not import `storage`.
+"""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import asdict, replace
+from typing import Any
+
+from vitlab.errors import VitlabError
+from vitlab.spaces.architecture import IMAGENET, Architecture, PitArch
+from vitlab.spaces.genes import Fields, from_fields, stated_sizes
+from vitlab.spaces.keys import WRAPPER_KEYS, folded, missing_genes, standard_fields
+from vitlab.spaces.lines import LOG_TUPLE, from_line, from_tuple
+from vitlab.spaces.numerals import number, shown
+
+FORMAT = 1
+
+
+def parse_architecture(value: Any) -> Architecture:
+    """The architecture in a canonical line, a log tuple (text or list) or a mapping of any known form."""
+    return recognise(value)[0]
+
+
+def recognise(value: Any) -> tuple[Architecture, str]:
+    """The architecture in `value`, and the name of the form that it has there."""
+    if isinstance(value, str):
+        return from_line(value)
+    if isinstance(value, list | tuple):
+        return from_tuple(value), LOG_TUPLE
+    if isinstance(value, Mapping):
+        return _from_mapping(value)
+    raise VitlabError(f"{shown(value)} is not an architecture; expected a mapping, a line or a tuple")
+
+
+def to_mapping(arch: Architecture) -> dict[str, Any]:
+    """vitlab's own form of `arch`, in plain values."""
+    heads = list(arch.num_heads)
+    genes: dict[str, Any]
+    if isinstance(arch, PitArch):
+        ratio = number("mlp_ratio", arch.mlp_ratio)
+        genes = {
+            "base_dim": arch.base_dim,
+            "depth": list(arch.depths),
+            "num_heads": heads,
+            "mlp_ratio": ratio,
+        }
+    else:
+        ratios = [number("mlp_ratio", ratio) for ratio in arch.mlp_ratio]
+        genes = {"embed_dim": arch.embed_dim, "num_heads": heads, "mlp_ratio": ratios}
+    geometry = {} if arch.geometry == IMAGENET else asdict(arch.geometry)
+    return {"format": FORMAT, "space": arch.family, **genes, **geometry}
+
+
+def _from_mapping(mapping: Mapping[Any, Any]) -> tuple[Architecture, str]:
+    fields = standard_fields(mapping)
+    _check_format(fields)
+    _refuse_space(fields)
+    wrapper = next((name for name in WRAPPER_KEYS if name in fields), None)
+    missing = missing_genes(fields)
+    if wrapper and (missing or wrapper == "retrain"):
+        return _from_wrapper(fields, wrapper)
+    if missing:
+        keys = ", ".join(map(str, list(mapping)[:12])) or "none"
+        raise VitlabError(f"is no architecture: it has no {' or '.join(missing)} (its keys: {keys})")
+    arch = from_fields(fields)
+    if wrapper and _contradicts(fields[wrapper], arch):
+        raise VitlabError(f"{wrapper} and the keys beside it describe different architectures; keep one")
+    return arch, _form(mapping, arch)
+
+
+def _from_wrapper(fields: Fields, wrapper: str) -> tuple[Architecture, str]:
+    try:
+        arch, form = recognise(fields[wrapper])
+    except VitlabError as error:
+        raise VitlabError(f"{'RETRAIN' if wrapper == 'retrain' else wrapper}: {error}") from error
+    sizes = stated_sizes(fields)
+    for name, size in sizes.items():
+        inner = getattr(arch.geometry, name)
+        if inner not in (size, getattr(IMAGENET, name)):
+            raise VitlabError(f"{name} is {size}, but {inner} inside {wrapper}; keep one")
+    if sizes:
+        arch = replace(arch, geometry=replace(arch.geometry, **sizes))
+    if wrapper == "retrain":
+        form = "TF-TAS PiT RETRAIN block" if isinstance(arch, PitArch) else "AutoFormer RETRAIN block"
+    return arch, form
+
+
+def _contradicts(value: Any, arch: Architecture) -> bool:
+    with suppress(VitlabError):  # beside a full set of genes, `arch` is often only a label
+        return replace(parse_architecture(value), geometry=arch.geometry) != arch
+    return False
+
+
+def _check_format(fields: Fields) -> None:
+    version = number("format", fields.get("format", FORMAT))
+    if version > FORMAT:
+        raise VitlabError(f"has format {version}, and this vitlab reads up to {FORMAT}; update vitlab")
+    if version != FORMAT:
+        raise VitlabError(f"format must be {FORMAT}, not {version}")
+
+
+def _refuse_space(fields: Fields) -> None:
+    if "retrain" in fields:
+        return
+    # As plain text, `supernet` only names where an architecture came from.
+    if any(isinstance(fields.get(block), Mapping) for block in ("search_space", "supernet")):
+        raise VitlabError("is a search space, not an architecture: it has no RETRAIN block")
+    if "family" in fields:
+        raise VitlabError("is a search space, not an architecture: it has the key `family`, not `space`")
+
+
+def _form(mapping: Mapping[Any, Any], arch: Architecture) -> str:
+    keys = set(map(folded, mapping))
+    if "space" in keys:
+        return "vitlab mapping"
+    if isinstance(arch, PitArch):
+        return "ViT-Bench PiT mapping"
+    marks = {"mlpratio0": "NNI", "layernum": "OoD-ViT-NAS", "hiddendim": "ViT-Bench AutoFormer"}
+    return next((source for key, source in marks.items() if key in keys), "vitlab") + " mapping"

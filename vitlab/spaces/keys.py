@@ -1,0 +1,84 @@
+"""The keys of an architecture's mapping, under all their spellings."""
+
+import re
+from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
+from functools import lru_cache
+from typing import Any
+
+from vitlab.errors import VitlabError
+from vitlab.spaces.numerals import is_blank, shown
+
+GEOMETRY_KEYS = ("img_size", "patch_size", "num_classes")
+WRAPPER_KEYS = ("retrain", "net_setting", "arch")
+
+_SYNONYMS = {
+    "embed_dim": ("embed_dims", "embedding_dim", "hidden_dim"),
+    "base_dim": ("base_dims",),
+    "depth": ("depths", "layer_num", "num_layers"),
+    "num_heads": ("num_head", "heads"),
+    "mlp_ratio": ("mlp_ratios",),
+    "img_size": ("image_size", "input_size"),
+    "patch_size": (),
+    "num_classes": ("nb_classes", "n_classes"),
+    "arch": ("architecture",),
+    **dict.fromkeys(("retrain", "net_setting", "space", "format", "family", "search_space", "supernet"), ()),
+}
+
+
+@lru_cache(maxsize=4096, typed=True)
+def folded(key: object) -> str:
+    """`key` without case, spaces and punctuation, so that `MLP Ratio` equals `mlp_ratio`."""
+    return re.sub(r"[\W_]+", "", str(key).casefold())
+
+
+_NAMES = {folded(spelling): name for name, others in _SYNONYMS.items() for spelling in (name, *others)}
+
+
+@lru_cache(maxsize=4096, typed=True)
+def standard_name(key: object) -> str | None:
+    """vitlab's name for `key`, such as `num_heads` or NNI's `num_heads_0`. None for a foreign key."""
+    per_block = re.fullmatch(r"(\D+)(\d{1,3})", folded(key))
+    if per_block and (name := _NAMES.get(per_block[1])) in ("num_heads", "mlp_ratio"):
+        return f"{name}_{int(per_block[2])}"
+    return _NAMES.get(folded(key))
+
+
+def standard_fields(mapping: Mapping[Any, Any]) -> dict[str, Any]:
+    """The entries that are not blank, under vitlab's names. Foreign keys, such as a label, are left out."""
+    fields: dict[str, Any] = {}
+    spellings: dict[str, Any] = {}
+    for key, value in mapping.items():
+        name = standard_name(key)
+        if name is None and value is None and not isinstance(key, str):
+            raise VitlabError(f"{shown(key)} stands alone; write lists in brackets and decimals with a point")
+        if name is None or is_blank(value):
+            continue
+        if name in fields and fields[name] != value:
+            raise VitlabError(f"{spellings[name]} and {key} mean the same but differ; keep one")
+        fields[name], spellings[name] = value, key
+    # A missing gene is an error anyway, but these have defaults, behind which a typo would hide.
+    for key in mapping:
+        if (meant := _misspelt_option(key)) and meant not in fields:
+            raise VitlabError(f"unknown key {shown(key)} (did you mean {meant}?)")
+    return fields
+
+
+def missing_genes(names: Iterable[str | None]) -> list[str]:
+    """Which of the width, the heads and the ratios are not among these standard names."""
+    given = {"embed_dim" if name == "base_dim" else re.sub(r"_\d+$", "", name) for name in names if name}
+    return [gene for gene in ("embed_dim", "num_heads", "mlp_ratio") if gene not in given]
+
+
+def describes_architecture(keys: Iterable[object]) -> bool:
+    """Whether a mapping or a table with these keys has all that an architecture needs."""
+    names = {standard_name(key) for key in keys}
+    return bool(names.intersection(WRAPPER_KEYS)) or not missing_genes(names)
+
+
+@lru_cache(maxsize=4096, typed=True)
+def _misspelt_option(key: object) -> str | None:
+    if standard_name(key):
+        return None
+    nearest = get_close_matches(folded(key), [*map(folded, GEOMETRY_KEYS), "batchsize"], n=1, cutoff=0.8)
+    return _NAMES.get(nearest[0]) if nearest else None  # batch_size is one letter off, and no typo

@@ -1,0 +1,87 @@
+"""Numbers and lists of numbers, as values or as people type them."""
+
+import math
+import re
+import reprlib
+from numbers import Real
+from typing import Any, cast
+
+from vitlab.errors import VitlabError
+from vitlab.spaces.architecture import whole_number
+
+_NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
+_SEPARATOR = re.compile(r"\s*(?:[,;|/–]|(?<![eE])-)\s*|\s+")
+_TIGHT_COMMA = re.compile(r"(?<=\d),(?=\d)")
+_NUMPY_SCALAR = re.compile(r"(?:np|numpy)\.(?:float|int)\d+\(([^()]*)\)")
+_BLANKS = {"", "-", "--", "–", "—", "?", "na", "n/a", "#n/a", "<na>", "nan", ".nan", "null", "none", "\\n"}
+
+_SHORT = reprlib.Repr()
+_SHORT.maxstring = 70
+
+
+def shown(value: Any) -> str:
+    """`value` for a message, however long it is."""
+    return _SHORT.repr(value)
+
+
+def is_blank(value: Any) -> bool:
+    """Whether `value` is one of the ways in which tables say that there is none."""
+    if isinstance(value, str):
+        return value.strip().casefold() in _BLANKS
+    return value is None or (isinstance(value, float) and math.isnan(value))
+
+
+def without_numpy(text: str) -> str:
+    """`text` with 3.5 wherever NumPy 2 printed `np.float64(3.5)`."""
+    return _NUMPY_SCALAR.sub(r"\1", text)
+
+
+def number(name: str, value: Any) -> int | float:
+    """One finite number. In text, a comma is a decimal comma."""
+    found = value
+    if isinstance(value, str) and _NUMBER.fullmatch(value.strip()):
+        found = float(value.replace(",", "."))
+    # The comparison also fails for NaN, and for integers that no float can hold.
+    if isinstance(found, bool) or not isinstance(found, Real) or not -1e15 < cast(float, found) < 1e15:
+        raise VitlabError(f"{name} must be a number, not {shown(value)}")
+    return float(found) if found % 1 else int(float(found))
+
+
+def whole(name: str, value: Any, most: int) -> int:
+    """One whole number from 1 to `most`."""
+    found = number(name, value)
+    if isinstance(value, str) and re.fullmatch(r"\d+[.,]000", value.strip()) and found * 1000 <= most:
+        raise VitlabError(f"{name} {value!r} may mean {found} or {found * 1000}; write it without the mark")
+    return whole_number(name, found, most)
+
+
+def is_single(value: Any) -> bool:
+    """Whether `value` is a bare number, as opposed to a list of any length."""
+    return bool(_NUMBER.fullmatch(value.strip())) if isinstance(value, str) else isinstance(value, Real)
+
+
+def numbers(name: str, value: Any, decimal_commas: bool = False) -> list[int | float]:
+    """A list, one number, or text such as `[3, 4]`, `3 4` and `3-4`.
+
+    With `decimal_commas`, `3,5 4` is two numbers: a comma cannot separate where something else does.
+    """
+    entries = value if isinstance(value, list | tuple) else [value]
+    if isinstance(value, str):
+        text = without_numpy(value).strip()
+        if text[:1] + text[-1:] in ("[]", "()", "{}"):
+            text = text[1:-1].strip().removesuffix(",")
+        if decimal_commas and "." not in text and _SEPARATOR.search(_TIGHT_COMMA.sub("", text)):
+            text = _TIGHT_COMMA.sub(".", text)
+        entries = [entry.strip("'\"") for entry in _SEPARATOR.split(text)]
+        if not all(map(_NUMBER.fullmatch, entries)):
+            raise VitlabError(f"{name} must be numbers such as [3, 4], 3 4 or 3-4, not {shown(value)}")
+    if not entries:
+        raise VitlabError(f"{name} is an empty list")
+    return [number(f"each entry of {name}", entry) for entry in entries]
+
+
+def wholes(name: str, value: Any, most: int) -> list[int]:
+    """A list of whole numbers from 1 to `most`."""
+    if is_single(value) and "," not in str(value):
+        return [whole(name, value, most)]
+    return [whole_number(name, entry, most) for entry in numbers(name, value)]
