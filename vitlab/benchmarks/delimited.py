@@ -8,7 +8,7 @@ from itertools import islice
 
 from vitlab.benchmarks.records import Record
 from vitlab.errors import VitlabError
-from vitlab.spaces.keys import describes_architecture, folded, missing_genes, standard_name
+from vitlab.spaces.keys import folded, missing_genes, standard_name
 
 MAX_TITLE_LINES = 50
 
@@ -43,7 +43,7 @@ def delimited_records(text: str) -> list[Record] | None:
                 f"line {line}: has {len(cells)} cells but the header names {width}; "
                 f"put quotes around cells that hold a {delimiter!r}"
             )
-        if describes_architecture(cells):
+        if _is_header(cells):
             raise VitlabError(f"line {line}: starts a second table with other columns; keep one in a file")
         is_short = len(cells) < width
         cells += [""] * (width - len(cells))
@@ -68,12 +68,17 @@ def _candidates(lines: list[str]) -> Iterator[tuple[int, str, list[str]]]:
             yield index, delimiter, [cell.strip(' "') for cell in line.split(delimiter)]
 
 
+def _is_header(cells: list[str]) -> bool:
+    names = [standard_name(cell) for cell in cells if not cell.endswith((":", "{", "["))]  # not YAML or JSON
+    return "arch" in names or "net_setting" in names or not missing_genes(names)
+
+
 def _find_header(lines: list[str]) -> tuple[int, str] | None:
     """The header's index and delimiter. A title that reads "Architecture" gives way to a fuller line."""
     headers = [
         (sum(map(bool, cells)) == 1, index, delimiter)
         for index, delimiter, cells in _candidates(lines)
-        if describes_architecture(cells) and not any(cell.endswith((":", "{", "[")) for cell in cells)
+        if _is_header(cells)
     ]
     return min(headers, key=lambda header: header[:2])[1:] if headers else None
 

@@ -25,6 +25,8 @@ from vitlab.storage.places import located
 from vitlab.storage.text import read_text
 
 _NEEDED = (*WRAPPER_KEYS, "embed_dim", "base_dim", "depth", "num_heads", "mlp_ratio")
+_LABELS = ("family", "format", "retrain", "supernet", "search_space")
+_TOTALS = ("total", "sum", "mean", "average", "median")
 
 
 def read_table(path: Path, target: str | None = None) -> AccuracyTable:
@@ -58,7 +60,9 @@ def _build(path: Path, records: list[Record], target: str | None) -> AccuracyTab
         with located(place):
             if not isinstance(row, dict):
                 raise VitlabError(f"a row needs an architecture and an accuracy by name, not {shown(row)}")
-            rows.append(measurements(row))
+            rows.append(
+                measurements({key: cell for key, cell in row.items() if not _is_structural(key, cell)})
+            )
     target = choose_target(rows, target)
 
     values: dict[Architecture, list[float]] = {}
@@ -82,7 +86,9 @@ def _build(path: Path, records: list[Record], target: str | None) -> AccuracyTab
     notes = []
     if dropped:
         places = ", ".join(dropped[:5]) + (", …" if len(dropped) > 5 else "")
-        notes.append(f"Dropped {len(dropped)} of {len(records)} rows for a blank cell: {places}.")
+        notes.append(
+            f"Dropped {len(dropped)} of {len(records)} rows for a blank architecture or {target}: {places}."
+        )
     if repeated := [len(found) for found in values.values() if len(found) > 1]:
         notes.append(f"Averaged {sum(repeated)} rows that repeat an architecture into {len(repeated)}.")
     if short := [cell.place for cell in cells if cell.is_short]:
@@ -94,13 +100,19 @@ def _build(path: Path, records: list[Record], target: str | None) -> AccuracyTab
     return AccuracyTable(tuple(values), tuple(map(fmean, values.values())), target, path, tuple(notes))
 
 
+def _is_structural(key: Any, cell: Any) -> bool:
+    """Whether a cell describes the architecture. A column called `retrain` or `family` is only a label."""
+    name = standard_name(key)
+    return name is not None and (name not in _LABELS or isinstance(cell, dict))
+
+
 def _architecture(row: dict[Any, Any]) -> Architecture | None:
-    """The architecture in a row. None if it cannot be had because a cell is blank."""
-    # In a table these columns are labels. They do not mark a space or a file's version.
-    cells = {key: cell for key, cell in row.items() if standard_name(key) not in ("family", "format")}
+    """The architecture in a row. None for a row of totals, or if a cell that it needs is blank."""
+    cells = {key: cell for key, cell in row.items() if _is_structural(key, cell) or not standard_name(key)}
     try:
         return parse_architecture(with_inline_mappings(cells))
     except VitlabError:
-        if any(is_blank(cell) and standard_name(key) in _NEEDED for key, cell in cells.items()):
+        has_blank = any(is_blank(cell) and standard_name(key) in _NEEDED for key, cell in cells.items())
+        if has_blank or folded(str(next(iter(row.values())))) in _TOTALS:
             return None
         raise

@@ -52,7 +52,8 @@ def pickled_records(path: Path) -> list[Record]:
 
 def document_records(text: str, json_only: bool) -> list[Record]:
     """The rows of JSON, JSON Lines or YAML. A document that is no collection of rows is one row."""
-    lines = [(index, line) for index, line in enumerate(text.split("\n"), 1) if line.strip()]
+    numbered = enumerate(text.split("\n"), 1)
+    lines = [(index, line) for index, line in numbered if not re.match(r"\s*($|#|//)", line)]
     if len(lines) > 1 and _is_whole_json(lines[0][1]):
         return [Record(f"line {index}", parse_json(line, index)) for index, line in lines]
     return _rows(parse_document(text, json_only))

@@ -6,7 +6,7 @@ from typing import Any
 
 from vitlab.benchmarks.records import Record
 from vitlab.errors import VitlabError, unknown_name
-from vitlab.spaces.keys import folded, standard_name
+from vitlab.spaces.keys import folded
 from vitlab.spaces.numerals import is_blank, number, shown
 
 # Of home-made tables, OoD-ViT-NAS and ViT-Bench.
@@ -15,11 +15,11 @@ DEFAULT_TARGETS = ("accuracy", "clean", "c100_kd_acc")
 _NOT_ACCURACIES = {"params", "flops", "macs", "trial", "unnamed0"}
 
 
-def measurements(row: dict[Any, Any]) -> dict[str, Any]:
-    """The cells of `row` that could be accuracies, by name. Nested ones get flat names."""
+def measurements(cells: dict[Any, Any]) -> dict[str, Any]:
+    """Those of `cells` that could be accuracies, by name. Nested ones get flat names."""
     found: dict[str, Any] = {}
     seen = set()
-    for keys, cell in _leaves({key: cell for key, cell in row.items() if not standard_name(key)}, ()):
+    for keys, cell in _leaves(cells, ()):
         name = _name(keys)
         if folded(name) in seen:
             raise VitlabError(f"has two values for {name}")

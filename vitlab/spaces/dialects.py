@@ -64,7 +64,9 @@ def _from_mapping(mapping: Mapping[Any, Any]) -> tuple[Architecture, str]:
         return _from_wrapper(fields, wrapper)
     if missing:
         keys = ", ".join(map(str, list(mapping)[:12])) or "none"
-        raise VitlabError(f"is no architecture: it has no {' or '.join(missing)} (its keys: {keys})")
+        raise VitlabError(
+            f"is no architecture: it has no value for {' or '.join(missing)} (its keys: {keys})"
+        )
     arch = from_fields(fields)
     if wrapper and _contradicts(fields[wrapper], arch):
         raise VitlabError(f"{wrapper} and the keys beside it describe different architectures; keep one")

@@ -30,7 +30,7 @@ def from_fields(fields: Fields) -> Architecture:
     family, width = ("pit", "base_dim") if "base_dim" in fields else ("autoformer", "embed_dim")
     if "space" in fields:
         # The name of a space, such as autoformer_tiny, also gives the family.
-        stated = [name for name in _FAMILIES if name in folded(fields["space"])]
+        stated = [name for name in _FAMILIES if name in folded(str(fields["space"]))]
         if not stated:
             raise VitlabError(unknown_name("space", fields["space"], _FAMILIES))
         if stated != [family]:

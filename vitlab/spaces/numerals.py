@@ -13,7 +13,8 @@ _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
 _SEPARATOR = re.compile(r"\s*(?:[,;|/–]|(?<![eE])-)\s*|\s+")
 _TIGHT_COMMA = re.compile(r"(?<=\d),(?=\d)")
 _NUMPY_SCALAR = re.compile(r"(?:np|numpy)\.(?:float|int)\d+\(([^()]*)\)")
-_BLANKS = {"", "-", "--", "–", "—", "?", "na", "n/a", "#n/a", "<na>", "nan", ".nan", "null", "none", "\\n"}
+_BLANKS = {"", "-", "--", "–", "—", "?", "na", "n/a", "<na>", "nan", ".nan", "null", "none"}
+_BLANKS |= {"#n/a", "#div/0!", "#value!", "#ref!", "#num!"}  # a spreadsheet's formulas without a result
 
 _SHORT = reprlib.Repr()
 _SHORT.maxstring = 70

@@ -13,6 +13,11 @@ from vitlab.errors import VitlabError
 MAX_NESTING = 32
 MAX_YAML_VALUES = 1_000_000
 
+# Each pattern matches strings first, so that it finds nothing inside one.
+_STRING = r'("(?:[^"\\\n]|\\.)*+"?)'
+_COMMENT = re.compile(rf"{_STRING}|(?://|#).*|/\*[\s\S]*?(?:\*/|\Z)")
+_TRAILING_COMMA = re.compile(rf"{_STRING}|,(?=\s*[\]}}])")
+
 
 # PyYAML has its C loader, ten times as fast, only where it was built with libyaml.
 class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
@@ -45,7 +50,8 @@ def parse_document(text: str, json_only: bool = False) -> Any:
 
 
 def parse_json(text: str, first_line: int = 1) -> Any:
-    """One JSON value, whose text starts on `first_line` of its file."""
+    """One JSON value, whose text starts on `first_line` of its file. Comments and trailing commas pass."""
+    text = _TRAILING_COMMA.sub(_blanked, _COMMENT.sub(_blanked, text))
 
     def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         mapping = dict(pairs)
@@ -68,6 +74,11 @@ def parse_json(text: str, first_line: int = 1) -> Any:
         raise VitlabError("holds a number with thousands of digits") from error
     _check_nesting(value)
     return value
+
+
+def _blanked(match: re.Match[str]) -> str:
+    """A string as it is, and spaces for anything else, so that lines and columns stay."""
+    return match[1] or re.sub(".", " ", match[0])
 
 
 def _parse_yaml(text: str) -> Any:

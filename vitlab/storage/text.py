@@ -20,7 +20,11 @@ _MARKS = {
     codecs.BOM_UTF8: "utf-8",
 }
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x19\x1c-\x1f]")
-_COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
+# Byte-order marks also turn up in the middle of joined files; colour codes come with a terminal's log.
+_INVISIBLE = re.compile(r"[\ufeff\u200b\x1a]|\x1b\[[0-9;]*m")
+_CODE_FENCE = re.compile(r"^```\w* *$", re.MULTILINE)
+# No-break spaces, and the full-width ASCII of East Asian keyboards.
+_PLAIN = dict.fromkeys((0xA0, 0x202F, 0x3000), 0x20) | {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 
 
 def read_bytes(path: Path) -> bytes:
@@ -42,16 +46,15 @@ def read_bytes(path: Path) -> bytes:
 
 
 def read_text(path: Path) -> str:
-    """The text of a file, with plain spaces and line ends and without byte-order marks."""
+    """The text of a file, with plain spaces and line ends. Lines keep their numbers."""
     content = read_bytes(path)
     if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise VitlabError(f"{path}: is a workbook or an archive, not text; save it as CSV or unpack it")
     text = _decode(content)
     if text is None or _CONTROL_CHARACTER.search(text):
         raise VitlabError(f"{path}: is not text, or its encoding is damaged; save it as UTF-8")
-    # Marks also turn up in the middle of files that were joined, and \x1a ends those that DOS tools join.
-    text = re.sub("[\ufeff\u200b\x1a]", "", _COLOUR_CODE.sub("", text))
-    text = re.sub(r"\r+\n|\r", "\n", re.sub("[\u00a0\u202f]", " ", text))
+    text = re.sub(r"\r\r?\n|\r", "\n", _INVISIBLE.sub("", text).translate(_PLAIN))
+    text = _CODE_FENCE.sub("", text)
     if not text.strip():
         raise VitlabError(f"{path}: is empty")
     return text
