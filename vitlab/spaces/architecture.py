@@ -144,7 +144,9 @@ class PitArch:
             mlp_ratio=ratio(self.mlp_ratio),
         )
         if not len(self.depths) == len(self.num_heads) == PIT_STAGES:
-            raise VitlabError(f"PiT has {PIT_STAGES} stages, so depth and num_heads need {PIT_STAGES} entries")
+            raise VitlabError(
+                f"PiT has {PIT_STAGES} stages, so depth and num_heads need {PIT_STAGES} entries"
+            )
         # Pooling is a grouped convolution, one group for each input channel.
         if self.num_heads[1] % self.num_heads[0] or self.num_heads[2] % self.num_heads[1]:
             raise VitlabError(

@@ -1,0 +1,27 @@
+"""Search spaces on disk: the bundled ones and a user's own."""
+
+from pathlib import Path
+
+from vitlab.errors import VitlabError, unknown_name
+from vitlab.spaces.space import Space
+from vitlab.spaces.space_fields import parse_space
+from vitlab.storage.text import read_document
+from vitlab.storage.locations import conf_dir
+from vitlab.storage.places import located
+
+
+def bundled_spaces() -> dict[str, Space]:
+    documents = [read_document(path) for path in sorted((conf_dir() / "supernet").glob("*.yaml"))]
+    return {document["name"]: parse_space(document) for document in documents if "family" in document}
+
+
+def load_space(source: str | Path) -> Space:
+    """A bundled space by its name, or the space in a file."""
+    bundled, path = bundled_spaces(), Path(source).expanduser()
+    if source in bundled:
+        return bundled[str(source)]
+    if not path.suffix and not path.exists():
+        raise VitlabError(unknown_name("space", str(source), bundled))
+    document = read_document(path)
+    with located(path):
+        return parse_space(document, default_name=path.stem)

@@ -1,0 +1,140 @@
+"""AutoFormer (Chen et al., 2021). Every network is also the supernet of its own slices.
+
+Parameters have the official names and layout, so published state dicts load as they are.
+"""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from vitlab.errors import VitlabError
+from vitlab.models.features import Tap, no_tap, tap_qkv
+from vitlab.models.relative_attention import GridAttention, RelativeTables
+from vitlab.models.seeding import seed_weights
+from vitlab.spaces.architecture import HEAD_WIDTH, AutoFormerArch
+from vitlab.spaces.shapes import BlockShape, block_shapes, patch_grids
+from vitlab.spaces.space import is_slice
+
+
+def _linear(layer: nn.Linear, x: Tensor, outputs: int) -> Tensor:
+    return F.linear(x, layer.weight[:outputs, : x.shape[-1]], layer.bias[:outputs])
+
+
+def _norm(layer: nn.LayerNorm, x: Tensor) -> Tensor:
+    width = x.shape[-1]
+    return F.layer_norm(x, (width,), layer.weight[:width], layer.bias[:width], layer.eps)
+
+
+class Attention(nn.Module):
+    def __init__(self, shape: BlockShape) -> None:
+        super().__init__()
+        self.qkv = nn.Linear(shape.width, 3 * shape.attention)
+        self.proj = nn.Linear(shape.attention, shape.width)
+        self.rel_pos_embed_k = RelativeTables()
+        self.rel_pos_embed_v = RelativeTables()
+
+    def forward(self, x: Tensor, heads: int, grid: GridAttention, tap: Tap) -> Tensor:
+        width, channels = x.shape[-1], 3 * HEAD_WIDTH * heads
+        # The weight's rows alternate Q, K, V, while the bias is in plain order. Published weights rely on it.
+        weight = self.qkv.weight[:channels, :width].unflatten(0, (-1, 3)).transpose(0, 1).flatten(0, 1)
+        thirds = tap_qkv(tap, F.linear(x, weight, self.qkv.bias[:channels]))
+        q, k, v = (third.unflatten(-1, (heads, HEAD_WIDTH)) for third in thirds)
+        attended = grid(q, k, v, self.rel_pos_embed_k(), self.rel_pos_embed_v()).flatten(2)
+        tap("v_attn", attended)
+        return _linear(self.proj, attended, width)
+
+
+class Block(nn.Module):
+    """Both sublayers map [batch, tokens, width] to the same shape, at any width up to the block's own."""
+
+    def __init__(self, shape: BlockShape) -> None:
+        super().__init__()
+        self.attn_layer_norm = nn.LayerNorm(shape.width)
+        self.attn = Attention(shape)
+        self.ffn_layer_norm = nn.LayerNorm(shape.width)
+        self.fc1 = nn.Linear(shape.width, shape.hidden)
+        self.fc2 = nn.Linear(shape.hidden, shape.width)
+        self.drop_path: nn.Module = nn.Identity()
+
+    def attention(self, x: Tensor, heads: int, grid: GridAttention, tap: Tap = no_tap) -> Tensor:
+        tap("ln_ep_in", x)
+        tap("ln_ep_out", normed := _norm(self.attn_layer_norm, x))
+        tap("mhsa_out", update := self.attn(normed, heads, grid, tap))
+        tap("sc_msa_out", x := x + self.drop_path(update))
+        return x
+
+    def mlp(self, x: Tensor, hidden: int, tap: Tap = no_tap) -> Tensor:
+        tap("ln_2_sc_out", normed := _norm(self.ffn_layer_norm, x))
+        tap("m1", expanded := _linear(self.fc1, normed, hidden))
+        tap("gelu_out", activated := F.gelu(expanded))
+        tap("m2", update := _linear(self.fc2, activated, x.shape[-1]))
+        tap("sc_mlp_out", x := x + self.drop_path(update))
+        return x
+
+
+class AutoFormer(nn.Module):
+    """The network `arch`, with weights drawn from `seed`. `forward` also runs any slice of it."""
+
+    def __init__(self, arch: AutoFormerArch, *, seed: int = 0, drop_path: float = 0.0) -> None:
+        super().__init__()
+        self.arch = arch
+        width, patch, (grid,) = arch.embed_dim, arch.geometry.patch_size, patch_grids(arch)
+        with torch.device("meta"):  # PyTorch's own initialisation would only be overwritten
+            self.patch_embed_super = nn.ModuleDict({"proj": nn.Conv2d(3, width, patch, stride=patch)})
+            self.cls_token = nn.Parameter(torch.empty(1, 1, width))
+            self.pos_embed = nn.Parameter(torch.empty(1, grid**2 + 1, width))
+            self.blocks = nn.ModuleList(Block(shape) for shape in block_shapes(arch))
+            self.norm = nn.LayerNorm(width)
+            self.head = nn.Linear(width, arch.geometry.num_classes)
+        self.to_empty(device="cpu")
+        seed_weights(self, seed, normal_linears=True)
+        self.grid = GridAttention(grid)
+        if drop_path:
+            from timm.layers import DropPath  # timm takes seconds to import, and scoring never needs it
+
+            for index in range(1, arch.depth):
+                self.block(index).drop_path = DropPath(drop_path * index / (arch.depth - 1))
+
+    def block(self, index: int) -> Block:
+        block = self.blocks[index]
+        assert isinstance(block, Block)
+        return block
+
+    def embed(self, images: Tensor, width: int, tap: Tap = no_tap) -> Tensor:
+        """[batch, 3, size, size] to [batch, tokens, width]."""
+        proj = self.patch_embed_super["proj"]
+        assert isinstance(proj, nn.Conv2d) and proj.bias is not None
+        patches = F.conv2d(images, proj.weight[:width], proj.bias[:width], proj.stride).flatten(2).mT
+        tap("ep", patches)
+        cls_token = self.cls_token[..., :width].expand(patches.shape[0], -1, -1)
+        return torch.cat([cls_token, patches], 1) + self.pos_embed[..., :width]
+
+    def final_norm(self, x: Tensor, tap: Tap = no_tap) -> Tensor:
+        tap("e", x)
+        tap("ln_e_out", x := _norm(self.norm, x))
+        return x
+
+    def classify(self, x: Tensor) -> Tensor:
+        """Logits from the normalised tokens. The head reads the mean patch, not the class token."""
+        return _linear(self.head, x[:, 1:].mean(1), self.head.out_features)
+
+    def forward(self, images: Tensor, arch: AutoFormerArch | None = None) -> Tensor:
+        """Logits [batch, classes] of the whole network, or of its slice `arch`."""
+        arch = self.arch if arch is None else self.checked(arch)
+        x = self.embed(images, arch.embed_dim)
+        for index, shape in enumerate(block_shapes(arch)):
+            block = self.block(index)
+            x = block.mlp(block.attention(x, shape.heads, self.grid), shape.hidden)
+        return self.classify(self.final_norm(x))
+
+    def checked(self, arch: AutoFormerArch) -> AutoFormerArch:
+        if not is_slice(arch, self.arch):
+            raise VitlabError(f"{arch.text} does not fit inside the supernet {self.arch.text}")
+        return arch
+
+    def extract(self, arch: AutoFormerArch) -> "AutoFormer":
+        """The slice `arch` as a network of its own, with a copy of the weights that it inherits."""
+        subnet, weights = AutoFormer(self.checked(arch)), self.state_dict()
+        own = subnet.state_dict()
+        subnet.load_state_dict({key: weights[key][tuple(map(slice, own[key].shape))] for key in own})
+        return subnet.train(self.training)

@@ -1,0 +1,74 @@
+"""AutoFormer networks from official supernet checkpoints, and from subnets retrained by AZ-NAS."""
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+
+from torch import Tensor
+
+from vitlab.errors import VitlabError, unknown_name
+from vitlab.models.autoformer import AutoFormer
+from vitlab.models.weight_files import read_weights
+from vitlab.spaces.architecture import HEAD_WIDTH, AutoFormerArch, Geometry, hidden_width
+from vitlab.storage.places import located
+
+QKV_ORDERS = ("auto", "interleaved", "plain")
+
+
+def simplest_ratio(width: int, hidden: int) -> float:
+    """The MLP ratio with the fewest decimals that gives `hidden` channels."""
+    candidates = (math.ceil(hidden * 10**digits / width) / 10**digits for digits in range(8))
+    return next(ratio for ratio in candidates if hidden_width(width, ratio) == hidden)
+
+
+def autoformer_arch(tensors: Mapping[str, Tensor]) -> AutoFormerArch:
+    """The architecture that a state dict's shapes spell."""
+    try:
+        width, _, patch, _ = tensors["patch_embed_super.proj.weight"].shape
+        blocks = range(1 + max(int(key.split(".")[1]) for key in tensors if key.startswith("blocks.")))
+        grid = math.isqrt(tensors["pos_embed"].shape[1] - 1)
+        return AutoFormerArch(
+            width,
+            tuple(len(tensors[f"blocks.{i}.attn.qkv.weight"]) // (3 * HEAD_WIDTH) for i in blocks),
+            tuple(simplest_ratio(width, len(tensors[f"blocks.{i}.fc1.weight"])) for i in blocks),
+            Geometry(grid * patch, patch, len(tensors["head.weight"])),
+        )
+    except KeyError as error:
+        raise VitlabError(f"is no whole AutoFormer checkpoint: it lacks {error.args[0]}") from error
+    except (ValueError, IndexError) as error:
+        raise VitlabError("is no AutoFormer checkpoint: its tensors have other shapes") from error
+
+
+def _has_supernet_shape(arch: AutoFormerArch) -> bool:
+    """Official supernets, unlike searched subnets, are uniform and as wide in attention as elsewhere."""
+    return len(set(arch.blocks)) == 1 and HEAD_WIDTH * arch.num_heads[0] == arch.embed_dim
+
+
+def autoformer_from_weights(tensors: Mapping[str, Tensor], qkv_order: str = "auto") -> tuple[AutoFormer, str]:
+    """The network, and the order in which the rows of its qkv weights were read."""
+    if qkv_order not in QKV_ORDERS:
+        raise VitlabError(unknown_name("qkv_order", qkv_order, QKV_ORDERS))
+    network = AutoFormer(autoformer_arch(tensors))
+    if qkv_order == "auto":
+        qkv_order = "interleaved" if _has_supernet_shape(network.arch) else "plain"
+    expected, weights = network.state_dict(), dict(tensors)
+    if unknown := sorted(weights.keys() - expected.keys()):
+        raise VitlabError(f"has {unknown[0]}, which is no part of AutoFormer")
+    for key, tensor in expected.items():
+        if key not in weights:
+            raise VitlabError(f"is no whole AutoFormer checkpoint: it lacks {key}")
+        if weights[key].shape != tensor.shape:
+            raise VitlabError(f"{key} has shape {list(weights[key].shape)}, not {list(tensor.shape)}")
+        if qkv_order == "plain" and key.endswith("qkv.weight"):
+            weights[key] = weights[key].unflatten(0, (3, -1)).transpose(0, 1).flatten(0, 1)
+    network.load_state_dict(weights)
+    return network.eval(), qkv_order
+
+
+def load_autoformer(path: str | Path, qkv_order: str = "auto") -> tuple[AutoFormer, str]:
+    """The network in a checkpoint, and a sentence that says what was read."""
+    path = Path(path).expanduser()
+    tensors, entry = read_weights(path)
+    with located(path):
+        network, order = autoformer_from_weights(tensors, qkv_order)
+    return network, f"Loaded {entry} of {path}, with qkv rows in {order} order."

@@ -1,0 +1,69 @@
+"""Attention with AutoFormer's relative positions, in one fused call.
+
+A relative position is a vertical term plus a horizontal one, so it depends on a key only through the
+key's row and column. Keys and values get those as extra one-hot channels, and each query gets its
+products with the matching table rows. The extra output channels are then the attention's mass on each
+row and column, which is all that the value tables need. No tokens × tokens × 64 tensor is built.
+"""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from vitlab.spaces.architecture import HEAD_WIDTH, MAX_RELATIVE_DISTANCE, RELATIVE_TABLE_ROWS
+
+CHANNEL_MULTIPLE = 8  # fused kernels need it on GPUs, and are faster with it on CPUs
+
+
+class RelativeTables(nn.Module):
+    """The vertical and the horizontal table of one block's keys, or of its values."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.embeddings_table_v = nn.Parameter(torch.empty(RELATIVE_TABLE_ROWS, HEAD_WIDTH))
+        self.embeddings_table_h = nn.Parameter(torch.empty(RELATIVE_TABLE_ROWS, HEAD_WIDTH))
+
+    def forward(self) -> Tensor:
+        """[60, 64]: both tables, the vertical one first."""
+        return torch.cat([self.embeddings_table_v, self.embeddings_table_h])
+
+
+class GridAttention(nn.Module):
+    """Attention over a class token and a `grid` × `grid` patch grid. It has no parameters.
+
+    A line is a row or a column of the grid; the class token has a row and a column of its own.
+    """
+
+    lines: Tensor  # [tokens, lines]: 1 where the token lies on the line
+    table_rows: Tensor  # [tokens, lines]: the table row that the token, as a query, uses for the line
+
+    def __init__(self, grid: int) -> None:
+        super().__init__()
+        patches, line = torch.arange(grid * grid), torch.arange(grid + 1)
+        lines, table_rows = [], []
+        for axis, position in enumerate((patches // grid, patches % grid)):
+            own = F.pad(position + 1, (1, 0))[:, None]
+            offset = (line - own).clamp(-MAX_RELATIVE_DISTANCE, MAX_RELATIVE_DISTANCE)
+            row = torch.where((own == 0) | (line == 0), 0, offset + MAX_RELATIVE_DISTANCE + 1)
+            lines.append(own == line)
+            table_rows.append(row + axis * RELATIVE_TABLE_ROWS)
+        padding = (0, -2 * len(line) % CHANNEL_MULTIPLE)
+        self.register_buffer("lines", F.pad(torch.cat(lines, 1).float(), padding), persistent=False)
+        self.register_buffer("table_rows", F.pad(torch.cat(table_rows, 1), padding), persistent=False)
+
+    def forward(self, q: Tensor, k: Tensor, v: Tensor, key_tables: Tensor, value_tables: Tensor) -> Tensor:
+        """q, k, v and the result are [batch, tokens, heads, 64]; the tables are [60, 64]."""
+        extra = (*q.shape[:3], -1)
+        lines, table_rows = (
+            self.lines.to(q.dtype)[:, None].expand(extra),
+            self.table_rows[:, None].expand(extra),
+        )
+        per_row = q @ key_tables.T
+        mixed = F.scaled_dot_product_attention(
+            torch.cat([q, per_row.gather(-1, table_rows)], -1).transpose(1, 2),
+            torch.cat([k, lines], -1).transpose(1, 2),
+            torch.cat([v, lines], -1).transpose(1, 2),
+            scale=HEAD_WIDTH**-0.5,
+        ).transpose(1, 2)
+        values, mass = mixed.split([HEAD_WIDTH, lines.shape[-1]], -1)
+        return values + torch.zeros_like(per_row).scatter_add(-1, table_rows, mass) @ value_tables

@@ -1,0 +1,68 @@
+"""The limit that the feature proxies approach at initialisation, which needs no network.
+
+Small activations make every softmax almost uniform, so an entropy is almost the logarithm of its
+vector's length. A minimum eigenvalue at u = 1 is exactly 1.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from vitlab.errors import VitlabError
+from vitlab.proxies.feature_proxy import FeatureProxy
+from vitlab.proxies.features import TRUNK_FEATURES, Size, block_feature_size, trunk_feature_size
+from vitlab.proxies.scorer import even_chunks
+from vitlab.spaces.architecture import Architecture
+from vitlab.spaces.shapes import BlockSum
+
+if TYPE_CHECKING:
+    import torch
+
+CHUNK = 20_000
+
+
+def has_closed_form(proxy: FeatureProxy) -> bool:
+    return proxy.kind == "softmax" or (proxy.kind == "min_eigen" and proxy.u == 1)
+
+
+def closed_form(proxy: FeatureProxy) -> BlockSum[float]:
+    if not has_closed_form(proxy):
+        raise VitlabError(
+            f"the {proxy} has no closed form, which proxy.engine=closed_form and search=exact need; "
+            "valid choices: softmax entropy at any u, or min_eigen at u=1"
+        )
+
+    def term(size: Size) -> float:
+        variables, length = proxy.variables_and_length(size)
+        return variables * (math.log(length) if proxy.measure == "entropy" else 1.0)
+
+    once = [name for name in proxy.feature_names if name in TRUNK_FEATURES]
+    per_block = [name for name in proxy.feature_names if name not in TRUNK_FEATURES]
+    return BlockSum(
+        lambda arch: math.fsum([term(trunk_feature_size(name, arch)) for name in once]),
+        lambda shape: math.fsum(term(block_feature_size(name, shape)) for name in per_block),
+    )
+
+
+class ClosedFormScorer:
+    """Scores from shapes alone: no weights, input or seed."""
+
+    def __init__(self, proxy: FeatureProxy) -> None:
+        self.proxy, self.score = proxy, closed_form(proxy)
+
+    def __str__(self) -> str:
+        return f"{self.proxy}, in closed form (no forward pass)"
+
+    def prepare(self, archs: Sequence[Architecture]) -> None:
+        self.proxy.check(archs)
+
+    def cached(self, archs: Sequence[Architecture]) -> dict[Architecture, float]:
+        return {}
+
+    def chunks(
+        self, archs: Sequence[Architecture], device: "torch.device", shards: int
+    ) -> list[list[Architecture]]:
+        return even_chunks(archs, CHUNK, shards)
+
+    def __call__(self, archs: Sequence[Architecture], device: "torch.device | str" = "cpu") -> list[float]:
+        return [self.score(arch) for arch in archs]

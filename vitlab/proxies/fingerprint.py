@@ -1,0 +1,30 @@
+"""Checksums of all that a forward-pass score depends on, for the cache's key."""
+
+import hashlib
+from collections.abc import Iterable
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from vitlab.storage.checksums import file_sha256, value_sha256
+
+
+@cache
+def code_sha256() -> str:
+    """Of the source and libraries that compute a score, so that editing a measure cannot serve stale ones."""
+    package = Path(__file__).resolve().parents[1]
+    sources = [
+        path for name in ("proxies", "models", "spaces") for path in sorted((package / name).glob("*.py"))
+    ]
+    return value_sha256([*map(file_sha256, sources), *map(version, ("torch", "timm", "numpy"))])
+
+
+def tensors_sha256(tensors: Iterable[Tensor]) -> str:
+    digest = hashlib.sha256()
+    for tensor in tensors:
+        digest.update(f"{tensor.dtype}{tuple(tensor.shape)}".encode())
+        digest.update(tensor.detach().cpu().contiguous().view(torch.uint8).numpy().data)
+    return digest.hexdigest()

@@ -1,0 +1,86 @@
+"""Entropy and minimum eigenvalue of batches of feature matrices (the paper's Algorithm 1).
+
+The variables are the rows of the [batch, variables, length] tensors here.
+"""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+LOG2_E = math.log2(math.e)
+ZERO_EIGENVALUE = 1e-10  # below it lies only rounding noise, which must not rank architectures
+
+
+def softmax_entropy(x: Tensor) -> Tensor:
+    """log Z − E[x], in a few passes. Base 2, because exp2 is twice as fast as exp on some CPUs."""
+    exponents = torch.add(x.amax(-1, keepdim=True) * -LOG2_E, x, alpha=LOG2_E)
+    weights = exponents.exp2()
+    total = weights.sum(-1)
+    return (total.log2() - weights.mul_(exponents).sum(-1) / total) / LOG2_E
+
+
+def _entropy_of_shares(amounts: Tensor) -> Tensor:
+    total = amounts.sum(-1, keepdim=True).clamp_min(torch.finfo(amounts.dtype).tiny)
+    return torch.special.entr(amounts / total).sum(-1)
+
+
+def abs_entropy(x: Tensor) -> Tensor:
+    return _entropy_of_shares(x.abs())
+
+
+def histogram_entropy(x: Tensor) -> Tensor:
+    """Over ⌈√length⌉ equal bins between each variable's least and greatest value."""
+    bins = math.ceil(math.sqrt(x.shape[-1]))
+    low, high = x.amin(-1, keepdim=True), x.amax(-1, keepdim=True)
+    index = ((x - low) / (high - low) * bins).nan_to_num_(0).clamp_(0, bins - 1).long()
+    counts = x.new_zeros(*x.shape[:-1], bins).scatter_add_(-1, index, x.new_ones(()).expand_as(x))
+    return _entropy_of_shares(counts) + 0 * (high - low)[..., 0]  # keeps a non-finite input non-finite
+
+
+ENTROPIES = {"softmax": softmax_entropy, "abs": abs_entropy, "histogram": histogram_entropy}
+
+
+def lowest_entropies(x: Tensor, estimator: str, us: Sequence[int]) -> list[Tensor]:
+    """For each u, the sum of the u lowest entropies: [batch]."""
+    sums = ENTROPIES[estimator](x).neg_().topk(max(us)).values.double().cumsum(-1).neg_()  # NaN sorts first
+    return [sums[:, u - 1] for u in us]
+
+
+def _standardised(x: Tensor) -> Tensor:
+    """Rows of zero mean and unit length, whose products are Pearson correlations."""
+    centred = x - x.mean(-1, keepdim=True)
+    return centred / torch.linalg.vector_norm(centred, dim=-1, keepdim=True)
+
+
+def least_eigenvalues(x: Tensor, us: Sequence[int]) -> list[Tensor]:
+    """For each u, λ_min of the Pearson matrix of the u least correlated variables: [batch].
+
+    Constant variables are left out. Where all are constant, λ_min is 0; at u = 1 it is always 1.
+    """
+    ones = x.new_ones(len(x), dtype=torch.float64)
+    if max(us) == 1:
+        return [ones]
+    varies = x.amax(-1) > x.amin(-1)
+    rows = _standardised(x).masked_fill_(~varies[..., None], 0).nan_to_num_(0, 0, 0)
+    correlated = (rows @ rows.mT).abs_().sum(-1).masked_fill_(~varies, math.inf)
+    order = correlated.argsort(dim=-1, stable=True)[:, : max(us)]
+    kept = _standardised(x.take_along_dim(order[..., None], 1).double())
+    kept = kept.masked_fill_(~varies.gather(1, order)[..., None], 0).nan_to_num_(0, 0, 0)
+    pearson = kept @ kept.mT
+    pearson.diagonal(dim1=1, dim2=2).fill_(1)  # a left-out variable adds an eigenvalue of 1, never the least
+    non_finite = 0 * x.sum((1, 2)).double()
+
+    def least(u: int) -> Tensor:
+        value = torch.linalg.eigvalsh(pearson[:, :u, :u])[:, 0]
+        return torch.where(varies.any(-1) & (value > ZERO_EIGENVALUE), value, 0) + non_finite
+
+    return [least(u) if u > 1 else ones for u in us]
+
+
+def measure(feature: Tensor, axis: str, kind: str, us: Sequence[int]) -> Tensor:
+    """(n/u)·F of a [batch, tokens, channels] feature for each of the distinct `us`: [batch, len(us)]."""
+    x = feature if axis == "token" else feature.mT
+    values = least_eigenvalues(x, us) if kind == "min_eigen" else lowest_entropies(x, kind, us)
+    return torch.stack([value * (x.shape[1] / u) for value, u in zip(values, us, strict=True)], 1)

@@ -1,0 +1,42 @@
+"""Activations at the ends of path prefixes, kept from one call of the engine to the next."""
+
+from collections import OrderedDict
+from typing import NamedTuple
+
+from torch import Tensor
+
+from vitlab.proxies.sublayers import Path
+
+
+class Node(NamedTuple):
+    """Where a prefix has got to."""
+
+    output: Tensor  # [inputs, tokens, width]; before the stem, the images
+    totals: Tensor  # [statistics], summed over the prefix
+
+
+class PrefixStore:
+    """Holds at most `max_bytes` of activations, and drops those unused for longest."""
+
+    def __init__(self, max_bytes: int) -> None:
+        self.max_bytes, self.bytes = max_bytes, 0
+        self._nodes: OrderedDict[Path, Node] = OrderedDict()
+
+    def longest(self, path: Path) -> tuple[int, Node] | None:
+        """The length and node of the longest stored prefix of `path`. The shorter ones count as used too."""
+        found = None
+        for length in range(1, len(path) + 1 if self._nodes else 0):
+            if (prefix := path[:length]) in self._nodes:
+                self._nodes.move_to_end(prefix)
+                found = length, self._nodes[prefix]
+        return found
+
+    def add(self, prefix: Path, node: Node) -> None:
+        if node.output.nbytes > self.max_bytes or prefix in self._nodes:
+            return
+        self.bytes += node.output.nbytes
+        while self.bytes > self.max_bytes:
+            self.bytes -= self._nodes.popitem(last=False)[1].output.nbytes
+        self._nodes[prefix] = Node(
+            node.output.clone(), node.totals
+        )  # a view would keep its whole batch alive

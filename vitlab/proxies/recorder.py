@@ -1,0 +1,39 @@
+"""Turns the features of one batch of sublayers into statistics."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from random import Random
+
+from torch import Tensor
+
+from vitlab.models.features import Tap
+from vitlab.proxies.feature_proxy import Statistic
+from vitlab.proxies.measures import measure
+from vitlab.proxies.sublayers import Sublayer
+
+
+class Recorder:
+    """Each node of a batch holds `inputs` images. A statistic is their mean or, given `pick_seed`, that
+    of one image picked for each feature of each layer."""
+
+    def __init__(self, statistics: Sequence[Statistic], inputs: int, pick_seed: int | None = None) -> None:
+        self.statistics = sorted(set(statistics))  # so the values of u that share their work are adjacent
+        self.inputs, self.pick_seed = inputs, pick_seed
+        self._columns: dict[str, dict[tuple[str, str], list[int]]] = defaultdict(lambda: defaultdict(list))
+        for column, statistic in enumerate(self.statistics):
+            self._columns[statistic.feature][statistic.axis, statistic.kind].append(column)
+
+    def tap(self, sublayer: Sublayer, totals: Tensor) -> Tap:
+        """A tap that adds to `totals`, which is [nodes, statistics]."""
+
+        def record(feature: str, tensor: Tensor) -> None:
+            if feature not in self._columns:
+                return
+            if self.pick_seed is not None:
+                module = f"{self.pick_seed} {feature} {sublayer.stage} {sublayer.block}"
+                tensor = tensor[Random(module).randrange(self.inputs) :: self.inputs]
+            for (axis, kind), columns in self._columns[feature].items():
+                values = measure(tensor, axis, kind, [self.statistics[column].u for column in columns])
+                totals[:, columns[0] : columns[-1] + 1] += values.unflatten(0, (len(totals), -1)).mean(1)
+
+        return record

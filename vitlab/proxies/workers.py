@@ -1,0 +1,29 @@
+"""How independent batches use a device."""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+
+
+@contextmanager
+def batch_mapper(device: torch.device) -> Iterator[Callable[..., Iterator[Any]]]:
+    """A `map` for batches.
+
+    On a CPU each core takes whole batches. Splitting every small operation over the cores is slower,
+    and would make the rounding depend on their number.
+    """
+    if device.type != "cpu":
+        with torch.backends.cudnn.flags(enabled=False):  # cuDNN would run the stem in TF32
+            yield map
+        return
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    pool = ThreadPoolExecutor(threads)
+    try:
+        yield pool.map
+    finally:
+        pool.shutdown(cancel_futures=True)
+        torch.set_num_threads(threads)

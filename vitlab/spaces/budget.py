@@ -1,0 +1,82 @@
+"""Limits on an architecture's costs, and seeded samples that keep to them."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from random import Random
+from typing import Any
+
+from vitlab.errors import VitlabError
+from vitlab.spaces.architecture import Architecture
+from vitlab.spaces.shapes import BlockSum
+from vitlab.spaces.space import Space
+
+ENUMERABLE = 20_000  # spaces up to this size are listed whole, so nothing in them can be missed
+FRUITLESS_DRAWS = 20_000  # in a row, before a sample ends early
+
+
+def _amount(value: float) -> str:
+    return f"{value:,.0f}" if value >= 1000 or value == int(value) else f"{value:.3g}"
+
+
+@dataclass(frozen=True)
+class Limit:
+    """`name` is the cost's part of the config keys: `params` for `min_params` and `max_params`."""
+
+    name: str
+    cost: BlockSum[Any]
+    least: float = 0
+    most: float = math.inf
+
+    def __str__(self) -> str:
+        bounds = [("min", self.least)] * (self.least > 0) + [("max", self.most)] * (self.most < math.inf)
+        return " and ".join(f"{side}_{self.name}={_amount(value)}" for side, value in bounds)
+
+    def reachable(self, space: Space) -> str:
+        return f"{self.name} from {' to '.join(map(_amount, self.span(space)))}"
+
+    def span(self, space: Space) -> tuple[float, float]:
+        costs = [self.cost(arch) for arch in space.extremes()]
+        return min(costs), max(costs)
+
+
+@dataclass(frozen=True)
+class Budget:
+    limits: tuple[Limit, ...] = ()
+
+    def __str__(self) -> str:
+        return " and ".join(filter(None, map(str, self.limits))) or "no limit"
+
+    def admits(self, arch: Architecture) -> bool:
+        return all(limit.least <= limit.cost(arch) <= limit.most for limit in self.limits)
+
+    def check(self, space: Space) -> None:
+        """Refuse a limit that is reversed or beyond all of `space`."""
+        for limit in self.limits:
+            lowest, highest = limit.span(space)
+            if limit.least > limit.most:
+                raise self.refusal(space, f"{limit} are reversed")
+            if limit.most < lowest or limit.least > highest:
+                raise self.refusal(space, f"no architecture meets {limit}")
+
+    def refusal(self, space: Space, cause: str) -> VitlabError:
+        spans = ", and ".join(limit.reachable(space) for limit in self.limits)
+        return VitlabError(f"{cause}; {space.name} reaches {spans}")
+
+
+def admissible_draws(space: Space, budget: Budget, rng: Random) -> Iterator[Architecture]:
+    """Distinct random members of `space` within `budget`, until no more can be found."""
+    if space.size <= ENUMERABLE:
+        members = [arch for arch in space if budget.admits(arch)]
+        rng.shuffle(members)
+        yield from members
+        return
+    seen: set[Architecture] = set()
+    fruitless = 0
+    while fruitless < FRUITLESS_DRAWS:
+        arch = space.draw(rng)
+        fruitless += 1
+        if budget.admits(arch) and arch not in seen:
+            seen.add(arch)
+            fruitless = 0
+            yield arch

@@ -1,0 +1,61 @@
+"""A disk cache of numbers, by row and column, that any number of jobs may share.
+
+Each write adds one file, named after its own checksum and never changed. So writers need no lock, a
+killed job loses only its last write, and a damaged file is noticed and dropped.
+"""
+
+import hashlib
+import json
+import logging
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from vitlab.errors import VitlabError
+from vitlab.storage.atomic import write_bytes
+from vitlab.storage.checksums import value_sha256
+
+CACHE_FORMAT = 1
+log = logging.getLogger(__name__)
+
+
+class NumberCache:
+    """`context` holds everything, besides row and column, that the numbers depend on."""
+
+    def __init__(self, root: Path, context: Mapping[str, Any]) -> None:
+        self.folder = root / value_sha256({"format": CACHE_FORMAT, **context})[:32]
+        self._writable = True
+
+    def read(self, columns: Sequence[str]) -> dict[str, list[float]]:
+        """Every row that has a number in all of `columns`."""
+        found: dict[str, dict[str, float]] = defaultdict(dict)
+        for path in sorted(self.folder.glob("*.json")):
+            entry = self._intact(path)
+            for column in set(columns) & set(entry.get("columns", ())):
+                for row, number in zip(entry["rows"], entry["columns"][column], strict=True):
+                    found[row][column] = number
+        return {
+            row: [cells[c] for c in columns] for row, cells in found.items() if cells.keys() >= {*columns}
+        }
+
+    def write(self, rows: Sequence[str], columns: Mapping[str, Sequence[float]]) -> None:
+        """Add numbers. A cache that cannot be written costs time later, so it is no error."""
+        content = json.dumps({"rows": rows, "columns": columns}).encode()
+        try:
+            if self._writable:
+                write_bytes(self.folder / f"{hashlib.sha256(content).hexdigest()}.json", content)
+        except VitlabError as error:
+            self._writable = False
+            log.warning("Going on without the cache (set VITLAB_CACHE to move it): %s", error)
+
+    @staticmethod
+    def _intact(path: Path) -> dict[str, Any]:
+        with suppress(OSError):
+            content = path.read_bytes()
+            if hashlib.sha256(content).hexdigest() == path.stem:
+                return dict(json.loads(content))
+            log.warning("Dropped a damaged cache entry: %s", path)
+            path.unlink()
+        return {}
