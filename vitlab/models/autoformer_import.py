@@ -35,7 +35,7 @@ def autoformer_arch(tensors: Mapping[str, Tensor]) -> AutoFormerArch:
         )
     except KeyError as error:
         raise VitlabError(f"is no whole AutoFormer checkpoint: it lacks {error.args[0]}") from error
-    except (ValueError, IndexError) as error:
+    except (ValueError, IndexError, TypeError) as error:
         raise VitlabError("is no AutoFormer checkpoint: its tensors have other shapes") from error
 
 

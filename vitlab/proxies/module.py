@@ -32,7 +32,8 @@ class ProxyModule(LightningModule):
     def predict_dataloader(self) -> "_Chunks":
         trainer, distinct = self.trainer, list(dict.fromkeys(self.archs))
         chunks: list[list[Architecture]] = []
-        if trainer.is_global_zero:  # one process decides, since others may see another cache or core count
+        # One process decides, since others may see another cache or core count.
+        if trainer.is_global_zero and distinct:
             self._cached = self.scorer.cached(distinct)
             pending = [arch for arch in distinct if arch not in self._cached] if self._cached else distinct
             chunks = self.scorer.chunks(pending, trainer.strategy.root_device, trainer.world_size)

@@ -14,7 +14,7 @@ def parse_count(value: object) -> int:
     count = float(match[1]) * _FACTORS[match[2]] if match else math.nan
     if not math.isfinite(count):
         raise VitlabError(f"{value!r} is not a count; write it like 6000000, 6e6 or 6M")
-    if abs(count - round(count)) > 1e-3:
+    if not math.isclose(count, round(count), rel_tol=1e-15, abs_tol=1e-3):
         raise VitlabError(f"{value!r} is not a whole count; for millions write {value}M")
     return round(count)
 
