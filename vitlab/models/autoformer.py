@@ -16,8 +16,12 @@ from vitlab.spaces.shapes import BlockShape, block_shapes, patch_grids
 from vitlab.spaces.space import is_slice
 
 
+def _bias(layer: nn.Linear, outputs: int) -> Tensor | None:
+    return None if layer.bias is None else layer.bias[:outputs]
+
+
 def _linear(layer: nn.Linear, x: Tensor, outputs: int) -> Tensor:
-    return F.linear(x, layer.weight[:outputs, : x.shape[-1]], layer.bias[:outputs])
+    return F.linear(x, layer.weight[:outputs, : x.shape[-1]], _bias(layer, outputs))
 
 
 def _norm(layer: nn.LayerNorm, x: Tensor) -> Tensor:
@@ -37,7 +41,7 @@ class Attention(nn.Module):
         width, channels = x.shape[-1], 3 * HEAD_WIDTH * heads
         # The weight's rows alternate Q, K, V, while the bias is in plain order. Published weights rely on it.
         weight = self.qkv.weight[:channels, :width].unflatten(0, (-1, 3)).transpose(0, 1).flatten(0, 1)
-        thirds = tap_qkv(tap, F.linear(x, weight, self.qkv.bias[:channels]))
+        thirds = tap_qkv(tap, F.linear(x, weight, _bias(self.qkv, channels)))
         q, k, v = (third.unflatten(-1, (heads, HEAD_WIDTH)) for third in thirds)
         attended = grid(q, k, v, self.rel_pos_embed_k(), self.rel_pos_embed_v()).flatten(2)
         tap("v_attn", attended)

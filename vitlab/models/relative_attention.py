@@ -58,7 +58,7 @@ class GridAttention(nn.Module):
             self.lines.to(q.dtype)[:, None].expand(extra),
             self.table_rows[:, None].expand(extra),
         )
-        per_row = q @ key_tables.T
+        per_row = q.contiguous() @ key_tables.T  # one large product; a strided q makes many small ones
         mixed = F.scaled_dot_product_attention(
             torch.cat([q, per_row.gather(-1, table_rows)], -1).transpose(1, 2),
             torch.cat([k, lines], -1).transpose(1, 2),

@@ -1,6 +1,7 @@
 """Runs AutoFormer sublayers as slices of one supernet."""
 
-from torch import Tensor
+import torch
+from torch import Tensor, nn
 
 from vitlab.models.autoformer import AutoFormer
 from vitlab.models.features import Tap
@@ -8,8 +9,12 @@ from vitlab.proxies.sublayers import Sublayer
 
 
 class AutoFormerRunner:
-    def __init__(self, supernet: AutoFormer) -> None:
-        self.supernet = supernet
+    def __init__(self, supernet: AutoFormer, device: torch.device) -> None:
+        """Takes `supernet` over and changes it."""
+        for layer in supernet.modules():
+            if isinstance(layer, nn.Linear) and not layer.bias.any():
+                layer.register_parameter("bias", None)  # adding zeros would cost a pass over each output
+        self.supernet = supernet.to(device).eval().requires_grad_(False)
 
     def __call__(self, sublayer: Sublayer, x: Tensor, tap: Tap) -> Tensor:
         if sublayer.kind == "stem":

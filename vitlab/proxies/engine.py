@@ -1,7 +1,7 @@
 """One forward pass for many architectures.
 
 Their paths form a tree, which is walked a level at a time. Each node runs once, and the nodes of a level
-that are the same sublayer run as one batch. Nothing here waits for the device.
+that are the same sublayer run as one batch. The walk never waits for the device.
 """
 
 from collections import defaultdict

@@ -26,8 +26,8 @@ from vitlab.spaces.architecture import Architecture, AutoFormerArch
 from vitlab.spaces.space import enclosing_arch
 from vitlab.storage.cache import NumberCache
 
-# Images in a batch, and in a chunk. A CPU's batch stays in the core's cache; its chunk is for each core.
-CPU_BATCH, CPU_CHUNK = 2, 64
+# Images in a batch, and in a chunk. A CPU's batch stays in its caches; its chunk is for each core.
+CPU_BATCH, CPU_CHUNK = 8, 96
 GPU_BATCH, GPU_CHUNK = 256, 2048
 
 
@@ -104,7 +104,7 @@ class ForwardScorer:
         if (largest, companions) != (self._largest, self.companions):
             self._largest, self.companions, self.engine = largest, companions, None
         size = largest.geometry.img_size
-        if self.images.shape[1:] != (3, size, size):
+        if self.images.shape[1:] != (3, size, size) or not len(self.images):
             raise VitlabError(f"images must be [inputs, 3, {size}, {size}], not {list(self.images.shape)}")
 
     def cached(self, archs: Sequence[Architecture]) -> dict[Architecture, float]:
@@ -123,7 +123,7 @@ class ForwardScorer:
         self.prepare(archs)
         engine, scores = self._engine_on(torch.device(device)), {}
         for chunk in self.chunks(archs, torch.device(device), 1):
-            totals = engine([sublayer_path(arch) for arch in chunk]).T.tolist()
+            totals = engine([engine.recorder.needed(sublayer_path(arch)) for arch in chunk]).T.tolist()
             columns = dict(zip(map(str, engine.recorder.statistics), totals, strict=True))
             if self._cache:
                 self._cache.write([arch.text for arch in chunk], columns)
@@ -159,7 +159,7 @@ class ForwardScorer:
         largest = self._prepared
         if isinstance(largest, AutoFormerArch):
             supernet = deepcopy(self.supernet) if self.supernet else AutoFormer(largest, seed=self.seed)
-            return AutoFormerRunner(supernet.to(device).eval())
+            return AutoFormerRunner(supernet, device)
         from vitlab.proxies.pit_runner import PitRunner  # it imports timm, which takes seconds
 
         return PitRunner(largest.geometry, self.seed, device)

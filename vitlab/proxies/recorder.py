@@ -9,7 +9,7 @@ from torch import Tensor
 from vitlab.models.features import Tap
 from vitlab.proxies.feature_proxy import Statistic
 from vitlab.proxies.measures import measure
-from vitlab.proxies.sublayers import Sublayer
+from vitlab.proxies.sublayers import Path, Sublayer
 
 
 class Recorder:
@@ -23,6 +23,10 @@ class Recorder:
         for column, statistic in enumerate(self.statistics):
             self._columns[statistic.feature][statistic.axis, statistic.kind].append(column)
 
+    def needed(self, path: Path) -> Path:
+        """`path` without its final LayerNorm, unless that is read."""
+        return path if self._columns.keys() & {"e", "ln_e_out"} else path[:-1]
+
     def tap(self, sublayer: Sublayer, totals: Tensor) -> Tap:
         """A tap that adds to `totals`, which is [nodes, statistics]."""
 
@@ -34,6 +38,8 @@ class Recorder:
                 tensor = tensor[Random(module).randrange(self.inputs) :: self.inputs]
             for (axis, kind), columns in self._columns[feature].items():
                 values = measure(tensor, axis, kind, [self.statistics[column].u for column in columns])
-                totals[:, columns[0] : columns[-1] + 1] += values.unflatten(0, (len(totals), -1)).mean(1)
+                if len(values) > len(totals):
+                    values = values.unflatten(0, (len(totals), -1)).mean(1)
+                totals.narrow(1, columns[0], len(columns)).add_(values)
 
         return record

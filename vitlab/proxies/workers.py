@@ -7,6 +7,16 @@ from typing import Any
 
 import torch
 
+REUSED_BLOCK_BYTES = 31 * 2**20  # just under the most that glibc adapts to
+
+
+def _keep_freed_memory() -> None:
+    """glibc hands large freed blocks back to the system, so each new activation would be faulted in afresh.
+
+    It stops doing so up to the size of the largest block freed so far. Elsewhere this is harmless.
+    """
+    torch.empty(REUSED_BLOCK_BYTES, dtype=torch.uint8)
+
 
 @contextmanager
 def batch_mapper(device: torch.device) -> Iterator[Callable[..., Iterator[Any]]]:
@@ -19,6 +29,7 @@ def batch_mapper(device: torch.device) -> Iterator[Callable[..., Iterator[Any]]]
         with torch.backends.cudnn.flags(enabled=False):  # cuDNN would run the stem in TF32
             yield map
         return
+    _keep_freed_memory()
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     pool = ThreadPoolExecutor(threads)

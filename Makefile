@@ -1,0 +1,30 @@
+# The first of these that exists; Hydra 1.3 does not run on Python 3.14.
+PYTHON ?= $(shell for p in python3 python3.13 python3.12 python3.11; do \
+	$$p -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 14))' 2>/dev/null && echo $$p && break; done)
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+
+.PHONY: run install test lint bench
+
+run: $(INSTALLED)
+	$(BIN)/python -m vitlab +experiment=proxy_tiny $(ARGS)
+
+install: $(INSTALLED)
+
+test: $(INSTALLED)
+	$(BIN)/python -m pytest -n 2 --dist worksteal $(ARGS)
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(INSTALLED)
+	$(BIN)/python -m experiments.bench $(ARGS)
+
+$(INSTALLED): pyproject.toml
+	@test -n "$(PYTHON)" || { echo "vitlab needs Python 3.11, 3.12 or 3.13; name one with PYTHON=" >&2; exit 1; }
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install -e ".[dev]"
+	touch $@

@@ -1,0 +1,38 @@
+defaults:
+  - task: proxy
+  - supernet: auto
+  - proxy: entropy
+  - benchmark: none
+  - dataset: gaussian
+  - trainer: default
+  - logger: wandb
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+  - _self_
+
+seed: 0
+arch: null  # a file with one architecture or several, or one canonical line
+
+hydra:
+  output_subdir: null  # the run folder has the resolved config.yaml
+  job:
+    name: vitlab
+  run:
+    dir: outputs/${now:%Y-%m-%d}/${now:%H-%M-%S-%f}
+  sweep:
+    dir: multirun/${now:%Y-%m-%d}/${now:%H-%M-%S-%f}
+    subdir: ${hydra.job.num}
+  help:
+    app_name: vitlab
+    template: |-
+      Usage: python -m vitlab [-m] +experiment=NAME [group=option ...] [key=value ...]
+
+      Without arguments, vitlab lists the experiments. -m sweeps over comma-separated values.
+      --cfg job prints an experiment's config, and --hydra-help Hydra's own flags.
+
+      Groups and their options:
+
+      $APP_CONFIG_GROUPS
+      Keys and their values:
+
+      $CONFIG

@@ -1,0 +1,5 @@
+# @package _global_
+# Rank 1,001 AutoFormer-Tiny subnets without training, against their ImageNet accuracy
+defaults:
+  - override /task: proxy
+  - override /benchmark: ood_tiny

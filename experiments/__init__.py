@@ -1,0 +1,1 @@
+"""What reproduces each table and speed figure."""

@@ -1,0 +1,76 @@
+"""Clocks and yardsticks that the benchmarks share."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from statistics import median
+from typing import Any, NamedTuple
+
+import torch
+
+MATRIX_SIDE = 2048
+
+
+class Figure(NamedTuple):
+    what: str
+    value: str
+    ratio: str = ""
+    target: str = ""
+
+
+class Run(NamedTuple):
+    folder: Path
+    metrics: dict[str, Any]
+    seconds: float
+    peak_bytes: int
+
+
+def timings(work: Callable[[], object], repeats: int) -> list[float]:
+    def once() -> float:
+        start = time.perf_counter()
+        work()
+        return time.perf_counter() - start
+
+    return [once() for _ in range(repeats)]
+
+
+def typical_seconds(work: Callable[[], object], repeats: int) -> float:
+    """The median, after one call to warm up."""
+    return median(timings(work, repeats + 1)[1:])
+
+
+def matrix_product_rate() -> float:
+    """FLOP a second of a large float32 product on all cores."""
+    matrix = torch.randn(MATRIX_SIDE, MATRIX_SIDE)
+    return 2 * MATRIX_SIDE**3 / typical_seconds(lambda: matrix @ matrix, 30)
+
+
+def at_most(value: float, limit: float, unit: str = "") -> str:
+    return f"at most {limit:g}{unit}: {'met' if value <= limit else 'MISSED'}"
+
+
+@contextmanager
+def whole_command(*overrides: str) -> Iterator[Run]:
+    """`python -m vitlab` on the CPU with no cached score, timed from outside."""
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch) / "run"
+        command = [sys.executable, "-m", "vitlab", *overrides, "trainer.accelerator=cpu", "proxy.cache=false"]
+        start = time.perf_counter()
+        process = subprocess.Popen(
+            [*command, f"hydra.run.dir={folder}"],
+            env=os.environ | {"WANDB_MODE": "offline"},
+            stdout=subprocess.DEVNULL,
+        )
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - start
+        process.returncode = os.waitstatus_to_exitcode(status)
+        if process.returncode:
+            raise subprocess.CalledProcessError(process.returncode, command)
+        peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+        yield Run(folder, json.loads((folder / "result.json").read_text())["metrics"], seconds, peak)

@@ -1,0 +1,137 @@
+"""The command line: Hydra's entry point, dispatch and the exit status."""
+
+import logging
+import os
+import signal
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import hydra
+from hydra.core.hydra_config import HydraConfig
+from hydra.errors import HydraException
+from hydra.types import RunMode
+from omegaconf import DictConfig
+from omegaconf.errors import OmegaConfBaseException
+
+from vitlab.config.command_line import tidy_arguments
+from vitlab.config.composition import ROOT_CONFIG, experiments, explain, plain_values, sweep_values
+from vitlab.config.validation import parse_config
+from vitlab.errors import VitlabError
+from vitlab.runtime.console import set_up_console
+from vitlab.runtime.job import JobSpec
+from vitlab.runtime.launcher import WORKER_FLAG, work
+from vitlab.storage.locations import conf_dir
+from vitlab.tasks.dispatch import run_process, start_job
+from vitlab.tasks.sweep_summary import summarise_sweep
+
+BAD_INPUT = 2
+log = logging.getLogger(__name__)
+
+
+class Command:
+    """The jobs of one command line. A job of a sweep may fail without stopping the others."""
+
+    def __init__(self, arguments: list[str]) -> None:
+        self.arguments = arguments
+        self.jobs: list[JobSpec] = []
+        self.failures: list[tuple[JobSpec, VitlabError]] = []
+        self.folders: list[Path] = []
+        self.sweep_folder: Path | None = None
+        self.sweep_configs: list[dict[str, Any]] | None = None
+        self.refusal: Exception | None = None
+
+    def run(self) -> None:
+        os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises its errors instead of printing them
+        sys.argv = ["python -m vitlab", *self.arguments]
+
+        @hydra.main(str(conf_dir()), ROOT_CONFIG, version_base="1.3")
+        def job(composed: DictConfig) -> None:
+            self._job(composed, HydraConfig.get())
+
+        try:
+            job()
+        finally:
+            for folder in self.folders:
+                with suppress(OSError):
+                    folder.rmdir()  # Hydra makes it before bad input can be refused
+        if self.sweep_folder:
+            summarise_sweep(self.sweep_folder, self.jobs, [spec for spec, _ in self.failures])
+        if self.failures:
+            count = f"{len(self.failures)} of {len(self.jobs)} jobs failed, the first with: "
+            raise VitlabError(count * bool(self.sweep_folder) + str(self.failures[0][1]))
+
+    def _job(self, composed: DictConfig, settings: Any) -> None:
+        folder, overrides = Path(settings.runtime.output_dir), list(settings.overrides.task)
+        self.folders += [] if any(folder.iterdir()) else [folder]
+        name = settings.runtime.choices.get("experiment") or composed.task.name
+        sweep = None
+        if settings.mode == RunMode.MULTIRUN:
+            self._plan_sweep(settings)
+            assert self.sweep_folder
+            sweep = "/".join(self.sweep_folder.parts[-2:])
+            name = " ".join([name, *(item for item in overrides if item not in self.arguments)])
+            log.info("\nJob %s: %s", settings.job.num, name)
+        spec = JobSpec(plain_values(composed), str(folder), name, overrides, sweep, self.sweep_configs or [])
+        self.jobs.append(spec)
+        try:
+            start_job(spec)
+        except VitlabError as error:
+            self.failures.append((spec, error))
+            if sweep:
+                log.info("Failed: %s", error)
+
+    def _plan_sweep(self, settings: Any) -> None:
+        """Check every job's config before the first one runs."""
+        if self.refusal:
+            raise self.refusal
+        if self.sweep_configs is None:
+            self.sweep_folder = Path(settings.runtime.cwd, settings.sweep.dir).resolve()
+            grid = [f"{key}={values}" for key, values in (settings.sweeper.get("params") or {}).items()]
+            typed = [item for item in self.arguments if "=" in item and not item.startswith(("-", "hydra"))]
+            try:
+                self.sweep_configs = sweep_values(grid + typed)
+                for values in self.sweep_configs:
+                    parse_config(values)
+            except VitlabError as error:
+                self.refusal = error
+                raise
+
+
+def _list_experiments() -> None:
+    descriptions = experiments()
+    width = max(map(len, descriptions))
+    print("Usage: python -m vitlab +experiment=NAME [key=value ...]    (--help lists the keys)\n")
+    print("\n".join(f"  {name:<{width}}  {description}" for name, description in descriptions.items()))
+
+
+def _exit_on_signal(number: int, frame: object) -> None:
+    raise SystemExit(128 + number)
+
+
+def _fail(message: str, status: int = BAD_INPUT) -> None:
+    print(f"vitlab: {message}", file=sys.stderr)
+    sys.exit(status)
+
+
+def main() -> None:
+    arguments = sys.argv[1:]
+    is_worker = arguments[:1] == [WORKER_FLAG]
+    set_up_console(speaks=not is_worker or os.environ["RANK"] == "0")
+    signal.signal(signal.SIGTERM, _exit_on_signal)
+    try:
+        if is_worker:
+            work(Path(arguments[1]), run_process)
+        elif arguments:
+            Command(tidy_arguments(arguments)).run()
+        else:
+            _list_experiments()
+    except VitlabError as error:
+        _fail(str(error))
+    except (HydraException, OmegaConfBaseException) as error:
+        _fail(explain(error))
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 1)
+    except KeyboardInterrupt:
+        _fail("interrupted; run again into the same folder (hydra.run.dir) to continue", 128 + signal.SIGINT)

@@ -1,0 +1,99 @@
+"""Schemas of the `supernet`, `proxy` and `benchmark` groups."""
+
+from typing import Any, Literal, Self
+
+from pydantic import ConfigDict, Field, model_validator
+
+from vitlab.config.fields import Count, Index, PositiveCount, PositiveInt, Section
+from vitlab.errors import VitlabError
+from vitlab.proxies.closed_form import closed_form
+from vitlab.proxies.feature_proxy import FeatureProxy
+from vitlab.spaces.space import Space
+from vitlab.spaces.space_fields import parse_space
+from vitlab.storage.places import located
+
+MAX_INPUTS = 1024
+
+
+class SupernetConfig(Section):
+    """Besides these keys it may hold those of a space, which check themselves."""
+
+    model_config = ConfigDict(extra="allow")
+
+    name: str = "custom"
+    path: str | None = None
+    fallback: str = "autoformer_tiny"
+    checkpoint: str | None = None
+    qkv_order: Literal["auto", "interleaved", "plain"] = "auto"
+
+    @property
+    def stated_space(self) -> Space | None:
+        if self.name not in ("auto", "file"):
+            with located("supernet"):
+                return parse_space(self.model_extra, default_name=self.name)
+        for key in self.model_extra or ():
+            raise VitlabError(
+                f"unknown key 'supernet.{key}' with supernet={self.name}; "
+                f"valid choices: {', '.join(type(self).model_fields)}"
+            )
+        return None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        _ = self.stated_space
+        return self
+
+
+class ProxyConfig(Section):
+    name: Literal["entropy", "min_eigen"]
+    features: str | list[str] = "mhsa_out+m1+m2"
+    axis: str = "token"
+    u: Any = 1  # FeatureProxy checks the values that define it
+    estimator: str = "softmax"
+    engine: Literal["forward", "closed_form"] = "forward"
+    num_inputs: PositiveInt = Field(1, le=MAX_INPUTS)
+    sample_index: Index | Literal["random"] = 0
+    noise: float = Field(0.0, ge=0)
+    batch_size: PositiveInt | None = None
+    cache: bool = True
+
+    @property
+    def definition(self) -> FeatureProxy:
+        features = self.features if isinstance(self.features, str) else "+".join(self.features)
+        return FeatureProxy(self.name, features, self.axis, self.u, self.estimator)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        definition = self.definition
+        if self.engine == "closed_form":
+            closed_form(definition)
+        if self.sample_index == "random" and self.num_inputs < 2:
+            raise VitlabError(
+                "proxy.sample_index=random picks among proxy.num_inputs images; set that to 2 or more"
+            )
+        if self.sample_index != "random" and self.sample_index >= MAX_INPUTS:
+            raise VitlabError(
+                f"proxy.sample_index is out of range; valid choices: 0 to {MAX_INPUTS - 1}, random"
+            )
+        return self
+
+
+class Selection(Section):
+    """Which architectures of a table or a space are ranked."""
+
+    limit: PositiveCount | None = Field(None, le=10_000_000)
+    min_params: Count | None = None
+    max_params: Count | None = None
+
+
+class BenchmarkConfig(Selection):
+    name: Literal["ood_tiny", "ood_small", "ood_base", "file", "none"]
+    path: str | None = None
+    target: str | None = None
+    fallback: Selection | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.name == "file" and not self.path:
+            raise VitlabError("benchmark.path is missing; benchmark=file needs the path of a table")
+        return self

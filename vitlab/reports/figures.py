@@ -1,0 +1,51 @@
+"""The figures of proxy runs."""
+
+import io
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from vitlab.reports.report import Picture
+
+BLUE, ORANGE = "#2b6cb0", "#dd6b20"
+
+
+class Series(NamedTuple):
+    label: str
+    values: Sequence[float]
+
+
+def panels(count: int) -> tuple[Figure, list[Axes]]:
+    figure = Figure(figsize=(max(6.4, 4.8 * count), 4), dpi=120, layout="constrained")
+    axes = [figure.add_subplot(1, count, index + 1) for index in range(count)]
+    for panel in axes:
+        panel.spines[["top", "right"]].set_visible(False)
+        panel.grid(alpha=0.25)
+        panel.set_axisbelow(True)
+    return figure, axes
+
+
+def label_axes(panel: Axes, x: str, y: str) -> None:
+    panel.set_xlabel(x, parse_math=False)  # a user's column name may hold dollar signs
+    panel.set_ylabel(y, parse_math=False)
+    panel.locator_params(axis="x", nbins=6)
+
+
+def as_picture(figure: Figure, caption: str) -> Picture:
+    png = io.BytesIO()
+    figure.savefig(png, format="png")
+    return Picture(png.getvalue(), caption)
+
+
+def scatter_panels(xs: Sequence[Series], y: Series, titles: Sequence[str], caption: str) -> Picture:
+    """One panel for each of `xs` against `y`. The first point, the top pick, is marked."""
+    figure, axes = panels(len(xs))
+    for panel, x, title in zip(axes, xs, titles, strict=True):
+        panel.plot(x.values, y.values, ".", color=BLUE, alpha=0.45, markeredgewidth=0, markersize=7)
+        panel.plot(x.values[:1], y.values[:1], "*", color=ORANGE, markersize=13, label="highest score")
+        panel.set_title(title)
+        label_axes(panel, x.label, y.label)
+    axes[0].legend(loc="lower right")
+    return as_picture(figure, caption)

@@ -1,0 +1,24 @@
+"""What a task hands back."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from vitlab.reports.tables import Table
+
+
+@dataclass(frozen=True)
+class Picture:
+    png: bytes
+    caption: str
+
+
+@dataclass(frozen=True)
+class Report:
+    title: str
+    metrics: Mapping[str, float | int | None]  # None: undefined
+    tables: Sequence[Table] = ()  # shown in the terminal and on the page
+    conclusions: Sequence[str] = ()  # the closing lines
+    csv_files: Mapping[str, Table] = field(default_factory=dict)  # by file name, without the suffix
+    pictures: Mapping[str, Picture] = field(default_factory=dict)  # likewise
+    details: Mapping[str, Any] = field(default_factory=dict)  # facts for result.json that are no numbers

@@ -1,0 +1,65 @@
+"""Tables for the terminal and for CSV files."""
+
+import csv
+import io
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from vitlab.storage.atomic import write_text
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+@dataclass(frozen=True)
+class Table:
+    """Cells hold raw values. `formats` shows those of a column to people; `blank` stands for None."""
+
+    title: str
+    columns: Sequence[str]
+    rows: Sequence[Sequence[Any]]
+    formats: Mapping[str, Callable[[Any], str]] = field(default_factory=dict)
+    blank: str = "-"
+
+    def shown_rows(self) -> list[list[str]]:
+        return [[self._shown(*cell) for cell in zip(self.columns, row, strict=True)] for row in self.rows]
+
+    def numeric_columns(self) -> list[bool]:
+        return [not any(isinstance(row[i], str) for row in self.rows) for i in range(len(self.columns))]
+
+    def _shown(self, column: str, value: Any) -> str:
+        if value is None:
+            return self.blank
+        if column in self.formats:
+            return self.formats[column](value)
+        if isinstance(value, float):
+            return f"{value:,.1f}" if abs(value) >= 1000 else f"{value:.3f}"
+        return f"{value:,}" if type(value) is int else str(value)
+
+
+def as_text(table: Table) -> str:
+    lines = [list(table.columns), *table.shown_rows()]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    lines.insert(1, ["-" * width for width in widths])
+    pads = [str.rjust if numeric else str.ljust for numeric in table.numeric_columns()]
+    padded = (
+        "  ".join(pad(cell, width) for pad, cell, width in zip(pads, line, widths, strict=True))
+        for line in lines
+    )
+    return "\n".join([table.title, *(f"  {line}".rstrip() for line in padded)])
+
+
+def _csv_cell(value: Any) -> Any:
+    if isinstance(value, str) and value.startswith(_FORMULA_STARTS):
+        return f"'{value}"  # or a spreadsheet would run it as a formula
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def write_csv(path: Path, table: Table) -> None:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(
+        map(_csv_cell, row) for row in (table.columns, *table.rows)
+    )
+    write_text(path, text.getvalue())

@@ -1,0 +1,47 @@
+"""Messages go to standard output and the run's log. Standard error is kept for the one line of an error."""
+
+import logging
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from logging.handlers import MemoryHandler
+from pathlib import Path
+
+_LOG = logging.getLogger("vitlab")
+
+
+def set_up_console(*, speaks: bool = True) -> None:
+    """`speaks` is false in all but the first of a job's processes."""
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")  # ρ and τ must not stop a run on an ASCII terminal
+    _LOG.handlers = [logging.StreamHandler(sys.stdout) if speaks else logging.NullHandler()]
+    _LOG.setLevel(logging.INFO)
+    _LOG.propagate = False
+    if not sys.warnoptions:
+        warnings.filterwarnings("ignore", module=r"(lightning|torch|torchmetrics|wandb)(\..*)?$")
+
+
+class RunLog(MemoryHandler):
+    """Holds a job's messages until its folder is claimed, and from then on writes them there."""
+
+    def __init__(self) -> None:
+        super().__init__(capacity=1)
+
+    def open(self, path: Path) -> None:
+        file = logging.FileHandler(path, encoding="utf-8", errors="backslashreplace")
+        file.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
+        self.setTarget(file)
+
+    @contextmanager
+    def listening(self) -> Iterator[None]:
+        _LOG.addHandler(self)
+        try:
+            yield
+        finally:
+            _LOG.removeHandler(self)
+            file = self.target
+            self.close()
+            if file:
+                file.close()

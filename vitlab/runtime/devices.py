@@ -1,0 +1,41 @@
+"""Which devices a job runs on."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from vitlab.errors import VitlabError
+
+MAX_CPU_PROCESSES = 256
+
+
+class Devices(NamedTuple):
+    accelerator: str  # cpu or cuda
+    indices: list[int]  # one for each process
+
+
+def process_count(accelerator: str, devices: int | str | Sequence[int]) -> int:
+    """It imports torch only where GPUs must be counted."""
+    return 1 if devices == 1 else len(choose_devices(accelerator, devices).indices)
+
+
+def choose_devices(accelerator: str, devices: int | str | Sequence[int]) -> Devices:
+    gpus = 0
+    if accelerator != "cpu":
+        import torch
+
+        gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    if accelerator not in ("auto", "cpu") and not gpus:
+        raise VitlabError(
+            f"trainer.accelerator={accelerator}: there is no CUDA GPU here; valid choices: auto, cpu"
+        )
+    most = gpus or MAX_CPU_PROCESSES
+    if isinstance(devices, str) or devices == -1:
+        indices = list(range(gpus or 1))
+    else:
+        indices = list(range(min(devices, most + 1)) if isinstance(devices, int) else dict.fromkeys(devices))
+    if not indices or max(indices) >= most:
+        limit = f"there are {gpus} GPUs" if gpus else f"a CPU job has at most {most} processes"
+        raise VitlabError(
+            f"trainer.devices={devices} is out of range: {limit}; valid choices: 1 to {most}, auto"
+        )
+    return Devices("cuda" if gpus else "cpu", indices)

@@ -1,0 +1,101 @@
+"""A run's folder: whose it is, whether it is finished, and what it holds."""
+
+import json
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+from filelock import FileLock, Timeout
+
+from vitlab.errors import VitlabError
+from vitlab.storage.atomic import write_json, write_text
+from vitlab.storage.checksums import file_sha256
+
+RUN_FORMAT = 1
+RUN_FILE, RESULT_FILE = "run.json", "result.json"
+_ELSEWHERE = "choose another folder with hydra.run.dir"
+# Where a run is logged does not change its result.
+_FREE_SECTIONS = ("logger",)
+_OUTPUT_NAMES = {"config.yaml", RESULT_FILE, "report.html", "run.log"}
+_OUTPUT_NAMES |= {"scores.csv", "scores.png"}
+
+
+def read_record(path: Path) -> dict[str, Any] | None:
+    """The content of a `run.json` or `result.json`, if there is one."""
+    if not path.is_file():
+        return None
+    try:
+        record = dict(json.loads(path.read_bytes()))
+        is_newer = record["format"] > RUN_FORMAT
+    except (OSError, ValueError, TypeError, KeyError) as error:
+        raise VitlabError(f"{path}: is damaged, or not vitlab's; {_ELSEWHERE}") from error
+    if is_newer:
+        raise VitlabError(f"{path}: has format {record['format']}, from a newer vitlab; upgrade to open it")
+    return record
+
+
+def _differences(stored: Mapping[str, Any], wanted: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
+    """Keys that only one side has are passed over: a later release may add some."""
+    for key, value in stored.items():
+        if isinstance(value, Mapping) and isinstance(wanted.get(key), Mapping):
+            yield from _differences(value, wanted[key], f"{prefix}{key}.")
+        elif wanted.get(key, value) != value:
+            yield f"{prefix}{key}={value}, not {wanted[key]}"
+
+
+class RunFolder:
+    def __init__(self, path: Path, config: Mapping[str, Any]) -> None:
+        self.path, self.config = path, config
+        self.resumed = False
+        self._lock = FileLock(path / ".lock")
+
+    def finished_result(self) -> dict[str, Any] | None:
+        """The result, if this very run has finished here. The folder of any other run is refused."""
+        record = read_record(self.path / RUN_FILE)
+        if record is None:
+            if taken := sorted(name for name in _OUTPUT_NAMES if (self.path / name).exists()):
+                raise VitlabError(
+                    f"{self.path}: is no run folder, and its {taken[0]} would be lost; {_ELSEWHERE}"
+                )
+            return None
+        stored = {key: value for key, value in record["config"].items() if key not in _FREE_SECTIONS}
+        for difference in _differences(stored, self.config):
+            raise VitlabError(
+                f"{self.path}: holds a run with a different config ({difference}); {_ELSEWHERE}"
+            )
+        for source in record["inputs"].values():
+            if (path := Path(source.get("path", ""))).is_file() and file_sha256(path) != source["sha256"]:
+                raise VitlabError(f"{self.path}: holds a run on an earlier version of {path}; {_ELSEWHERE}")
+        return read_record(self.path / RESULT_FILE)
+
+    def claim(self, overrides: list[str], inputs: Mapping[str, Mapping[str, str]]) -> None:
+        """Take the folder for this run, until `release`."""
+        try:
+            self._lock.acquire(blocking=False)
+        except Timeout as error:
+            raise VitlabError(f"{self.path}: another job is running in this folder; {_ELSEWHERE}") from error
+        except OSError as error:
+            raise VitlabError(f"{self.path}: cannot be written: {error.strerror}; {_ELSEWHERE}") from error
+        self.finished_result()  # another job may have come and gone since the first look
+        record = read_record(self.path / RUN_FILE)
+        self.resumed = record is not None
+        for name, source in record["inputs"].items() if record else ():
+            if name in inputs and inputs[name]["sha256"] != source["sha256"]:
+                raise VitlabError(
+                    f"{self.path}: holds a run whose {name} differed from today's; {_ELSEWHERE}"
+                )
+        for partial in self.path.glob(".*.partial"):
+            partial.unlink()
+        run = {"format": RUN_FORMAT, "overrides": overrides, "config": self.config, "inputs": inputs}
+        write_json(self.path / RUN_FILE, run)
+        write_text(
+            self.path / "config.yaml", yaml.safe_dump(dict(self.config), sort_keys=False, allow_unicode=True)
+        )
+
+    def write_result(self, result: Mapping[str, Any]) -> None:
+        """Last of all: it marks the run as finished."""
+        write_json(self.path / RESULT_FILE, {"format": RUN_FORMAT, **result, "resumed": self.resumed})
+
+    def release(self) -> None:
+        self._lock.release()

@@ -1,0 +1,74 @@
+"""A Lightning Trainer that is wired to a job and prints nothing of its own."""
+
+import logging
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from lightning import Callback, LightningModule, Trainer
+from lightning.fabric.plugins.environments import LightningEnvironment
+from lightning.pytorch.loggers import CSVLogger, Logger
+from tqdm import tqdm
+
+from vitlab.runtime.devices import Devices
+from vitlab.runtime.job import Job
+
+
+class ProgressBar(Callback):
+    """Follows a module's `progress`: how many units are done, and how many there are."""
+
+    def __init__(self, description: str, unit: str) -> None:
+        self.description, self.unit = description, unit
+        self._bar: Any = None
+
+    def _show(self, trainer: Trainer, module: LightningModule, *_: Any, **__: Any) -> None:
+        done, total = getattr(module, "progress")  # noqa: B009 (nn.Module types its attributes as tensors)
+        if not trainer.is_global_zero or not total:
+            return
+        if self._bar is None:
+            pause = 0.1 if sys.stdout.isatty() else 10  # a log file needs few updates
+            style = {"desc": self.description, "unit": self.unit, "file": sys.stdout, "mininterval": pause}
+            self._bar = tqdm(total=total, initial=done, **style)
+        self._bar.update(done - self._bar.n)
+
+    def _close(self, *_: Any, **__: Any) -> None:
+        if self._bar is not None:
+            self._bar.close()
+            self._bar = None
+
+    on_predict_batch_start = on_predict_batch_end = on_train_batch_start = on_train_batch_end = _show
+    on_predict_end = on_train_end = on_exception = _close
+
+
+class JobLogger(Logger):
+    """Passes what a module logs to the job's W&B run."""
+
+    name, version = "vitlab", 0
+
+    def __init__(self, job: Job) -> None:
+        super().__init__()
+        self._job = job
+
+    def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
+        self._job.log_metrics(metrics)
+
+    def log_hyperparams(self, *args: Any, **kwargs: Any) -> None:
+        """The run has had the whole config since it began."""
+
+
+def make_trainer(job: Job, devices: Devices, callbacks: Sequence[Callback] = (), **options: Any) -> Trainer:
+    for name in ("lightning", "lightning.pytorch", "lightning.fabric"):
+        logging.getLogger(name).setLevel(logging.ERROR)
+    is_csv = job.spec.config["logger"]["name"] == "csv"
+    defaults: dict[str, Any] = {
+        "accelerator": devices.accelerator,
+        "devices": devices.indices if devices.accelerator == "cuda" else len(devices.indices),
+        "strategy": "ddp" if len(devices.indices) > 1 else "auto",
+        "plugins": [LightningEnvironment()],  # inside a SLURM allocation too, the processes are vitlab's own
+        "logger": CSVLogger(job.path, name="logs") if is_csv else JobLogger(job),
+        "default_root_dir": job.path,
+        "enable_checkpointing": False,
+        "enable_progress_bar": False,
+        "enable_model_summary": False,
+    }
+    return Trainer(callbacks=list(callbacks), **defaults | options)

@@ -1,0 +1,118 @@
+"""The architectures that a proxy run ranks: a table's rows, a user's list, or a sample of a space."""
+
+import math
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from random import Random
+
+from vitlab.benchmarks.architecture_files import read_architecture, read_architectures
+from vitlab.benchmarks.published import PUBLISHED
+from vitlab.benchmarks.reading import read_table
+from vitlab.config.ranking import Selection
+from vitlab.config.schema import Config
+from vitlab.errors import UnavailableError, VitlabError
+from vitlab.runtime.job import Job
+from vitlab.spaces.architecture import Architecture
+from vitlab.spaces.budget import ENUMERABLE, Budget, Limit, admissible_draws
+from vitlab.spaces.costs import count_params
+from vitlab.storage.download import fetch
+from vitlab.storage.places import located
+from vitlab.tasks.space_choice import configured_space, place_in_space
+
+
+@dataclass(frozen=True)
+class Candidates:
+    archs: Sequence[Architecture]
+    origin: str  # in words
+    space: str | None
+    accuracies: Sequence[float] | None = None
+    target: str | None = None
+    why_no_accuracies: str = "there is no accuracy table (see the benchmark group)"
+
+
+def choose_candidates(config: Config, job: Job) -> Candidates:
+    benchmark = config.benchmark
+    if config.arch is not None:
+        return _listed(config.arch, config, job)
+    if benchmark.name == "none":
+        return _sampled(benchmark, config, job)
+    if benchmark.path:
+        return _tabled(Path(benchmark.path).expanduser(), config, job)
+    try:
+        path = fetch(PUBLISHED[benchmark.name])
+    except UnavailableError as error:
+        if benchmark.fallback is None or benchmark.target is not None:
+            raise
+        asked = benchmark.model_dump(include=set(Selection.model_fields), exclude_none=True)
+        sample = _sampled(benchmark.fallback.model_copy(update=asked), config, job)
+        return Candidates(sample.archs, sample.origin, sample.space, why_no_accuracies=str(error))
+    return _tabled(path, config, job)
+
+
+def _params_budget(selection: Selection) -> Budget:
+    least, most = selection.min_params, selection.max_params
+    if least is None and most is None:
+        return Budget()
+    return Budget((Limit("params", count_params, least or 0, math.inf if most is None else most),))
+
+
+def _sampled(selection: Selection, config: Config, job: Job) -> Candidates:
+    space, budget = configured_space(config.supernet, job), _params_budget(selection)
+    if selection.limit is None and space.size > ENUMERABLE:
+        raise VitlabError(
+            f"benchmark.limit: {space.name} has {space.size:,} architectures; say how many to rank"
+        )
+    with located("benchmark"):
+        budget.check(space)
+        archs = list(islice(admissible_draws(space, budget, Random(config.seed)), selection.limit))
+        if not archs:
+            raise budget.refusal(space, f"random draws found no architecture with {budget}")
+    if selection.limit and len(archs) < selection.limit:
+        job.note(f"Only {len(archs):,} of the {selection.limit:,} architectures asked for were found.")
+    within = f" with {budget}" if budget.limits else ""
+    return Candidates(archs, f"a seeded sample of {space.name}{within}", space.name)
+
+
+def _selected_rows(archs: Sequence[Architecture], source: object, config: Config, job: Job) -> list[int]:
+    budget, limit = _params_budget(config.benchmark), config.benchmark.limit
+    rows = [row for row, arch in enumerate(archs) if budget.admits(arch)]
+    if not rows:
+        sizes = [count_params(arch) for arch in archs]
+        raise VitlabError(
+            f"{source}: no row meets the benchmark's {budget}; "
+            f"its rows have {min(sizes):,} to {max(sizes):,} parameters, and null lifts a limit"
+        )
+    if len(rows) < len(archs):
+        job.note(f"{len(rows):,} of {len(archs):,} rows meet {budget}.")
+    if limit is not None and limit < len(rows):
+        job.note(f"Reduced run: a seeded sample of {limit:,} of {len(rows):,} rows.")
+        return sorted(Random(config.seed).sample(rows, limit))
+    return rows
+
+
+def _tabled(path: Path, config: Config, job: Job) -> Candidates:
+    table = read_table(path, config.benchmark.target)
+    job.record_input("benchmark", path)
+    job.note(*table.notes)
+    with located(path):
+        archs, space = place_in_space(table.archs, config.supernet, job)
+    rows = _selected_rows(archs, path, config, job)
+    origin = path.name if config.benchmark.path else config.benchmark.name
+    return Candidates(
+        [archs[row] for row in rows], origin, space, [table.accuracies[row] for row in rows], table.target
+    )
+
+
+def _listed(source: str, config: Config, job: Job) -> Candidates:
+    path = Path(source).expanduser()
+    if os.path.isfile(path):  # noqa: PTH113 (pathlib raises on a line too long to be a file's name)
+        archs = read_architectures(path)
+        job.record_input("arch", path)
+    else:
+        archs = [read_architecture(source)[0]]
+    with located(source):
+        archs, space = place_in_space(archs, config.supernet, job)
+    return Candidates(archs, "arch", space, why_no_accuracies="arch lists architectures without accuracies")

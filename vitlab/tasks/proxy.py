@@ -1,0 +1,27 @@
+"""The proxy task: rank architectures without training them."""
+
+import logging
+
+from vitlab.config.schema import Config
+from vitlab.proxies.module import ProxyModule
+from vitlab.reports.report import Report
+from vitlab.runtime.devices import choose_devices
+from vitlab.runtime.job import Job
+from vitlab.runtime.trainer import ProgressBar, make_trainer
+from vitlab.tasks.candidates import choose_candidates
+from vitlab.tasks.proxy_report import proxy_report
+from vitlab.tasks.scorers import make_scorer
+
+log = logging.getLogger(__name__)
+
+
+def run(config: Config, job: Job) -> Report:
+    devices = choose_devices(config.trainer.accelerator, config.trainer.devices)
+    candidates = choose_candidates(config, job)
+    module = ProxyModule(make_scorer(config, candidates.archs[0].geometry, job), candidates.archs)
+    job.begin()
+    log.info(
+        "Ranking %s architectures from %s by %s.", f"{len(module.archs):,}", candidates.origin, module.scorer
+    )
+    make_trainer(job, devices, [ProgressBar("Scoring", "arch")]).predict(module, return_predictions=False)
+    return proxy_report(module, candidates, config)

@@ -1,0 +1,64 @@
+"""The scorer that the `proxy` config describes."""
+
+from pathlib import Path
+from typing import Any
+
+from vitlab.config.schema import Config
+from vitlab.config.validation import parse_config
+from vitlab.data.probe import draw_images
+from vitlab.models.autoformer_import import load_autoformer
+from vitlab.proxies.closed_form import ClosedFormScorer
+from vitlab.proxies.feature_proxy import FeatureProxy
+from vitlab.proxies.fingerprint import tensors_sha256
+from vitlab.proxies.forward import ForwardScorer
+from vitlab.proxies.scorer import Scorer
+from vitlab.runtime.job import Job
+from vitlab.spaces.architecture import Geometry
+from vitlab.storage.locations import cache_dir
+
+_STATISTIC_KEYS = {"name", "features", "axis", "u", "estimator"}
+
+
+def make_scorer(config: Config, geometry: Geometry, job: Job, *, prefix_bytes: int = 0) -> Scorer:
+    proxy, checkpoint = config.proxy, config.supernet.checkpoint
+    if proxy.engine == "closed_form":
+        if checkpoint or config.dataset.name != "gaussian":
+            job.note("Warning: the closed form reads neither the checkpoint nor any image.")
+        return ClosedFormScorer(proxy.definition)
+    first = 0 if proxy.sample_index == "random" else proxy.sample_index
+    count, size = first + proxy.num_inputs, geometry.img_size
+    probe = draw_images(config.dataset, count=count, size=size, seed=config.seed, noise=proxy.noise)
+    images = probe.images[first:].clone()
+    job.note(*probe.notes)
+    job.record_input("images", tensors_sha256([images]))
+    supernet = None
+    if checkpoint:
+        supernet, loaded = load_autoformer(checkpoint, config.supernet.qkv_order)
+        job.note(loaded)
+        job.record_input("checkpoint", Path(checkpoint).expanduser())
+    return ForwardScorer(
+        proxy.definition,
+        seed=config.seed,
+        images=images,
+        pick_per_module=proxy.sample_index == "random",
+        supernet=supernet,
+        batch_size=proxy.batch_size,
+        # Without the shared cache, the run's own folder still lets it continue after a kill.
+        cache_dir=cache_dir() / "scores" if proxy.cache else job.path / "progress",
+        companions=_companions(config, job) if proxy.cache else (),
+        prefix_bytes=prefix_bytes,
+    )
+
+
+def _forward_pass(config: Config) -> dict[str, Any]:
+    """The part of a config that decides which forward pass runs."""
+    return config.model_dump(
+        exclude={"logger": True, "trainer": True, "benchmark": {"target"}, "proxy": _STATISTIC_KEYS}
+    )
+
+
+def _companions(config: Config, job: Job) -> list[FeatureProxy]:
+    """The proxies of the sweep's other jobs that this job's pass can serve."""
+    others = map(parse_config, job.spec.sweep_configs if config.task.name == "proxy" else ())
+    served = (other.proxy.definition for other in others if _forward_pass(other) == _forward_pass(config))
+    return list(dict.fromkeys(served))

@@ -1,0 +1,53 @@
+"""Which search space a job works in."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from vitlab.benchmarks.space_files import bundled_spaces, load_space
+from vitlab.config.ranking import SupernetConfig
+from vitlab.errors import VitlabError
+from vitlab.runtime.job import Job
+from vitlab.spaces.architecture import IMAGENET, Architecture, AutoFormerArch
+from vitlab.spaces.space import AutoFormerSpace, Space, is_slice
+
+
+def configured_space(config: SupernetConfig, job: Job) -> Space:
+    """The space that the config names; under `supernet=auto`, its fallback."""
+    if config.name != "file":
+        return config.stated_space or load_space(config.fallback)
+    if not config.path:
+        raise VitlabError("supernet.path is missing; supernet=file needs the path of a space")
+    space = load_space(config.path)
+    if (path := Path(config.path).expanduser()).is_file():
+        job.record_input("space", path)
+    return space
+
+
+def place_in_space(
+    archs: Sequence[Architecture], config: SupernetConfig, job: Job
+) -> tuple[list[Architecture], str | None]:
+    """Given architectures with their space's geometry, and that space's name if they have one."""
+    if config.name == "auto":
+        homes = (name for name, space in bundled_spaces().items() if all(arch in space for arch in archs))
+        return list(archs), next(homes, None)
+    space = configured_space(config, job)
+    for arch in archs:
+        if arch.family != space.family or arch.geometry not in (IMAGENET, space.geometry):
+            raise VitlabError(f"{arch.text} is not of {space.name}'s family and geometry; use supernet=auto")
+    placed = [replace(arch, geometry=space.geometry) for arch in archs]
+    outside = [arch for arch in placed if arch not in space]
+    for arch in outside:
+        if (
+            isinstance(space, AutoFormerSpace)
+            and isinstance(arch, AutoFormerArch)
+            and not is_slice(arch, space.supernet)
+        ):
+            raise VitlabError(
+                f"{arch.text} does not fit inside the supernet of {space.name}; use supernet=auto"
+            )
+    if outside:
+        job.note(
+            f"Warning: {len(outside):,} of {len(placed):,} architectures lie outside the space {space.name}."
+        )
+    return placed, space.name
