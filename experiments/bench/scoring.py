@@ -1,6 +1,6 @@
 """Scoring Tiny's 1,001 architectures, against the arithmetic floor and the usual ways."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from random import Random
 from statistics import fmean
 
@@ -20,24 +20,10 @@ from vitlab.benchmarks.space_files import load_space
 from vitlab.models.autoformer import AutoFormer
 from vitlab.proxies.closed_form import ClosedFormScorer
 from vitlab.proxies.feature_proxy import FeatureProxy
-from vitlab.proxies.sublayers import Sublayer, sublayer_path
-from vitlab.spaces.architecture import HEAD_WIDTH, AutoFormerArch
 
-TOKENS = 197
+FLOOR_FLOP = 1.84e12  # the matrix products in the 17,474 distinct sublayers of the Tiny table
 PAPER_BATCH, PAPER_SAMPLE = 64, 3
 CLOSED_FORM_COUNT = 100_000
-
-
-def tree_flop(archs: Sequence[AutoFormerArch]) -> int:
-    """The matrix products of every distinct sublayer of the prefix tree, without relative positions."""
-
-    def flop(sublayer: Sublayer) -> int:
-        if sublayer.kind == "attention":
-            return HEAD_WIDTH * sublayer.size * TOKENS * (8 * sublayer.width + 4 * TOKENS)
-        return 4 * TOKENS * sublayer.width * sublayer.size if sublayer.kind == "mlp" else 0
-
-    prefixes = {path[:end] for path in map(sublayer_path, archs) for end in range(1, len(path))}
-    return sum(flop(prefix[-1]) for prefix in prefixes)
 
 
 @torch.inference_mode()
@@ -46,15 +32,15 @@ def figures() -> Iterator[Figure]:
     with whole_command("+experiment=proxy_tiny") as run:
         rate = fmean([rate_before, matrix_product_rate()])
         archs = read_architectures(run.folder / "scores.csv")
-    flop, scoring, count = tree_flop(archs), run.metrics["scoring_seconds"], len(archs)
-    floor = flop / rate
+    scoring, count = run.metrics["scoring_seconds"], len(archs)
+    floor, has_table = FLOOR_FLOP / rate, "spearman" in run.metrics
 
     def figure(what: str, seconds: float, limit: float | None = None) -> Figure:
-        target = at_most(seconds / floor, limit, " × floor") if limit else ""
+        target = at_most(seconds / floor, limit, " × floor") if limit and has_table else ""
         return Figure(what, f"{seconds:,.1f} s", f"{seconds / floor:.2f} × floor", target)
 
-    yield figure(f"Floor: {flop / 1e12:.2f} TFLOP at {rate / 1e9:.0f} GFLOP/s", floor)
-    rows = "the Tiny table" if "spearman" in run.metrics else "a sample of Tiny (no table)"
+    yield figure(f"Floor: {FLOOR_FLOP / 1e12:.2f} TFLOP at {rate / 1e9:.0f} GFLOP/s", floor)
+    rows = "the Tiny table" if has_table else "a sample (the floor is the missing table's)"
     yield figure(f"Scoring {count:,} architectures of {rows}", scoring, 2.0)
     yield figure("The whole command", run.seconds, 3.5)
     yield Figure(

@@ -1,11 +1,12 @@
 """One forward pass for many architectures.
 
-Their paths form a tree, which is walked a level at a time. Each node runs once, and the nodes of a level
-that are the same sublayer run as one batch. The walk never waits for the device.
+Their paths form a tree. Each node runs once, and nodes that are the same sublayer run as one batch.
+The walk never waits for a GPU, and the batches do not depend on which core finishes first.
 """
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -15,21 +16,53 @@ from vitlab.models.features import Tap
 from vitlab.proxies.prefixes import Node, PrefixStore
 from vitlab.proxies.recorder import Recorder
 from vitlab.proxies.sublayers import Path, Sublayer
-from vitlab.proxies.workers import batch_mapper
+from vitlab.proxies.workers import device_workers
 
 Runner = Callable[[Sublayer, Tensor, Tap], Tensor]
 
 
 class Branch(NamedTuple):
-    """A node, and the indices of the paths that pass through it."""
+    """A node, how many sublayers lead to it, and the indices of the paths that pass through it."""
 
     node: Node
+    level: int
     members: list[int]
 
 
-class Batch(NamedTuple):
+class Group(NamedTuple):
+    """What the nodes of a batch have in common."""
+
+    level: int
     sublayer: Sublayer
-    parents: list[Branch]
+    input_shape: torch.Size
+
+
+class Frontier:
+    """The nodes whose inputs are ready, gathered into batches."""
+
+    def __init__(self, paths: Sequence[Path], batch_size: int) -> None:
+        self.paths, self.batch_size = paths, batch_size
+        self.waiting: dict[Group, list[Branch]] = defaultdict(list)
+        self.totals: dict[int, Tensor] = {}  # of the paths that have ended
+
+    def add(self, branch: Branch) -> None:
+        node, level, members = branch
+        forks = defaultdict(list)
+        for index in members:
+            if level < len(self.paths[index]):
+                forks[self.paths[index][level]].append(index)
+            else:
+                self.totals[index] = node.totals
+        for sublayer, fork in forks.items():
+            self.waiting[Group(level, sublayer, node.output.shape)].append(Branch(node, level, fork))
+
+    def take(self) -> tuple[Sublayer, list[Branch]]:
+        """A batch from the shallowest level, which gives the deeper groups time to fill."""
+        group = min(self.waiting)
+        parents = self.waiting.pop(group)
+        if rest := parents[self.batch_size :]:
+            self.waiting[group] = rest
+        return group.sublayer, parents[: self.batch_size]
 
 
 class TreeEngine:
@@ -44,55 +77,34 @@ class TreeEngine:
 
     def __call__(self, paths: Sequence[Path]) -> Tensor:
         """[paths, statistics], in the recorder's order of statistics."""
-        levels = self._starts(paths)
-        totals: dict[int, Tensor] = {}
-        with batch_mapper(self.root.output.device) as mapper:
-            for level in range(max(map(len, paths)) + 1):
-                branches = levels.pop(level, [])
-                totals |= {
-                    i: node.totals for node, members in branches for i in members if len(paths[i]) == level
-                }
-                for children in mapper(self._run, self._batches(branches, paths, level)):
-                    self.nodes_run += len(children)
-                    levels[level + 1] += children
-                    for node, members in children:
-                        self.prefixes.add(paths[members[0]][: level + 1], node)
-        return torch.stack([totals[index] for index in range(len(paths))])
+        frontier = Frontier(paths, self.batch_size)
+        for branch in self._starts(paths):
+            frontier.add(branch)
+        running: deque[Callable[[], list[Branch]]] = deque()
+        with device_workers(self.root.output.device) as workers:
+            while frontier.waiting or running:
+                while frontier.waiting and len(running) < workers.capacity:
+                    running.append(workers.start(partial(self._run, *frontier.take())))
+                for branch in running.popleft()():
+                    self.nodes_run += 1
+                    self.prefixes.add(paths[branch.members[0]][: branch.level], branch.node)
+                    frontier.add(branch)
+        return torch.stack([frontier.totals[index] for index in range(len(paths))])
 
-    def _starts(self, paths: Sequence[Path]) -> dict[int, list[Branch]]:
-        """Each path's starting point, by level: its longest stored prefix, or the root."""
+    def _starts(self, paths: Sequence[Path]) -> list[Branch]:
+        """Where the paths start: at their longest stored prefixes, or at the root."""
         starts: dict[Path, Branch] = {}
         for index, path in enumerate(paths):
             length, node = self.prefixes.longest(path) or (0, self.root)
-            starts.setdefault(path[:length], Branch(node, [])).members.append(index)
-        levels = defaultdict(list)
-        for prefix, branch in starts.items():
-            levels[len(prefix)].append(branch)
-        return levels
-
-    def _batches(self, branches: list[Branch], paths: Sequence[Path], level: int) -> list[Batch]:
-        # Only inputs of one shape can share a batch.
-        groups: dict[tuple[Sublayer, torch.Size], list[Branch]] = defaultdict(list)
-        for node, members in branches:
-            forks = defaultdict(list)
-            for index in members:
-                if level < len(paths[index]):
-                    forks[paths[index][level]].append(index)
-            for sublayer, fork in forks.items():
-                groups[sublayer, node.output.shape].append(Branch(node, fork))
-        batches = [
-            Batch(sublayer, parents[start : start + self.batch_size])
-            for (sublayer, _), parents in groups.items()
-            for start in range(0, len(parents), self.batch_size)
-        ]
-        # Large batches go first, so that the cores finish a level together.
-        return sorted(batches, key=lambda batch: -len(batch.parents) * batch.sublayer.width)
+            starts.setdefault(path[:length], Branch(node, length, [])).members.append(index)
+        return list(starts.values())
 
     @torch.inference_mode()
-    def _run(self, batch: Batch) -> list[Branch]:
-        nodes = [parent.node for parent in batch.parents]
-        totals = torch.stack([node.totals for node in nodes])
-        tap = self.recorder.tap(batch.sublayer, totals)
-        outputs = self.runner(batch.sublayer, torch.cat([node.output for node in nodes]), tap)
-        children = zip(outputs.chunk(len(nodes)), totals, batch.parents, strict=True)
-        return [Branch(Node(output, total), parent.members) for output, total, parent in children]
+    def _run(self, sublayer: Sublayer, parents: list[Branch]) -> list[Branch]:
+        totals = torch.stack([parent.node.totals for parent in parents])
+        inputs = torch.cat([parent.node.output for parent in parents])
+        outputs = self.runner(sublayer, inputs, self.recorder.tap(sublayer, totals))
+        return [
+            Branch(Node(output, total), parent.level + 1, parent.members)
+            for output, total, parent in zip(outputs.chunk(len(parents)), totals, parents, strict=True)
+        ]

@@ -121,7 +121,8 @@ class ForwardScorer:
         if not archs:
             return []
         self.prepare(archs)
-        engine, scores = self._engine_on(torch.device(device)), {}
+        engine = self._engine_on(torch.device(device))
+        scores: dict[Architecture, float] = {}
         for chunk in self.chunks(archs, torch.device(device), 1):
             totals = engine([engine.recorder.needed(sublayer_path(arch)) for arch in chunk]).T.tolist()
             columns = dict(zip(map(str, engine.recorder.statistics), totals, strict=True))

@@ -15,7 +15,7 @@ ZERO_EIGENVALUE = 1e-10  # below it lies only rounding noise, which must not ran
 
 def softmax_entropy(x: Tensor) -> Tensor:
     """log Z − E[x], in a few passes. Base 2, because exp2 is twice as fast as exp on some CPUs."""
-    exponents = torch.add(x.amax(-1, keepdim=True) * -LOG2_E, x, alpha=LOG2_E)
+    exponents = torch.add(x.amax(-1, keepdim=True).mul_(-LOG2_E), x, alpha=LOG2_E)
     weights = exponents.exp2()
     total = weights.sum(-1)
     return (total.log2() - weights.mul_(exponents).sum(-1) / total) / LOG2_E

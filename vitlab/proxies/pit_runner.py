@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import lru_cache, partial
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from vitlab.models import pit
 from vitlab.models.features import Tap
@@ -25,11 +25,12 @@ class PitRunner:
     def _build(self, sublayer: Sublayer) -> Callable[[Tensor, Tap], Tensor]:
         kind, width, size, stage, block = sublayer
         block_place = f"transformers.{stage}.blocks.{block}"
-        build, place = {
+        parts: dict[str, tuple[Callable[[], nn.Module], str]] = {
             "stem": (partial(pit.Stem, self.geometry, width), ""),
             "pool": (partial(pit.PoolingSublayer, size, width), f"transformers.{stage}"),
             "attention": (partial(pit.AttentionSublayer, width, size), block_place),
             "mlp": (partial(pit.MlpSublayer, width, size), block_place),
             "norm": (partial(pit.FinalNorm, width), ""),
-        }[kind]
+        }
+        build, place = parts[kind]
         return pit.seeded(build, self.seed, place).to(self.device).eval()

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -18,23 +18,25 @@ def _keep_freed_memory() -> None:
     torch.empty(REUSED_BLOCK_BYTES, dtype=torch.uint8)
 
 
-@contextmanager
-def batch_mapper(device: torch.device) -> Iterator[Callable[..., Iterator[Any]]]:
-    """A `map` for batches.
+class Workers(NamedTuple):
+    start: Callable[[Callable[[], Any]], Callable[[], Any]]  # takes work, and gives a way to await its result
+    capacity: int  # how much work to have started, so that no core waits
 
-    On a CPU each core takes whole batches. Splitting every small operation over the cores is slower,
-    and would make the rounding depend on their number.
-    """
+
+@contextmanager
+def device_workers(device: torch.device) -> Iterator[Workers]:
+    """On a CPU each core takes whole batches. Splitting every small operation over the cores is slower,
+    and would make the rounding depend on their number."""
     if device.type != "cpu":
         with torch.backends.cudnn.flags(enabled=False):  # cuDNN would run the stem in TF32
-            yield map
+            yield Workers(lambda work: work, 1)
         return
     _keep_freed_memory()
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     pool = ThreadPoolExecutor(threads)
     try:
-        yield pool.map
+        yield Workers(lambda work: pool.submit(work).result, 3 * threads)
     finally:
         pool.shutdown(cancel_futures=True)
         torch.set_num_threads(threads)
