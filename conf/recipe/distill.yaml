@@ -1,0 +1,11 @@
+# ViT-Bench's distillation: the vanilla recipe, and a CNN teacher's features as targets.
+defaults:
+  - vitbench
+  - _self_
+
+name: distill
+distillation:
+  blocks: [0, 6, 11]  # of the student; negative numbers count from the end
+  stages: [-3, -2, -1]  # of the teacher, one for each block
+  weight: 2.5
+  teacher_size: 32  # the side of the images that the teacher sees

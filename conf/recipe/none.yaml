@@ -1,0 +1,2 @@
+# For tasks that train nothing.
+name: none

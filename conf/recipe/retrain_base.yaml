@@ -1,0 +1,8 @@
+# AutoFormer-Base from scratch on ImageNet.
+defaults:
+  - retrain_tiny
+  - _self_
+
+name: retrain_base
+batch_size: 256
+device_batch_size: 64

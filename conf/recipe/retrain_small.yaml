@@ -1,0 +1,7 @@
+# AutoFormer-Small from scratch on ImageNet.
+defaults:
+  - retrain_tiny
+  - _self_
+
+name: retrain_small
+batch_size: 512

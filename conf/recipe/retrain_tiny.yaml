@@ -1,0 +1,24 @@
+# AutoFormer-Tiny from scratch on ImageNet. The other recipes state how they differ from this one.
+name: retrain_tiny
+img_size: null  # null: the network's own, which is 224 in every published space
+epochs: 500
+warmup_epochs: 20
+steps_per_epoch: null  # cuts each epoch short, for a trial; null: all the images
+batch_size: 1024  # of one optimiser step, over all processes
+device_batch_size: 128  # the most that one process takes at once; gradients accumulate up to batch_size
+
+lr: 5e-4
+lr_batch_size: 512  # the peak rate is lr × batch_size / this; null: lr itself
+warmup_lr: 1e-6
+min_lr: 1e-5
+weight_decay: 0.05
+drop_path: 0.1
+
+min_crop: 0.08  # the least share of an image's area that a random crop keeps
+flip: 0.5
+auto_augment: rand-m9-mstd0.5-inc1  # a timm policy, or null
+erasing: 0.25
+repeats: 3  # repeated augmentation: views of each image that an epoch draws
+mixup: 0.8
+cutmix: 1.0
+label_smoothing: 0.1

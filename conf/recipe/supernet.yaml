@@ -1,0 +1,7 @@
+# An AutoFormer supernet on ImageNet, one random subnet a step.
+defaults:
+  - retrain_tiny
+  - _self_
+
+name: supernet
+device_batch_size: 64  # Base must fit too
