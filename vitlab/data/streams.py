@@ -7,7 +7,7 @@ import numpy as np
 from vitlab.errors import VitlabError
 
 # A purpose's position is part of the seed: append, never reorder.
-Purpose = Literal["gaussian", "noise", "draw", "validation", "shapes"]
+Purpose = Literal["gaussian", "noise", "draw", "validation", "shapes", "order", "augmentation", "subnet"]
 
 
 def stream(seed: int, purpose: Purpose, *place: int) -> np.random.Generator:
