@@ -8,7 +8,7 @@ from torch import Tensor
 
 from vitlab.errors import VitlabError, unknown_name
 from vitlab.models.autoformer import AutoFormer
-from vitlab.models.weight_files import read_weights
+from vitlab.models.weight_files import load_exactly, read_weights
 from vitlab.spaces.architecture import HEAD_WIDTH, AutoFormerArch, Geometry, hidden_width
 from vitlab.storage.places import located
 
@@ -51,24 +51,23 @@ def autoformer_from_weights(tensors: Mapping[str, Tensor], qkv_order: str = "aut
     network = AutoFormer(autoformer_arch(tensors))
     if qkv_order == "auto":
         qkv_order = "interleaved" if _has_supernet_shape(network.arch) else "plain"
-    expected, weights = network.state_dict(), dict(tensors)
-    if unknown := sorted(weights.keys() - expected.keys()):
-        raise VitlabError(f"has {unknown[0]}, which is no part of AutoFormer")
-    for key, tensor in expected.items():
-        if key not in weights:
-            raise VitlabError(f"is no whole AutoFormer checkpoint: it lacks {key}")
-        if weights[key].shape != tensor.shape:
-            raise VitlabError(f"{key} has shape {list(weights[key].shape)}, not {list(tensor.shape)}")
-        if qkv_order == "plain" and key.endswith("qkv.weight"):
-            weights[key] = weights[key].unflatten(0, (3, -1)).transpose(0, 1).flatten(0, 1)
-    network.load_state_dict(weights)
+    load_exactly(network, tensors, "AutoFormer")
+    if qkv_order == "plain":
+        for index in range(network.arch.depth):
+            weight = network.block(index).attn.qkv.weight.detach()
+            weight.copy_(weight.unflatten(0, (3, -1)).transpose(0, 1).flatten(0, 1).clone())
     return network.eval(), qkv_order
 
 
 def load_autoformer(path: str | Path, qkv_order: str = "auto") -> tuple[AutoFormer, str]:
     """The network in a checkpoint, and a sentence that says what was read."""
     path = Path(path).expanduser()
-    tensors, entry = read_weights(path)
+    tensors, entry, spec = read_weights(path)
     with located(path):
+        if spec is not None:  # vitlab's own files need no guess at the order
+            if not isinstance(spec.arch, AutoFormerArch):
+                raise VitlabError(f"holds {spec.title}, and is no AutoFormer checkpoint")
+            load_exactly(network := AutoFormer(spec.arch), tensors, "AutoFormer")
+            return network.eval(), f"Loaded {spec.title} from {path}."
         network, order = autoformer_from_weights(tensors, qkv_order)
     return network, f"Loaded {entry} of {path}, with qkv rows in {order} order."

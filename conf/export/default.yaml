@@ -1,0 +1,1 @@
+onnx: true  # false: write only model.safetensors and config.json

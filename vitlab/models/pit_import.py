@@ -1,0 +1,54 @@
+"""The PiT architecture that a state dict with timm's or the authors' names spells."""
+
+import re
+from collections.abc import Mapping
+from itertools import product
+
+from torch import Tensor
+
+from vitlab.errors import VitlabError
+from vitlab.spaces.architecture import PIT_STAGES, Architecture, Geometry, PitArch
+
+FIRST_KEY = "patch_embed.conv.weight"
+# Shapes give only the product of base_dim and heads. These are the `pit` space's factors, and timm's.
+_KNOWN = [*product((16, 24, 32, 40), product((2, 4, 8), repeat=3)), (48, (2, 4, 8)), (48, (3, 6, 12))]
+
+
+def with_timm_names(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """The authors keep a pooling layer apart from the stage that follows it."""
+    return {
+        re.sub(r"^pools\.(\d)\.", lambda found: f"transformers.{int(found[1]) + 1}.pool.", key): tensor
+        for key, tensor in tensors.items()
+    }
+
+
+def pit_arch(tensors: Mapping[str, Tensor], stated: Architecture | None) -> PitArch:
+    """Where the shapes allow several numbers of heads, `stated` must say which."""
+    try:
+        patch, side = tensors[FIRST_KEY].shape[-1], tensors["pos_embed"].shape[-1]
+        stages = [f"transformers.{stage}.blocks." for stage in range(PIT_STAGES)]
+        widths = [len(tensors[f"{stage}0.norm1.weight"]) for stage in stages]
+        depths = tuple(len({key.split(".")[3] for key in tensors if key.startswith(s)}) for s in stages)
+        ratio = len(tensors[f"{stages[-1]}0.mlp.fc1.weight"]) / widths[-1]
+        geometry = Geometry((side - 1) * (patch // 2) + patch, patch, len(tensors["head.weight"]))
+    except KeyError as error:
+        raise VitlabError(f"is no whole PiT checkpoint: it lacks {error.args[0]}") from error
+    except (IndexError, TypeError) as error:
+        raise VitlabError("is no PiT checkpoint: its tensors have other shapes") from error
+    if "head_dist.weight" in tensors:
+        raise VitlabError("is a distilled PiT; give its timm name as backbone.name")
+    if isinstance(stated, PitArch):
+        if list(stated.widths) != widths or stated.depths != depths:
+            raise VitlabError(
+                f"has stages of widths {widths} and depths {list(depths)}, unlike {stated.text}"
+            )
+        return PitArch(stated.base_dim, depths, stated.num_heads, stated.mlp_ratio, geometry)
+    fitting = [(base, heads) for base, heads in _KNOWN if [base * count for count in heads] == widths]
+    readings = [PitArch(base, depths, heads, ratio, geometry) for base, heads in fitting]
+    if len(readings) != 1:
+        choices = f"; valid choices: {', '.join(arch.text for arch in readings)}" if readings else ""
+        raise VitlabError(
+            "is a PiT whose number of heads does not follow from its shapes; "
+            f"give its architecture as arch, or its timm name as backbone.name{choices}"
+        )
+    return readings[0]

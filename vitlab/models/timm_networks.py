@@ -1,0 +1,69 @@
+"""timm's networks, built offline from a description."""
+
+import sys
+from collections.abc import Mapping
+from difflib import get_close_matches
+from functools import partial
+from typing import Any
+
+import timm
+import torch
+from timm.models import model_entrypoint, split_model_name_tag
+from torch import Tensor, nn
+
+from vitlab.errors import VitlabError
+from vitlab.models.converted_vit import CONVERTED, ConvertedViT
+from vitlab.models.model_spec import ModelSpec
+
+# A description comes from a file, and must not make timm read or fetch anything.
+_LOADING_KWARGS = ("pretrained", "checkpoint_path", "cache_dir")
+
+
+def require_timm_name(name: str) -> None:
+    if not timm.is_model(name):
+        nearest = get_close_matches(name.lower(), timm.list_models(), n=3)
+        hint = f" (did you mean {' or '.join(nearest)}?)" if nearest else ""
+        raise VitlabError(
+            f"unknown model {name!r}{hint}; valid choices: a name from timm.list_models(), "
+            "a hub name such as facebook/dinov2-small, or a model's folder"
+        )
+
+
+def build_timm(spec: ModelSpec, seed: int, drop_path: float) -> tuple[nn.Module, tuple[str, ...]]:
+    """The network with initial weights, and notes on it."""
+    name, size = str(spec.timm_name), spec.preprocessing.img_size
+    if name != CONVERTED:
+        require_timm_name(name)
+    kwargs = {key: value for key, value in spec.timm_kwargs.items() if not key.startswith(_LOADING_KWARGS)}
+    kwargs.pop("drop_path_rate", None)
+    kwargs |= {"num_classes": spec.num_classes} | ({"drop_path_rate": drop_path} if drop_path else {})
+    build: Any = ConvertedViT if name == CONVERTED else partial(timm.create_model, name)
+    try:
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            network = build(**kwargs)
+    except (TypeError, ValueError, AssertionError, RuntimeError, ZeroDivisionError) as error:
+        if drop_path and "drop_path_rate" in str(error):
+            return build_timm(spec, seed, 0.0)[0], (f"{spec.title} has no drop-path, so none is used.",)
+        raise VitlabError(f"{spec.title} cannot be built for {size} px: {error}") from error
+    if 0 in (getattr(getattr(network, "patch_embed", None), "grid_size", None) or ()):
+        raise VitlabError(f"{spec.title} cannot be built for {size} px, which is less than one patch")
+    return network, ()
+
+
+def head_prefixes(network: Any) -> tuple[str, ...]:
+    """What the keys of the head's tensors start with. A distilled model has two heads."""
+    found = network.get_classifier()
+    heads = found if isinstance(found, tuple | list) else (found,)
+    return tuple(f"{name}." for name, module in network.named_modules() if any(module is h for h in heads))
+
+
+def translated(weights: Mapping[str, Tensor], network: nn.Module, spec: ModelSpec) -> dict[str, Tensor]:
+    """`weights` after the model's own filter, which resizes positions and renames its authors' keys."""
+    if isinstance(network, ConvertedViT):
+        return network.with_resized_positions(weights)
+    home = sys.modules[model_entrypoint(split_model_name_tag(str(spec.timm_name))[0]).__module__]
+    try:
+        return dict(home.checkpoint_filter_fn(dict(weights), network))
+    except Exception:  # no filter, or it trips over foreign keys; loading then names the tensor at fault
+        return dict(weights)

@@ -1,0 +1,61 @@
+"""The model that the keys `checkpoint`, `arch` and `backbone.name` choose."""
+
+import os
+from pathlib import Path
+
+from vitlab.benchmarks.architecture_files import read_architecture
+from vitlab.config.schema import Config
+from vitlab.errors import VitlabError
+from vitlab.models.checkpoints import checkpoint_files, load_checkpoint
+from vitlab.models.classifier import Classifier, ModelSpec, from_spec
+from vitlab.proxies.fingerprint import tensors_sha256
+from vitlab.runtime.job import Job
+from vitlab.spaces.architecture import Architecture
+from vitlab.storage.places import located
+from vitlab.tasks.space_choice import place_in_space
+
+
+def load_model(config: Config, job: Job, *, img_size: int | None = None) -> Classifier:
+    """The model with its own head. Its size is `backbone.img_size`, else `img_size`, else its own."""
+    backbone, size = config.backbone, config.backbone.img_size or img_size
+    if config.arch is not None and backbone.name is not None:
+        raise VitlabError(f"arch and backbone.name={backbone.name} each name a network; give only one")
+    arch = None if config.arch is None else _given_arch(config.arch, job)
+    if config.checkpoint is not None:
+        if not config.checkpoint.strip():
+            raise VitlabError("checkpoint: is blank; give a file or a model's folder")
+        classifier = load_checkpoint(
+            config.checkpoint,
+            backbone=backbone.name,
+            arch=arch,
+            qkv_order=config.supernet.qkv_order,
+            img_size=size,
+        )
+        for index, file in enumerate(checkpoint_files(config.checkpoint)):
+            job.record_input(f"checkpoint/{file.name}" if index else "checkpoint", file)
+    elif config.supernet.checkpoint is not None:
+        raise VitlabError("supernet.checkpoint is for scoring; give this task's weights as checkpoint=FILE")
+    elif backbone.name is not None:
+        from vitlab.models.backbones import from_backbone  # timm takes seconds to import
+
+        classifier = from_backbone(
+            backbone.name, pretrained=backbone.pretrained, img_size=size, seed=config.seed
+        )
+        if backbone.pretrained:
+            tensors = classifier.network.state_dict().values()
+            job.record_input("backbone", tensors_sha256(tensor.flatten() for tensor in tensors))
+    elif arch is not None:
+        with located("arch"):
+            (placed,), _ = place_in_space([arch], config.supernet, job)
+            classifier = from_spec(ModelSpec.of_arch(placed).changed(img_size=size), seed=config.seed)
+    else:
+        raise VitlabError("no model is given; valid choices: checkpoint=FILE, arch=FILE, backbone.name=NAME")
+    job.note(*classifier.notes)
+    return classifier
+
+
+def _given_arch(source: str, job: Job) -> Architecture:
+    arch, _ = read_architecture(source)
+    if os.path.isfile(path := os.path.expanduser(source)):  # noqa: PTH111, PTH113 (a line may be too long)
+        job.record_input("arch", Path(path))
+    return arch
