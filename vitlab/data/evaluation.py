@@ -1,0 +1,77 @@
+"""Batches for evaluation: each image once, in order, without augmentation."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from PIL import Image
+from torch import Generator, Tensor
+from torch.utils.data import DataLoader, Dataset, default_collate
+
+from vitlab.data.imageset import ImageSet
+from vitlab.errors import VitlabError
+
+Sample = tuple[Tensor, int, int]
+
+
+class _Samples(Dataset[Sample | VitlabError]):
+    """An error travels as a value: PyTorch would put a worker's whole traceback into its message."""
+
+    def __init__(self, images: ImageSet, transform: Callable[[Image.Image], Tensor]) -> None:
+        self.images, self.transform = images, transform
+
+    def __len__(self) -> int:
+        return len(self.images)
+
+    def __getitem__(self, index: int) -> Sample | VitlabError:
+        try:
+            return self.transform(self.images.image(index)), self.images.labels[index], index
+        except VitlabError as error:
+            return VitlabError(str(error))
+
+
+def _collate(samples: list[Sample | VitlabError]) -> Any:
+    errors = [sample for sample in samples if isinstance(sample, VitlabError)]
+    return errors[0] if errors else default_collate(samples)
+
+
+class _RaisingLoader(DataLoader[Any]):
+    def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
+        return map(_raising, super().__iter__())
+
+
+def _raising(batch: Any) -> Any:
+    if isinstance(batch, VitlabError):
+        raise batch
+    return batch
+
+
+def eval_loader(
+    images: ImageSet,
+    *,
+    img_size: int,
+    mean: Sequence[float],
+    std: Sequence[float],
+    crop_pct: float,
+    interpolation: str,
+    batch_size: int,
+    workers: int = 0,
+    crop_mode: str = "center",
+) -> DataLoader[Any]:
+    """Batches of images [batch, 3, size, size], labels [batch] and indices into `images` [batch]."""
+    from timm.data.transforms_factory import create_transform  # timm takes seconds to import
+
+    transform = create_transform(
+        img_size,
+        mean=tuple(mean),
+        std=tuple(std),
+        interpolation=interpolation,
+        crop_pct=1.0 if images.cropped else crop_pct,
+        crop_mode="squash" if images.cropped else crop_mode,
+    )
+    return _RaisingLoader(
+        _Samples(images, transform),
+        batch_size=batch_size,
+        num_workers=workers,
+        collate_fn=_collate,
+        generator=Generator(),  # or each pass would draw from the generator that training uses
+    )

@@ -1,0 +1,82 @@
+"""Top-1 and top-5 accuracy, with each image counted once on any number of processes."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from lightning import LightningModule, Trainer
+from torch import Tensor, nn
+from torch.utils.data import DataLoader
+from torchmetrics import Metric
+from torchmetrics.utilities import dim_zero_cat
+
+from vitlab.errors import VitlabError
+
+TOP = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Accuracy:
+    """Percentages, and one entry an image in the order of the images' indices."""
+
+    n: int
+    top1: float
+    top5: float | None  # None with five classes or fewer, where it is always 100
+    predictions: Tensor  # [n]: the class with the highest logit; -1 where the logits are not finite
+    labels: Tensor  # [n]
+
+
+class ExactAccuracy(Metric):
+    """DDP pads the last batches with repeats, so results are gathered by index. `result` synchronises."""
+
+    full_state_update = False
+    rows: list[Tensor]  # each [batch, 5]: index, label, prediction, is in the top five, number of classes
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.add_state("rows", default=[], dist_reduce_fx="cat")
+
+    def update(self, logits: Tensor, labels: Tensor, indices: Tensor) -> None:
+        classes, finite = logits.shape[1], logits.isfinite().all(1)
+        predictions = logits.argmax(1).where(finite, -1)
+        in_top = (logits.topk(min(TOP, classes)).indices == labels[:, None]).any(1) & finite
+        in_top |= predictions == labels  # topk may break a tie otherwise than argmax
+        self.rows.append(
+            torch.stack([indices, labels, predictions, in_top, torch.full_like(labels, classes)], 1)
+        )
+
+    def compute(self) -> Tensor:
+        rows = dim_zero_cat(self.rows).cpu()
+        rows = rows[rows[:, 0].argsort(stable=True)]
+        return rows[rows[:, 0].diff(prepend=torch.tensor([-1])) > 0]
+
+    def result(self) -> Accuracy:
+        _, labels, predictions, in_top, classes = self.compute().reshape(-1, 5).T
+        n = len(labels)
+        top5 = 100 * int(in_top.sum()) / n if classes[0] > TOP else None
+        return Accuracy(n, 100 * int((predictions == labels).sum()) / n, top5, predictions, labels)
+
+
+class EvaluationModule(LightningModule):
+    def __init__(self, network: nn.Module) -> None:
+        super().__init__()
+        self.network, self.metric = network, ExactAccuracy()
+        self.accuracy: Accuracy | None = None
+        self.progress = (0, 0)  # batches of this process: done, and in all
+
+    def test_step(self, batch: tuple[Tensor, Tensor, Tensor], batch_index: int) -> None:
+        images, labels, indices = batch
+        self.metric.update(self.network(images), labels, indices)
+        self.progress = (batch_index + 1, int(self.trainer.num_test_batches[0]))
+
+    def on_test_epoch_end(self) -> None:
+        self.accuracy = self.metric.result()
+
+
+def evaluate(network: nn.Module, loader: DataLoader[Any], trainer: Trainer) -> Accuracy:
+    """Every process must call it, and each gets the whole result. Batches are (images, labels, indices)."""
+    module = EvaluationModule(network)
+    trainer.test(module, loader, verbose=False)
+    if module.accuracy is None:
+        raise VitlabError("dataset: there are no images to evaluate")
+    return module.accuracy
