@@ -15,6 +15,9 @@ arch: null  # a file with one architecture or several, or one canonical line
 
 hydra:
   output_subdir: null  # the run folder has the resolved config.yaml
+  callbacks:
+    new_folders:
+      _target_: vitlab.runtime.empty_folders.NoteNewFolders  # so that bad input leaves none behind
   job:
     name: vitlab
   run:

@@ -4,7 +4,6 @@ import logging
 import os
 import signal
 import sys
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +11,15 @@ import hydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException
 from hydra.types import RunMode
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from vitlab.config.command_line import tidy_arguments
+from vitlab.config.command_line import check_flags, is_task_override, tidy_arguments
 from vitlab.config.composition import ROOT_CONFIG, experiments, explain, plain_values, sweep_values
 from vitlab.config.validation import parse_config
 from vitlab.errors import VitlabError
 from vitlab.runtime.console import set_up_console
+from vitlab.runtime.empty_folders import leaving_no_empty_folders
 from vitlab.runtime.job import JobSpec
 from vitlab.runtime.launcher import WORKER_FLAG, work
 from vitlab.storage.locations import conf_dir
@@ -37,7 +37,6 @@ class Command:
         self.arguments = arguments
         self.jobs: list[JobSpec] = []
         self.failures: list[tuple[JobSpec, VitlabError]] = []
-        self.folders: list[Path] = []
         self.sweep_folder: Path | None = None
         self.sweep_configs: list[dict[str, Any]] | None = None
         self.refusal: Exception | None = None
@@ -48,14 +47,16 @@ class Command:
 
         @hydra.main(str(conf_dir()), ROOT_CONFIG, version_base="1.3")
         def job(composed: DictConfig) -> None:
-            self._job(composed, HydraConfig.get())
+            try:
+                if not self.refusal:
+                    self._job(composed, HydraConfig.get())
+            except (VitlabError, HydraException, OmegaConfBaseException, OSError) as error:
+                self.refusal = error  # raised from here, it would get a second line from Hydra
 
-        try:
+        with leaving_no_empty_folders():
             job()
-        finally:
-            for folder in self.folders:
-                with suppress(OSError):
-                    folder.rmdir()  # Hydra makes it before bad input can be refused
+        if self.refusal:
+            raise self.refusal
         if self.sweep_folder:
             summarise_sweep(self.sweep_folder, self.jobs, [spec for spec, _ in self.failures])
         if self.failures:
@@ -63,8 +64,8 @@ class Command:
             raise VitlabError(count * bool(self.sweep_folder) + str(self.failures[0][1]))
 
     def _job(self, composed: DictConfig, settings: Any) -> None:
-        folder, overrides = Path(settings.runtime.output_dir), list(settings.overrides.task)
-        self.folders += [] if any(folder.iterdir()) else [folder]
+        folder = Path(settings.runtime.output_dir)
+        overrides = list(map(str, OmegaConf.to_container(settings.overrides.task) or ()))  # as typed
         name = settings.runtime.choices.get("experiment") or composed.task.name
         sweep = None
         if settings.mode == RunMode.MULTIRUN:
@@ -84,19 +85,13 @@ class Command:
 
     def _plan_sweep(self, settings: Any) -> None:
         """Check every job's config before the first one runs."""
-        if self.refusal:
-            raise self.refusal
         if self.sweep_configs is None:
             self.sweep_folder = Path(settings.runtime.cwd, settings.sweep.dir).resolve()
             grid = [f"{key}={values}" for key, values in (settings.sweeper.get("params") or {}).items()]
-            typed = [item for item in self.arguments if "=" in item and not item.startswith(("-", "hydra"))]
-            try:
-                self.sweep_configs = sweep_values(grid + typed)
-                for values in self.sweep_configs:
-                    parse_config(values)
-            except VitlabError as error:
-                self.refusal = error
-                raise
+            typed = [item for item in self.arguments if is_task_override(item)]
+            self.sweep_configs = sweep_values(grid + typed)
+            for values in self.sweep_configs:
+                parse_config(values)
 
 
 def _list_experiments() -> None:
@@ -124,7 +119,9 @@ def main() -> None:
         if is_worker:
             work(Path(arguments[1]), run_process)
         elif arguments:
-            Command(tidy_arguments(arguments)).run()
+            arguments = tidy_arguments(arguments)
+            check_flags(arguments)
+            Command(arguments).run()
         else:
             _list_experiments()
     except VitlabError as error:
@@ -133,5 +130,8 @@ def main() -> None:
         _fail(explain(error))
     except OSError as error:
         _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 1)
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, SystemExit) as error:
+        # Lightning turns Ctrl-C into a silent exit with status 1.
+        if not any(isinstance(cause, KeyboardInterrupt) for cause in (error, error.__context__)):
+            raise
         _fail("interrupted; run again into the same folder (hydra.run.dir) to continue", 128 + signal.SIGINT)

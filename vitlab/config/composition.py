@@ -53,7 +53,11 @@ def explain(error: Exception) -> str:
         section, path = cause.parent_node, str(cause.full_key).split(".")
         if text.startswith("Could not override"):
             chosen = f" (with {path[0]}={section.name})" if len(path) == 2 and "name" in section else ""
-            return unknown_key(path, [str(key) for key in section if key != "hydra"]) + chosen
+            if names := [str(key) for key in section if key != "hydra"]:
+                return unknown_key(path, names) + chosen
+            return f"unknown key {cause.full_key!r}; {'.'.join(path[:-1])} has no keys under it"
+    if isinstance(error, OmegaConfBaseException) and error.full_key:
+        return f"{error.full_key}: {text.splitlines()[0]}"
     if ambiguous := re.match(r"Ambiguous value for argument '(.*)'", text):
         return f"{ambiguous[1]} lists several values; add -m to sweep over them"
     return " ".join(text.split()) + (f": {str(cause).splitlines()[0]}" if cause and str(cause) else "")

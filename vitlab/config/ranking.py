@@ -8,6 +8,7 @@ from vitlab.config.fields import Count, Index, PositiveCount, PositiveInt, Secti
 from vitlab.errors import VitlabError
 from vitlab.proxies.closed_form import closed_form
 from vitlab.proxies.feature_proxy import FeatureProxy
+from vitlab.proxies.features import parse_features
 from vitlab.spaces.space import Space
 from vitlab.spaces.space_fields import parse_space
 from vitlab.storage.places import located
@@ -60,6 +61,8 @@ class ProxyConfig(Section):
     @property
     def definition(self) -> FeatureProxy:
         features = self.features if isinstance(self.features, str) else "+".join(self.features)
+        with located("proxy.features"):
+            parse_features(features)
         return FeatureProxy(self.name, features, self.axis, self.u, self.estimator)
 
     @model_validator(mode="after")
@@ -96,4 +99,8 @@ class BenchmarkConfig(Selection):
     def _check(self) -> Self:
         if self.name == "file" and not self.path:
             raise VitlabError("benchmark.path is missing; benchmark=file needs the path of a table")
+        if self.name == "none" and (self.path or self.target):
+            raise VitlabError(
+                "benchmark=none reads no table, so it takes no path or target; use benchmark=file"
+            )
         return self

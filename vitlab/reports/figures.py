@@ -1,6 +1,7 @@
 """The figures of proxy runs."""
 
 import io
+import warnings
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -35,7 +36,9 @@ def label_axes(panel: Axes, x: str, y: str) -> None:
 
 def as_picture(figure: Figure, caption: str) -> Picture:
     png = io.BytesIO()
-    figure.savefig(png, format="png")
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # a user's column name may be in any script
+        figure.savefig(png, format="png")
     return Picture(png.getvalue(), caption)
 
 

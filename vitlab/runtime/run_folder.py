@@ -14,6 +14,7 @@ from vitlab.storage.checksums import file_sha256
 
 RUN_FORMAT = 1
 RUN_FILE, RESULT_FILE = "run.json", "result.json"
+_REQUIRED = {RUN_FILE: {"config", "inputs"}, RESULT_FILE: {"metrics"}}
 _ELSEWHERE = "choose another folder with hydra.run.dir"
 # Where a run is logged does not change its result.
 _FREE_SECTIONS = ("logger",)
@@ -28,6 +29,8 @@ def read_record(path: Path) -> dict[str, Any] | None:
     try:
         record = dict(json.loads(path.read_bytes()))
         is_newer = record["format"] > RUN_FORMAT
+        if not is_newer and not _REQUIRED.get(path.name, set()) <= record.keys():
+            raise KeyError
     except (OSError, ValueError, TypeError, KeyError) as error:
         raise VitlabError(f"{path}: is damaged, or not vitlab's; {_ELSEWHERE}") from error
     if is_newer:
@@ -36,12 +39,12 @@ def read_record(path: Path) -> dict[str, Any] | None:
 
 
 def _differences(stored: Mapping[str, Any], wanted: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
-    """Keys that only one side has are passed over: a later release may add some."""
+    """Keys that only `wanted` has are passed over: a later release may add some."""
     for key, value in stored.items():
         if isinstance(value, Mapping) and isinstance(wanted.get(key), Mapping):
             yield from _differences(value, wanted[key], f"{prefix}{key}.")
-        elif wanted.get(key, value) != value:
-            yield f"{prefix}{key}={value}, not {wanted[key]}"
+        elif wanted.get(key) != value:
+            yield f"{prefix}{key}={value}, not {wanted.get(key, 'unset')}"
 
 
 class RunFolder:

@@ -36,7 +36,8 @@ class ProgressBar(Callback):
             self._bar.close()
             self._bar = None
 
-    on_predict_batch_start = on_predict_batch_end = on_train_batch_start = on_train_batch_end = _show
+    on_predict_batch_start = on_predict_batch_end = _show  # type: ignore[assignment]
+    on_train_batch_start = on_train_batch_end = _show  # type: ignore[assignment]
     on_predict_end = on_train_end = on_exception = _close
 
 

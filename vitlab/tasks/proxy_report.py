@@ -1,7 +1,7 @@
 """The report of a proxy run: the ranking, and its correlations beside those of plain size."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from vitlab.benchmarks.correlation import FEWEST_ROWS, Correlation, correlate
 from vitlab.config.schema import Config
@@ -66,7 +66,7 @@ def proxy_report(module: ProxyModule, candidates: Candidates, config: Config) ->
 
 
 def _ranked_columns(module: ProxyModule, candidates: Candidates) -> Columns:
-    accuracies = candidates.accuracies or [None] * len(module.archs)
+    accuracies: Sequence[float | None] = candidates.accuracies or [None] * len(module.archs)
     rows = sorted(
         zip(module.archs, module.scores, accuracies, strict=True), key=lambda row: rank_key(*row[:2])
     )
