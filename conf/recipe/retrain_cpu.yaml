@@ -4,6 +4,7 @@ defaults:
   - _self_
 
 name: retrain_cpu
+img_size: 32
 epochs: 15
 warmup_epochs: 1
 batch_size: 64

@@ -75,6 +75,9 @@ class Block(nn.Module):
         tap("sc_mlp_out", x := x + self.drop_path(update))
         return x
 
+    def forward(self, x: Tensor, shape: BlockShape, grid: GridAttention) -> Tensor:
+        return self.mlp(self.attention(x, shape.heads, grid), shape.hidden)
+
 
 class AutoFormer(nn.Module):
     """The network `arch`, with weights drawn from `seed`. `forward` also runs any slice of it."""
@@ -127,8 +130,7 @@ class AutoFormer(nn.Module):
         arch = self.arch if arch is None else self.checked(arch)
         x = self.embed(images, arch.embed_dim)
         for index, shape in enumerate(block_shapes(arch)):
-            block = self.block(index)
-            x = block.mlp(block.attention(x, shape.heads, self.grid), shape.hidden)
+            x = self.block(index)(x, shape, self.grid)
         return self.classify(self.final_norm(x))
 
     def checked(self, arch: AutoFormerArch) -> AutoFormerArch:

@@ -13,7 +13,7 @@ class _Settings(BaseModel):
 
 
 class Distillation(_Settings):
-    """Student block `blocks[i]` learns from teacher stage `stages[i]`. Negative numbers count from the end."""
+    """Student block `blocks[i]` learns from teacher stage `stages[i]`. -1 is the last of either."""
 
     blocks: tuple[_Position, ...] = Field((0, 6, 11), min_length=1)
     stages: tuple[_Position, ...] = Field((-3, -2, -1), min_length=1)
@@ -55,5 +55,6 @@ class Recipe(_Settings):
 
     distillation: Distillation | None = None
 
-    def peak_lr(self, batch_size: int) -> float:
-        return self.lr * batch_size / (self.lr_batch_size or batch_size)
+    @property
+    def peak_lr(self) -> float:
+        return self.lr * self.batch_size / (self.lr_batch_size or self.batch_size)

@@ -1,0 +1,1 @@
+name: supernet_train

@@ -1,0 +1,149 @@
+"""The run that all training tasks share: fit, keep checkpoints, and evaluate the last epoch's weights."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import asdict
+from functools import partial
+from typing import Any
+
+import torch
+from lightning import Trainer
+from torch.nn.modules.batchnorm import _BatchNorm
+
+from vitlab.config.schema import Config
+from vitlab.data.batching import Batching
+from vitlab.data.evaluation import eval_loader
+from vitlab.data.module import TrainingData
+from vitlab.data.notes import counted
+from vitlab.errors import VitlabError
+from vitlab.models.checkpoints import CHECKPOINT_NAME, save_checkpoint
+from vitlab.models.classifier import Classifier
+from vitlab.reports.report import Report
+from vitlab.runtime.devices import Devices, choose_devices
+from vitlab.runtime.job import Job
+from vitlab.runtime.provenance import usable_cores
+from vitlab.runtime.trainer import ProgressBar, make_trainer
+from vitlab.tasks.training_plan import Splits
+from vitlab.tasks.training_report import EpochLines, training_report
+from vitlab.training.classifier import ClassifierModule, DivergedError
+from vitlab.training.evaluation import evaluate
+from vitlab.training.loading import training_data
+from vitlab.training.recipe import Recipe
+from vitlab.training.resuming import EpochCheckpoints, ResumeFiles
+
+RESUME_NAME = "resume.ckpt"
+MAX_AUTO_WORKERS = 12
+log = logging.getLogger(__name__)
+
+
+def train(
+    classifier: Classifier,
+    make_module: Callable[[int], ClassifierModule],
+    splits: Splits,
+    config: Config,
+    job: Job,
+) -> Report:
+    """`make_module` takes the steps in an epoch, and gives a module that trains `classifier.network`."""
+    devices = choose_devices(config.trainer.accelerator, config.trainer.devices)
+    recipe, preprocessing, processes = config.recipe, classifier.spec.preprocessing, len(devices.indices)
+    workers = _workers(config.trainer.workers, devices)
+    data = training_data(
+        splits.train,
+        splits.val,
+        recipe,
+        preprocessing,
+        seed=config.seed,
+        processes=processes,
+        workers=workers,
+    )
+    _check_batch_norm(classifier, data.batching)
+    module = make_module(data.batching.steps)
+    if config.trainer.compile:
+        module.compile_loss()
+    job.begin()
+    job.note(*_schedule_notes(recipe, data.batching))
+    log.info("Training %s on %s.", classifier.spec.title, counted(len(splits.train), "image"))
+
+    precision = _precision(config.trainer.precision, devices)
+    options: dict[str, Any] = {"precision": precision}
+    if processes > 1 and classifier.spec.is_supernet:
+        options["strategy"] = "ddp_find_unused_parameters_true"
+    model_path, resume_path = job.path / CHECKPOINT_NAME, job.path / RESUME_NAME
+    checkpoints = EpochCheckpoints(resume_path, partial(save_checkpoint, model_path, classifier))
+    trainer = make_trainer(
+        job,
+        devices,
+        [ProgressBar("Training", "step"), EpochLines(), checkpoints],
+        max_epochs=recipe.epochs,
+        accumulate_grad_batches=data.batching.accumulation,
+        num_sanity_val_steps=0,
+        limit_val_batches=0 if splits.val is None else None,
+        enable_checkpointing=True,
+        **options,
+    )
+    trainer.strategy.checkpoint_io = ResumeFiles()
+    _fit(trainer, module, data, job)
+
+    accuracy = None
+    if (held_out := splits.test or splits.val) is not None:
+        batch_size = recipe.device_batch_size
+        loader = eval_loader(held_out, **asdict(preprocessing), batch_size=batch_size, workers=workers)
+        accuracy = evaluate(module, loader, make_trainer(job, devices, precision=precision))
+    return training_report(classifier, module.history, accuracy, splits, recipe, model_path)
+
+
+def _fit(trainer: Trainer, module: ClassifierModule, data: TrainingData, job: Job) -> None:
+    resume_path = job.path / RESUME_NAME
+    try:
+        trainer.fit(module, datamodule=data, ckpt_path=resume_path if resume_path.is_file() else None)
+    except DivergedError as error:
+        kept = f"{job.path / CHECKPOINT_NAME} holds epoch {len(module.history)}, the last good one"
+        raise VitlabError(
+            f"{error}; {kept if module.history else 'no epoch had finished'}; "
+            "try a lower recipe.lr, more recipe.warmup_epochs or trainer.precision=32-true"
+        ) from error
+    except torch.OutOfMemoryError as error:
+        raise VitlabError(
+            f"recipe.device_batch_size={module.recipe.device_batch_size} does not fit the device's memory; "
+            "lower it, and gradients accumulate to the same batch"
+        ) from error
+
+
+def _workers(wanted: int | None, devices: Devices) -> int:
+    if wanted is not None:
+        return wanted
+    if devices.accelerator == "cpu":
+        return 0  # they would only take cores from the network
+    return min(MAX_AUTO_WORKERS, usable_cores() // len(devices.indices))
+
+
+def _precision(wanted: str, devices: Devices) -> str:
+    if wanted != "auto":
+        return wanted
+    if devices.accelerator == "cpu":
+        return "32-true"
+    return "bf16-mixed" if torch.cuda.is_bf16_supported(including_emulation=False) else "16-mixed"
+
+
+def _check_batch_norm(classifier: Classifier, batching: Batching) -> None:
+    if batching.smallest_pass == 1 and any(isinstance(m, _BatchNorm) for m in classifier.network.modules()):
+        raise VitlabError(
+            f"{classifier.spec.title} has batch normalisation, but a process would get one image at a time; "
+            "raise recipe.batch_size or recipe.device_batch_size"
+        )
+
+
+def _schedule_notes(recipe: Recipe, batching: Batching) -> list[str]:
+    scaling = f" ({recipe.lr:g} × {recipe.batch_size}/{recipe.lr_batch_size})" if recipe.lr_batch_size else ""
+    notes = [
+        f"Effective learning rate: {recipe.peak_lr:g}{scaling}.",
+        f"{counted(recipe.epochs, 'epoch')} of {counted(batching.steps, 'step')}. A step takes "
+        f"{counted(batching.step_size, 'image')}, in {counted(batching.accumulation, 'pass')} "
+        f"on {counted(batching.processes, 'process')}.",
+    ]
+    if recipe.warmup_epochs > recipe.epochs:
+        notes.append(
+            f"Warning: the run ends within its warm-up (recipe.warmup_epochs={recipe.warmup_epochs:g}), "
+            "so that rate is never reached."
+        )
+    return notes

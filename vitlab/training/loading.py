@@ -1,0 +1,51 @@
+"""A recipe and a model's preprocessing, as a data module."""
+
+from dataclasses import asdict
+
+from vitlab.data.augmentation import Augmentation
+from vitlab.data.batching import Batching
+from vitlab.data.evaluation import eval_loader
+from vitlab.data.imageset import ImageSet
+from vitlab.data.module import TrainingData
+from vitlab.data.remembering import remembering
+from vitlab.models.model_spec import Preprocessing
+from vitlab.training.recipe import Recipe
+
+
+def training_data(
+    train: ImageSet,
+    val: ImageSet | None,
+    recipe: Recipe,
+    preprocessing: Preprocessing,
+    *,
+    seed: int = 0,
+    processes: int = 1,
+    workers: int = 0,
+) -> TrainingData:
+    augmentation = Augmentation(
+        preprocessing.img_size,
+        preprocessing.mean,
+        preprocessing.std,
+        len(train.classes),
+        min_crop=recipe.min_crop,
+        flip=recipe.flip,
+        auto_augment=recipe.auto_augment,
+        erasing=recipe.erasing,
+        mixup=recipe.mixup,
+        cutmix=recipe.cutmix,
+        label_smoothing=recipe.label_smoothing,
+    )
+    validation = None
+    if val is not None:
+        validation = eval_loader(
+            remembering(val), **asdict(preprocessing), batch_size=recipe.device_batch_size, workers=workers
+        )
+    return TrainingData(
+        remembering(train),
+        augmentation,
+        Batching(len(train), recipe.batch_size, recipe.device_batch_size, processes, recipe.steps_per_epoch),
+        validation=validation,
+        repeats=recipe.repeats,
+        seed=seed,
+        workers=workers,
+    )
