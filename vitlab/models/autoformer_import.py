@@ -8,7 +8,7 @@ from torch import Tensor
 
 from vitlab.errors import VitlabError, unknown_name
 from vitlab.models.autoformer import AutoFormer
-from vitlab.models.weight_files import load_exactly, read_weights
+from vitlab.models.weight_files import Weights, load_exactly, read_weights
 from vitlab.spaces.architecture import HEAD_WIDTH, AutoFormerArch, Geometry, hidden_width
 from vitlab.storage.places import located
 
@@ -44,14 +44,16 @@ def _has_supernet_shape(arch: AutoFormerArch) -> bool:
     return len(set(arch.blocks)) == 1 and HEAD_WIDTH * arch.num_heads[0] == arch.embed_dim
 
 
-def autoformer_from_weights(tensors: Mapping[str, Tensor], qkv_order: str = "auto") -> tuple[AutoFormer, str]:
+def autoformer_from_weights(weights: Weights, qkv_order: str = "auto") -> tuple[AutoFormer, str]:
     """The network, and the order in which the rows of its qkv weights were read."""
     if qkv_order not in QKV_ORDERS:
         raise VitlabError(unknown_name("qkv_order", qkv_order, QKV_ORDERS))
-    network = AutoFormer(autoformer_arch(tensors))
+    network = AutoFormer(autoformer_arch(weights.tensors))
     if qkv_order == "auto":
-        qkv_order = "interleaved" if _has_supernet_shape(network.arch) else "plain"
-    load_exactly(network, tensors, "AutoFormer")
+        # Only vitlab's class has a module `grid`, so its bare state dicts are known too.
+        is_interleaved = "grid" in weights.modules or _has_supernet_shape(network.arch)
+        qkv_order = "interleaved" if is_interleaved else "plain"
+    load_exactly(network, weights.tensors, "AutoFormer")
     if qkv_order == "plain":
         for index in range(network.arch.depth):
             weight = network.block(index).attn.qkv.weight.detach()
@@ -62,12 +64,12 @@ def autoformer_from_weights(tensors: Mapping[str, Tensor], qkv_order: str = "aut
 def load_autoformer(path: str | Path, qkv_order: str = "auto") -> tuple[AutoFormer, str]:
     """The network in a checkpoint, and a sentence that says what was read."""
     path = Path(path).expanduser()
-    tensors, entry, spec = read_weights(path)
+    weights = read_weights(path)
     with located(path):
-        if spec is not None:  # vitlab's own files need no guess at the order
+        if (spec := weights.spec) is not None:  # vitlab's own files need no guess at the order
             if not isinstance(spec.arch, AutoFormerArch):
                 raise VitlabError(f"holds {spec.title}, and is no AutoFormer checkpoint")
-            load_exactly(network := AutoFormer(spec.arch), tensors, "AutoFormer")
+            load_exactly(network := AutoFormer(spec.arch), weights.tensors, "AutoFormer")
             return network.eval(), f"Loaded {spec.title} from {path}."
-        network, order = autoformer_from_weights(tensors, qkv_order)
-    return network, f"Loaded {entry} of {path}, with qkv rows in {order} order."
+        network, order = autoformer_from_weights(weights, qkv_order)
+    return network, f"Loaded {weights.entry} of {path}, with qkv rows in {order} order."

@@ -39,9 +39,9 @@ def from_backbone(
     """`name` is a timm name, a hub name or a folder. Unless given, size and classes are the model's own."""
     backbone = describe(name)
     if pretrained:
-        with located(name):
+        with located(backbone.spec.title):
             classifier = with_weights(backbone, backbone.weights(), img_size, drop_path)
-        classifier = classifier.noting(f"Loaded the pretrained weights of {name}.")
+        classifier = classifier.noting(f"Loaded the pretrained weights of {backbone.spec.title}.")
         if num_classes in (None, classifier.spec.num_classes):
             return classifier
         return adapt(classifier, classes=num_classes, seed=seed)
@@ -80,16 +80,16 @@ def describe(name: str) -> Backbone:
     folder = Path(os.path.expanduser(place))  # noqa: PTH111 (Path's raises for an unknown ~user)
     if not source.startswith("hf") or place == name:
         if folder.is_dir():
-            with located(name):
-                return _stored(Repository(folder), name)
+            with located(place):
+                return _stored(Repository(folder), place)
         if folder.is_file():
             raise VitlabError(f"{name}: is a file, not a model's name or folder; give it as checkpoint=FILE")
         if source == "local-dir" or place.startswith(("/", ".", "~")) or place.count("/") > 1:
             raise VitlabError(f"{name}: there is no such folder")
         if "/" not in place:
             require_timm_name(name)
-    with located(name):
-        return _stored(Repository(place), name)
+    with located(place):
+        return _stored(Repository(place), place)
 
 
 def _registered(name: str) -> Backbone:

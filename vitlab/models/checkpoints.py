@@ -97,21 +97,23 @@ def _as_backbone(weights: Weights, file: Path, name: str, img_size: int | None) 
 def _recognised(
     weights: Weights, file: Path, backbone: str | None, arch: Architecture | None, qkv_order: str
 ) -> Classifier:
-    tensors, entry, spec = weights
+    tensors, entry, spec, _ = weights
     assumed = "It does not state its preprocessing, so ImageNet's is used."
     if spec is not None:
         if backbone is not None and backbone.removeprefix("timm/") not in (spec.timm_name, spec.origin):
             raise VitlabError(f"holds {spec.title}, not {backbone}; leave backbone.name out")
         note = f"Loaded {spec.title} from {file}."
     elif any(key.startswith("patch_embed_super.") or ".rel_pos_embed_k." in key for key in tensors):
-        network, order = autoformer_from_weights(tensors, qkv_order)
-        spec = ModelSpec.of_arch(network.arch, trained=True, is_supernet=order == "interleaved")
+        network, order = autoformer_from_weights(weights, qkv_order)
+        is_supernet = order == "interleaved" and len(set(network.arch.blocks)) == 1
+        spec = ModelSpec.of_arch(network.arch, trained=True, is_supernet=is_supernet)
         note = f"Loaded {entry} of {file} as {spec.title}, with qkv rows in {order} order. {assumed}"
         return Classifier(network, spec, (note,))
     elif pit_import.FIRST_KEY in tensors and any(key.startswith("transformers.") for key in tensors):
         tensors = pit_import.with_timm_names(tensors)
         spec = ModelSpec.of_arch(pit_import.pit_arch(tensors, arch), trained=True)
-        note = f"Loaded {entry} of {file} as {spec.title}. {assumed}"
+        guessed = "" if arch else ", whose heads are those usual at its widths (arch states others)"
+        note = f"Loaded {entry} of {file} as {spec.title}{guessed}. {assumed}"
     else:
         raise VitlabError(
             f"{entry} is neither AutoFormer nor PiT (its first key is {next(iter(tensors))}); "

@@ -7,6 +7,7 @@ from itertools import product
 from torch import Tensor
 
 from vitlab.errors import VitlabError
+from vitlab.models.autoformer_import import simplest_ratio
 from vitlab.spaces.architecture import PIT_STAGES, Architecture, Geometry, PitArch
 
 FIRST_KEY = "patch_embed.conv.weight"
@@ -29,7 +30,7 @@ def pit_arch(tensors: Mapping[str, Tensor], stated: Architecture | None) -> PitA
         stages = [f"transformers.{stage}.blocks." for stage in range(PIT_STAGES)]
         widths = [len(tensors[f"{stage}0.norm1.weight"]) for stage in stages]
         depths = tuple(len({key.split(".")[3] for key in tensors if key.startswith(s)}) for s in stages)
-        ratio = len(tensors[f"{stages[-1]}0.mlp.fc1.weight"]) / widths[-1]
+        ratio = simplest_ratio(widths[-1], len(tensors[f"{stages[-1]}0.mlp.fc1.weight"]))
         geometry = Geometry((side - 1) * (patch // 2) + patch, patch, len(tensors["head.weight"]))
     except KeyError as error:
         raise VitlabError(f"is no whole PiT checkpoint: it lacks {error.args[0]}") from error

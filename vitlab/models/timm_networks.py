@@ -42,13 +42,14 @@ def build_timm(spec: ModelSpec, seed: int, drop_path: float) -> tuple[nn.Module,
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
             network = build(**kwargs)
+            if getattr(network, "pretrained_cfg", {}).get("input_size", (0,))[-1] != size:
+                with torch.no_grad():  # most networks show only when they run that a size does not suit them
+                    network.eval()(torch.zeros(1, 3, size, size))
     except (TypeError, ValueError, AssertionError, RuntimeError, ZeroDivisionError) as error:
         if drop_path and "drop_path_rate" in str(error):
             return build_timm(spec, seed, 0.0)[0], (f"{spec.title} has no drop-path, so none is used.",)
         raise VitlabError(f"{spec.title} cannot be built for {size} px: {error}") from error
-    if 0 in (getattr(getattr(network, "patch_embed", None), "grid_size", None) or ()):
-        raise VitlabError(f"{spec.title} cannot be built for {size} px, which is less than one patch")
-    return network, ()
+    return network.train(), ()
 
 
 def head_prefixes(network: Any) -> tuple[str, ...]:

@@ -26,6 +26,7 @@ class Weights(NamedTuple):
     tensors: dict[str, Tensor]
     entry: str  # where in the file they were, in words
     spec: ModelSpec | None = None  # only vitlab's own files describe their model
+    modules: frozenset[str] = frozenset()  # of the network that saved them, where PyTorch recorded it
 
 
 def header(spec: ModelSpec) -> dict[str, Any]:
@@ -90,7 +91,8 @@ def read_weights(path: Path) -> Weights:
         candidates |= {f"entry '{name}'": content.get(name) for name in ENTRIES}
     for entry, tensors in candidates.items():
         if _is_state_dict(tensors):
-            return Weights(unwrapped(tensors), "vitlab's own weights" if spec else entry, spec)
+            modules = frozenset(unwrapped(getattr(tensors, "_metadata", None) or {}))
+            return Weights(unwrapped(tensors), entry, spec, modules)
     raise VitlabError(f"{path}: holds no state dict, neither bare nor under {', '.join(ENTRIES)}")
 
 

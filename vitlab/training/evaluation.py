@@ -51,7 +51,7 @@ class ExactAccuracy(Metric):
         return rows[rows[:, 0].diff(prepend=torch.tensor([-1])) > 0]
 
     def result(self) -> Accuracy:
-        _, labels, predictions, in_top, classes = self.compute().reshape(-1, 5).T
+        _, labels, predictions, in_top, classes = self.compute().T
         n = len(labels)
         top5 = 100 * int(in_top.sum()) / n if classes[0] > TOP else None
         return Accuracy(n, 100 * int((predictions == labels).sum()) / n, top5, predictions, labels)

@@ -1,0 +1,82 @@
+"""The Python API: score an architecture, build it, and load a checkpoint."""
+
+import logging
+from pathlib import Path
+
+from torch import Tensor, nn
+
+from vitlab.benchmarks.architecture_files import read_architecture
+from vitlab.errors import VitlabError, unknown_name
+from vitlab.models.checkpoints import load_checkpoint
+from vitlab.models.classifier import Classifier, from_arch
+from vitlab.proxies.closed_form import ClosedFormScorer
+from vitlab.proxies.feature_proxy import FeatureProxy
+from vitlab.proxies.forward import ForwardScorer
+from vitlab.spaces.architecture import Architecture
+
+log = logging.getLogger(__name__)
+ENGINES = ("forward", "closed_form")
+
+
+def score(
+    arch: Architecture | str | Path,
+    proxy: FeatureProxy | None = None,
+    *,
+    engine: str = "forward",
+    seed: int = 0,
+    images: Tensor | None = None,
+) -> float:
+    """The training-free score of an architecture, a canonical line or a file. Larger is better.
+
+    The defaults are those of the `proxy` task. `images` are normalised, [inputs, 3, size, size]; without
+    them one Gaussian image is drawn from `seed`, as the weights are.
+    """
+    archs, proxy = [_architecture(arch)], proxy or FeatureProxy()
+    if engine not in ENGINES:
+        raise VitlabError(unknown_name("engine", engine, ENGINES))
+    if engine == "closed_form" and images is not None:
+        raise VitlabError("images: the closed form reads none; leave them out, or use engine='forward'")
+    scorer = (
+        ForwardScorer(proxy, seed=_checked(seed), images=images)
+        if engine == "forward"
+        else ClosedFormScorer(proxy)
+    )
+    scorer.prepare(archs)
+    return scorer(archs)[0]
+
+
+def build(arch: Architecture | str | Path, seed: int = 0) -> nn.Module:
+    """The untrained network of an architecture, a canonical line or a file, in training mode."""
+    return _network(from_arch(_architecture(arch), seed=_checked(seed)))
+
+
+def load(
+    path: str | Path,
+    *,
+    arch: Architecture | str | Path | None = None,
+    backbone: str | None = None,
+    qkv_order: str = "auto",
+) -> nn.Module:
+    """The network in a checkpoint or an export, in evaluation mode. Its `spec` has classes and preprocessing.
+
+    `arch` selects a subnet of a supernet, and `backbone` names the network of a bare state dict.
+    """
+    chosen = None if arch is None else _architecture(arch)
+    return _network(load_checkpoint(path, arch=chosen, backbone=backbone, qkv_order=qkv_order))
+
+
+def _architecture(arch: Architecture | str | Path) -> Architecture:
+    return arch if isinstance(arch, Architecture) else read_architecture(arch)[0]
+
+
+def _checked(seed: int) -> int:
+    if not 0 <= seed < 2**32:
+        raise VitlabError(f"seed={seed} is out of range; valid choices: 0 to {2**32 - 1}")
+    return seed
+
+
+def _network(classifier: Classifier) -> nn.Module:
+    for note in classifier.notes:
+        log.log(logging.WARNING if note.startswith("Warning") else logging.INFO, "%s", note)
+    classifier.network.spec = classifier.spec  # type: ignore[assignment]
+    return classifier.network
