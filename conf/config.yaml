@@ -3,7 +3,12 @@ defaults:
   - supernet: auto
   - proxy: entropy
   - benchmark: none
+  - search: evolution
   - dataset: gaussian
+  - recipe: none
+  - backbone: none
+  - evaluate: default
+  - export: default
   - trainer: default
   - logger: wandb
   - override hydra/job_logging: none
@@ -12,6 +17,7 @@ defaults:
 
 seed: 0
 arch: null  # a file with one architecture or several, or one canonical line
+checkpoint: null  # a file of weights, or a model's folder
 
 hydra:
   output_subdir: null  # the run folder has the resolved config.yaml

@@ -10,17 +10,25 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "AutoFormerArch": "spaces.architecture",
+    "Budget": "spaces.budget",
     "ClosedFormScorer": "proxies.closed_form",
+    "Evolution": "search.strategies",
     "FeatureProxy": "proxies.feature_proxy",
     "ForwardScorer": "proxies.forward",
     "Geometry": "spaces.architecture",
+    "Limit": "spaces.budget",
     "PitArch": "spaces.architecture",
     "ProxyModule": "proxies.module",
+    "SearchModule": "search.module",
     "VitlabError": "errors",
+    "build": "tasks.api",
     "count_flops": "spaces.costs",
     "count_macs": "spaces.costs",
     "count_params": "spaces.costs",
+    "load": "tasks.api",
+    "load_space": "benchmarks.space_files",
     "parse_architecture": "spaces.dialects",
+    "score": "tasks.api",
 }
 __all__ = list(_HOMES)
 

@@ -10,6 +10,9 @@ from vitlab.config.fields import Index, PositiveInt, Section
 class TrainerConfig(Section):
     accelerator: Literal["auto", "cpu", "gpu", "cuda"] = "auto"
     devices: PositiveInt | Literal["auto", -1] | list[Index] = Field(1)
+    precision: Literal["auto", "32-true", "bf16-mixed", "16-mixed"] = "auto"
+    compile: bool = False
+    workers: Index | None = Field(None, le=256)
 
 
 class LoggerConfig(Section):

@@ -4,14 +4,30 @@ from typing import Literal
 
 from pydantic import Field
 
+from vitlab.config.backbone import BackboneConfig, EvaluateConfig, ExportConfig
 from vitlab.config.fields import Index, Section
 from vitlab.config.ranking import BenchmarkConfig, ProxyConfig, SupernetConfig
 from vitlab.config.running import LoggerConfig, TrainerConfig
+from vitlab.config.search import SearchConfig
+from vitlab.config.training import RecipeConfig
 from vitlab.data.source import Source
 
 
 class TaskConfig(Section):
-    name: Literal["proxy"]  # a module of vitlab.tasks
+    """Each name is a module of `vitlab.tasks`."""
+
+    name: Literal[
+        "proxy",
+        "search",
+        "inspect",
+        "retrain",
+        "transfer",
+        "distill",
+        "supernet_train",
+        "benchmark_build",
+        "evaluate",
+        "export",
+    ]
 
 
 class Config(Section):
@@ -19,8 +35,14 @@ class Config(Section):
     supernet: SupernetConfig
     proxy: ProxyConfig
     benchmark: BenchmarkConfig
+    search: SearchConfig
     dataset: Source
+    recipe: RecipeConfig
+    backbone: BackboneConfig
+    evaluate: EvaluateConfig
+    export: ExportConfig
     trainer: TrainerConfig
     logger: LoggerConfig
     seed: Index = Field(0, lt=2**32)
     arch: str | None = None
+    checkpoint: str | None = None

@@ -11,13 +11,18 @@ from torch import Tensor
 
 from vitlab.storage.checksums import file_sha256, value_sha256
 
+_NETWORK_SOURCES = (
+    *("models/autoformer", "models/relative_attention", "models/pit", "models/seeding", "models/features"),
+    *("spaces/architecture", "spaces/shapes"),
+)
+
 
 @cache
 def code_sha256() -> str:
     """Of the source and libraries that compute a score, so that editing a measure cannot serve stale ones."""
     package = Path(__file__).resolve().parents[1]
-    sources = [
-        path for name in ("proxies", "models", "spaces") for path in sorted((package / name).glob("*.py"))
+    sources = sorted((package / "proxies").glob("*.py")) + [
+        package / f"{name}.py" for name in _NETWORK_SOURCES
     ]
     return value_sha256([*map(file_sha256, sources), *map(version, ("torch", "timm", "numpy"))])
 

@@ -18,8 +18,21 @@ _REQUIRED = {RUN_FILE: {"config", "inputs"}, RESULT_FILE: {"metrics"}}
 _ELSEWHERE = "choose another folder with hydra.run.dir"
 # Where a run is logged does not change its result.
 _FREE_SECTIONS = ("logger",)
-_OUTPUT_NAMES = {"config.yaml", RESULT_FILE, "report.html", "run.log"}
-_OUTPUT_NAMES |= {"scores.csv", "scores.png"}
+# What any task may write. A folder that has one of these, and is no run's, is someone else's.
+_OUTPUT_NAMES = {
+    *("config.yaml", RESULT_FILE, "report.html", "run.log", "metrics.csv", "scores.csv", "scores.png"),
+    *("best_arch.yaml", "history.csv", "history.png", "search.json", "latency.json"),
+    *(
+        "pareto",
+        "pareto.csv",
+        "pareto.png",
+        "benchmark.csv",
+        "benchmark.png",
+        "per_class.csv",
+        "per_class.png",
+    ),
+    *("model.ckpt", "resume.ckpt", "curves.png", "model.safetensors", "config.json", "model.onnx"),
+}
 
 
 def read_record(path: Path) -> dict[str, Any] | None:

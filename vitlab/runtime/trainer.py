@@ -38,7 +38,8 @@ class ProgressBar(Callback):
 
     on_predict_batch_start = on_predict_batch_end = _show  # type: ignore[assignment]
     on_train_batch_start = on_train_batch_end = _show  # type: ignore[assignment]
-    on_predict_end = on_train_end = on_exception = _close
+    on_test_batch_end = _show  # type: ignore[assignment]
+    on_predict_end = on_train_end = on_test_end = on_exception = _close
 
 
 class JobLogger(Logger):

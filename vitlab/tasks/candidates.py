@@ -18,6 +18,7 @@ from vitlab.runtime.job import Job
 from vitlab.spaces.architecture import Architecture
 from vitlab.spaces.budget import ENUMERABLE, Budget, Limit, admissible_draws
 from vitlab.spaces.costs import count_params
+from vitlab.spaces.space import Space
 from vitlab.storage.download import fetch
 from vitlab.storage.places import located
 from vitlab.tasks.space_choice import configured_space, place_in_space
@@ -33,12 +34,13 @@ class Candidates:
     why_no_accuracies: str = "there is no accuracy table (see the benchmark group)"
 
 
-def choose_candidates(config: Config, job: Job) -> Candidates:
+def choose_candidates(config: Config, job: Job, space: Space | None = None) -> Candidates:
+    """A sample is drawn from `space`; by default, from the configured one."""
     benchmark = config.benchmark
     if config.arch is not None:
         return _listed(config.arch, config, job)
     if benchmark.name == "none":
-        return _sampled(benchmark, config, job)
+        return _sampled(benchmark, config, job, space)
     if benchmark.path:
         return _tabled(Path(benchmark.path).expanduser(), config, job)
     try:
@@ -59,8 +61,8 @@ def _params_budget(selection: Selection) -> Budget:
     return Budget((Limit("params", count_params, least or 0, math.inf if most is None else most),))
 
 
-def _sampled(selection: Selection, config: Config, job: Job) -> Candidates:
-    space, budget = configured_space(config.supernet, job), _params_budget(selection)
+def _sampled(selection: Selection, config: Config, job: Job, space: Space | None = None) -> Candidates:
+    space, budget = space or configured_space(config.supernet, job), _params_budget(selection)
     if selection.limit is None and space.size > ENUMERABLE:
         raise VitlabError(
             f"benchmark.limit: {space.name} has {space.size:,} architectures; say how many to rank"

@@ -11,6 +11,7 @@ from vitlab.runtime.launcher import launch
 from vitlab.runtime.run_folder import RunFolder
 from vitlab.tasks.publishing import publish
 
+ONE_PROCESS_TASKS = ("inspect", "export")
 log = logging.getLogger(__name__)
 
 
@@ -18,7 +19,9 @@ def start_job(spec: JobSpec) -> None:
     config = parse_config(spec.config)
     if result := RunFolder(Path(spec.folder), spec.config).finished_result():
         log.info("%s", "\n".join([*result["conclusions"], f"This run had already finished: {spec.folder}"]))
-    elif (processes := process_count(config.trainer.accelerator, config.trainer.devices)) > 1:
+        return
+    trainer, is_shared = config.trainer, config.task.name not in ONE_PROCESS_TASKS
+    if is_shared and (processes := process_count(trainer.accelerator, trainer.devices)) > 1:
         launch(spec, processes)
     else:
         run_process(spec, rank=0)

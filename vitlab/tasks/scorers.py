@@ -19,8 +19,10 @@ from vitlab.storage.locations import cache_dir
 _STATISTIC_KEYS = {"name", "features", "axis", "u", "estimator"}
 
 
-def make_scorer(config: Config, geometry: Geometry, job: Job, *, prefix_bytes: int = 0) -> Scorer:
-    proxy, checkpoint = config.proxy, config.supernet.checkpoint
+def make_scorer(
+    config: Config, geometry: Geometry, job: Job, *, cached: bool = True, prefix_bytes: int = 0
+) -> Scorer:
+    proxy, checkpoint = config.proxy, config.supernet.checkpoint or config.checkpoint
     if proxy.engine == "closed_form":
         if checkpoint or config.dataset.name != "gaussian":
             job.note("Warning: the closed form reads neither the checkpoint nor any image.")
@@ -36,6 +38,8 @@ def make_scorer(config: Config, geometry: Geometry, job: Job, *, prefix_bytes: i
         supernet, loaded = load_autoformer(checkpoint, config.supernet.qkv_order)
         job.note(loaded)
         job.record_input("checkpoint", Path(checkpoint).expanduser())
+    # Without the shared cache, the run's own folder still lets it continue after a kill.
+    folder = cache_dir() / "scores" if proxy.cache else job.path / "progress"
     return ForwardScorer(
         proxy.definition,
         seed=config.seed,
@@ -43,8 +47,7 @@ def make_scorer(config: Config, geometry: Geometry, job: Job, *, prefix_bytes: i
         pick_per_module=proxy.sample_index == "random",
         supernet=supernet,
         batch_size=proxy.batch_size,
-        # Without the shared cache, the run's own folder still lets it continue after a kill.
-        cache_dir=cache_dir() / "scores" if proxy.cache else job.path / "progress",
+        cache_dir=folder if cached else None,
         companions=_companions(config, job) if proxy.cache else (),
         prefix_bytes=prefix_bytes,
     )

@@ -10,7 +10,22 @@ from vitlab.runtime.job import JobSpec
 from vitlab.runtime.run_folder import RESULT_FILE, read_record
 
 # The terminal shows these where a task has them; the file has every metric.
-HEADLINE_METRICS = ("n", "spearman", "kendall", "spearman/params", "scoring_seconds", "from_cache")
+HEADLINE_METRICS = (
+    "n",
+    "spearman",
+    "kendall",
+    "spearman/params",
+    "scoring_seconds",
+    "from_cache",
+    "score",
+    "top1",
+    "top5",
+    "params",
+    "flops",
+    "evaluations",
+    "search_seconds",
+    "exact_gap_percent",
+)
 log = logging.getLogger(__name__)
 
 

@@ -1,0 +1,1 @@
+name: benchmark_build

@@ -1,0 +1,46 @@
+import pytest
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+from vitlab.models.latency import Stopwatch, part_keys, predicted_latency
+from vitlab.spaces.space_fields import parse_space
+
+GEOMETRY = {"img_size": 32, "patch_size": 8, "num_classes": 10}
+SPACES = [
+    {"embed_dim": [32, 48], "depth": [2, 3], "num_heads": [1, 2], "mlp_ratio": [2, 4]},
+    {
+        "base_dim": [8, 16],
+        "depth": [[1, 2, 1], [2, 1, 2]],
+        "num_heads": [[1, 2, 2], [2, 2, 4]],
+        "mlp_ratio": [2],
+    },
+]
+
+
+class CountingStopwatch(Stopwatch):
+    """Arithmetic stands in for time, so that the parts must add up to the whole exactly."""
+
+    def _milliseconds(self, works):
+        counts = {}
+        for key, work in works.items():
+            with FlopCounterMode(display=False) as counter:
+                work()
+            counts[key] = counter.get_total_flops()
+        return counts
+
+
+@pytest.mark.parametrize("fields", SPACES)
+def test_the_parts_add_up_to_whole_networks(fields):
+    space, stopwatch = parse_space(fields | GEOMETRY), CountingStopwatch(torch.device("cpu"), 2, 1)
+    parts = stopwatch.time_parts(space.extremes())
+    assert parts.keys() == part_keys(space)
+    archs = list(space)[::7]
+    assert [predicted_latency(parts)(arch) for arch in archs] == stopwatch.time_networks(archs)
+
+
+def test_timing_gives_each_part_a_time_and_restores_the_threads(monkeypatch):
+    monkeypatch.setattr("vitlab.models.latency.MOST_ROUNDS", 1)
+    space, threads = parse_space(SPACES[0] | GEOMETRY), torch.get_num_threads()
+    parts = Stopwatch(torch.device("cpu"), 1, threads + 1).time_parts(space.extremes())
+    assert len(parts) == 2 + 2 * 4 and min(parts.values()) > 0
+    assert torch.get_num_threads() == threads

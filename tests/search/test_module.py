@@ -1,0 +1,75 @@
+import pytest
+from lightning import Trainer
+from lightning.pytorch.loggers import CSVLogger
+
+from tests.search.spaces import params_between
+from vitlab.benchmarks.space_files import load_space
+from vitlab.errors import VitlabError
+from vitlab.proxies.closed_form import ClosedFormScorer
+from vitlab.proxies.feature_proxy import FeatureProxy
+from vitlab.proxies.forward import ForwardScorer
+from vitlab.search import module as module_file
+from vitlab.search.module import SearchModule
+from vitlab.search.strategies import Evolution
+
+STRATEGY = Evolution(
+    load_space("micro"), params_between(0, 400_000), population=20, mutations=10, crossovers=10
+)
+SCORER = ClosedFormScorer(FeatureProxy())
+
+
+def fit(module, logger=False):
+    quiet = {"enable_checkpointing": False, "enable_progress_bar": False, "enable_model_summary": False}
+    Trainer(accelerator="cpu", max_epochs=1, logger=logger, **quiet).fit(module)
+    return module
+
+
+def test_a_generation_is_a_step_and_each_is_logged(tmp_path):
+    logger = CSVLogger(tmp_path)
+    module = fit(SearchModule(STRATEGY, SCORER, 65), logger)
+    assert [trial.generation for trial in module.archive.trials] == [0] * 20 + [1] * 20 + [2] * 20 + [3] * 5
+    header, *rows = (
+        line.split(",") for line in (tmp_path / "lightning_logs/version_0/metrics.csv").read_text().split()
+    )
+    assert [row[header.index("search/evaluations")] for row in rows] == ["20", "40", "60", "65"]
+    assert float(rows[-1][header.index("search/best_score")]) == SCORER([module.best])[0]
+
+
+def test_an_interrupted_search_continues_to_the_undisturbed_history(tmp_path, monkeypatch):
+    monkeypatch.setattr(module_file, "SAVE_INTERVAL", 0)
+    path, scored = tmp_path / "search.json", []
+
+    def failing(archs, device):
+        scored.extend(archs)
+        if len(scored) == 60:
+            raise MemoryError
+        return SCORER(archs)
+
+    with pytest.raises(MemoryError):
+        fit(SearchModule(STRATEGY, failing, 100, seed=4, checkpoint=path))
+    continued = fit(SearchModule(STRATEGY, failing, 100, seed=4, checkpoint=path))
+    assert continued.archive.trials == fit(SearchModule(STRATEGY, SCORER, 100, seed=4)).archive.trials
+    assert continued.archive.trials != fit(SearchModule(STRATEGY, SCORER, 100, seed=5)).archive.trials
+    assert len(scored) == 120  # only the lost generation was scored twice
+    assert fit(SearchModule(STRATEGY, failing, 100, seed=4, checkpoint=path)).best == continued.best
+    assert len(scored) == 120
+
+
+@pytest.mark.parametrize("damage", [lambda text: text[:-9], lambda text: text.replace("h1", "h2", 1)])
+def test_a_damaged_checkpoint_is_refused(tmp_path, damage):
+    path = tmp_path / "search.json"
+    fit(SearchModule(STRATEGY, SCORER, 20, checkpoint=path))
+    path.write_text(damage(path.read_text()))
+    with pytest.raises(VitlabError, match=r"search\.json: is damaged"):
+        fit(SearchModule(STRATEGY, SCORER, 40, checkpoint=path))
+
+
+def test_kept_prefixes_save_work_within_their_limit_and_change_nothing():
+    scorers = [ForwardScorer(FeatureProxy(u=8), prefix_bytes=limit) for limit in (0, 2**20)]
+    for scorer in scorers:
+        scorer.prepare(list(STRATEGY.space.extremes()))
+    plain, keeping = (fit(SearchModule(STRATEGY, scorer, 120)).archive.trials for scorer in scorers)
+    assert [trial.arch for trial in keeping] == [trial.arch for trial in plain]
+    assert [trial.score for trial in keeping] == pytest.approx([trial.score for trial in plain], rel=1e-6)
+    assert scorers[1].engine.nodes_run < 0.9 * scorers[0].engine.nodes_run
+    assert 2**19 < scorers[1].engine.prefixes.bytes <= 2**20

@@ -1,0 +1,14 @@
+"""Costs of networks for which there is no formula."""
+
+import torch
+from torch import nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils.flop_counter import FlopCounterMode
+
+
+def measured_costs(network: nn.Module, img_size: int) -> tuple[int, int]:
+    """Parameters, and the multiply-accumulates of one image."""
+    # The counter does not see inside the CPU's fused attention.
+    with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
+        network.eval()(torch.zeros(1, 3, img_size, img_size))
+    return sum(parameter.numel() for parameter in network.parameters()), counter.get_total_flops() // 2

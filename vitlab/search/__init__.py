@@ -1,0 +1,1 @@
+"""Searches over a scoring function. Nothing here knows a proxy."""

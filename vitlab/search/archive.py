@@ -1,0 +1,53 @@
+"""Everything that a search has evaluated, ranked."""
+
+from bisect import insort
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from vitlab.spaces.architecture import Architecture
+from vitlab.spaces.ranking import rank_key
+
+SIGNIFICANT_DIGITS = 5
+
+
+class Trial(NamedTuple):
+    arch: Architecture
+    score: float
+    generation: int
+
+    @property
+    def rounded(self) -> float:
+        """What a search goes by. The digits after these may differ between devices."""
+        return float(f"{self.score:.{SIGNIFICANT_DIGITS}g}")
+
+
+class Archive:
+    def __init__(self, trials: Iterable[Trial] = ()) -> None:
+        self.trials: list[Trial] = []  # in the order of their evaluation
+        self._ranked: list[tuple[tuple[float, int, str], Trial]] = []
+        self._archs: set[Architecture] = set()
+        for trial in trials:
+            self._add(trial)
+
+    def __len__(self) -> int:
+        return len(self.trials)
+
+    def __contains__(self, arch: Architecture) -> bool:
+        return arch in self._archs
+
+    @property
+    def generations(self) -> int:
+        return self.trials[-1].generation + 1 if self.trials else 0
+
+    def best(self, count: int) -> list[Trial]:
+        return [trial for _, trial in self._ranked[:count]]
+
+    def add_generation(self, archs: Sequence[Architecture], scores: Sequence[float]) -> None:
+        generation = self.generations
+        for arch, score in zip(archs, scores, strict=True):
+            self._add(Trial(arch, float(score), generation))
+
+    def _add(self, trial: Trial) -> None:
+        self.trials.append(trial)
+        self._archs.add(trial.arch)
+        insort(self._ranked, (rank_key(trial.arch, trial.rounded), trial))

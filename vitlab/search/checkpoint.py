@@ -1,0 +1,43 @@
+"""A search's whole state, as JSON: what it has evaluated, and its generator."""
+
+import json
+from pathlib import Path
+from random import Random
+
+from vitlab.errors import VitlabError
+from vitlab.search.archive import Archive, Trial
+from vitlab.spaces.dialects import parse_architecture
+from vitlab.storage.atomic import write_text
+from vitlab.storage.checksums import value_sha256
+
+SEARCH_FORMAT = 1
+
+
+def save_search(path: Path, archive: Archive, rng: Random, seconds: float) -> None:
+    state = {
+        "trials": [[trial.arch.text, trial.score, trial.generation] for trial in archive.trials],
+        "generator": rng.getstate(),
+        "seconds": seconds,
+    }
+    write_text(path, json.dumps({"format": SEARCH_FORMAT, "sha256": value_sha256(state), "state": state}))
+
+
+def load_search(path: Path) -> tuple[Archive, Random, float]:
+    try:
+        saved = json.loads(path.read_bytes())
+        if saved["format"] > SEARCH_FORMAT:
+            raise VitlabError(
+                f"{path}: has format {saved['format']}, from a newer vitlab; upgrade to continue"
+            )
+        state = saved["state"]
+        if value_sha256(state) != saved["sha256"]:
+            raise ValueError("wrong checksum")
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise VitlabError(f"{path}: is damaged; delete it to start this search afresh") from error
+    rng = Random()
+    version, words, spare = state["generator"]
+    rng.setstate((version, tuple(words), spare))
+    trials = (
+        Trial(parse_architecture(text), score, generation) for text, score, generation in state["trials"]
+    )
+    return Archive(trials), rng, state["seconds"]

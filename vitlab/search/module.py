@@ -1,0 +1,115 @@
+"""A search under a Lightning Trainer."""
+
+import math
+import time
+from collections.abc import Callable, Iterator, Sequence
+from itertools import count
+from pathlib import Path
+from random import Random
+from statistics import fmean
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from lightning import LightningModule
+from torch import nn
+
+from vitlab.search.archive import Archive
+from vitlab.search.checkpoint import load_search, save_search
+from vitlab.search.strategies import Strategy
+from vitlab.spaces.architecture import Architecture
+from vitlab.spaces.costs import count_params
+from vitlab.spaces.shapes import block_shapes
+
+Score = Callable[[Sequence[Architecture], torch.device], Sequence[float]]
+SAVE_INTERVAL = 0.5  # seconds; generations that take less are not each worth a file
+
+
+class SearchModule(LightningModule):
+    """`Trainer(max_epochs=1).fit(module)` runs `strategy`, a generation a step.
+
+    It ends after `evaluations` architectures, or earlier if the strategy finds no new one. The first
+    process proposes each generation, and all share its scoring. With `checkpoint`, the state is kept
+    in that file and a new module continues from it.
+    """
+
+    def __init__(
+        self,
+        strategy: Strategy,
+        score: Score,
+        evaluations: int,
+        *,
+        seed: int = 0,
+        checkpoint: Path | None = None,
+    ) -> None:
+        super().__init__()
+        self.strategy, self.score, self.evaluations, self.checkpoint = (
+            strategy,
+            score,
+            evaluations,
+            checkpoint,
+        )
+        self.archive, self.rng = Archive(), Random(seed)
+        self.search_seconds = 0.0
+        self.automatic_optimization = False
+        self._unused = nn.Parameter(torch.zeros(()))  # DDP refuses a module without parameters
+        self._saved_at = -math.inf
+
+    @property
+    def best(self) -> Architecture:
+        return self.archive.best(1)[0].arch
+
+    @property
+    def progress(self) -> tuple[int, int]:
+        return len(self.archive), self.evaluations
+
+    def configure_optimizers(self) -> None:
+        return None
+
+    def train_dataloader(self) -> Iterator[int]:
+        return count()
+
+    def on_train_start(self) -> None:
+        if self.trainer.is_global_zero and self.checkpoint and self.checkpoint.exists():
+            self.archive, self.rng, self.search_seconds = load_search(self.checkpoint)
+        self.archive = Archive(self.trainer.strategy.broadcast(self.archive.trials))
+
+    def training_step(self, _: Any) -> None:
+        start, remaining = time.perf_counter(), self.evaluations - len(self.archive)
+        proposes = self.trainer.is_global_zero and remaining > 0
+        archs = self.trainer.strategy.broadcast(
+            self.strategy.ask(self.archive, self.rng)[:remaining] if proposes else []
+        )
+        if archs:
+            scores = self._scores(archs)
+            self.archive.add_generation(archs, scores)
+            self._log_generation(scores)
+        self.search_seconds += time.perf_counter() - start
+        self.trainer.should_stop = not archs or len(archs) == remaining
+        is_due = self.trainer.should_stop or time.perf_counter() - self._saved_at > SAVE_INTERVAL
+        if self.checkpoint and self.trainer.is_global_zero and is_due:
+            save_search(self.checkpoint, self.archive, self.rng, self.search_seconds)
+            self._saved_at = time.perf_counter()
+
+    def _scores(self, archs: list[Architecture]) -> list[float]:
+        rank, processes = self.trainer.global_rank, self.trainer.world_size
+        ordered = sorted(archs, key=block_shapes)  # neighbours share prefixes
+        own = ordered[len(archs) * rank // processes : len(archs) * (rank + 1) // processes]
+        shards = [dict(zip(own, self.score(own, self.device) if own else (), strict=True))] * processes
+        if processes > 1:
+            dist.all_gather_object(shards, shards[0])
+        scores = {arch: score for shard in shards for arch, score in shard.items()}
+        return [scores[arch] for arch in archs]
+
+    def _log_generation(self, scores: Sequence[float]) -> None:
+        (best,), generation = self.archive.best(1), self.archive.generations - 1
+        finite = [score for score in scores if math.isfinite(score)]
+        metrics = {
+            "search/generation": generation,
+            "search/evaluations": len(self.archive),
+            "search/best_score": best.score,
+            "search/best_params": count_params(best.arch),
+            "search/mean_score": fmean(finite) if finite else math.nan,
+        }
+        for logger in self.loggers:  # self.log would round to float32, and skip most generations
+            logger.log_metrics(metrics, step=generation)

@@ -1,0 +1,162 @@
+"""How each search chooses its next generation.
+
+A strategy keeps no state of its own. The archive and the generator are all that a checkpoint needs.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+from itertools import count
+from random import Random
+from typing import Any, Protocol
+
+from vitlab.errors import VitlabError
+from vitlab.search.archive import Archive, Trial
+from vitlab.search.autoformer_genetics import AutoFormerGenetics
+from vitlab.search.genetics import Genetics, MutationRates
+from vitlab.search.optimum import optimum
+from vitlab.search.pit_genetics import PitGenetics
+from vitlab.spaces.architecture import Architecture
+from vitlab.spaces.budget import ENUMERABLE, Budget
+from vitlab.spaces.costs import count_params
+from vitlab.spaces.shapes import BlockSum
+from vitlab.spaces.space import PitSpace, Space
+
+# Fruitless tries in a row, before a source of candidates counts as dry.
+BREEDING_TRIES, FOUNDING_TRIES = 200, 3000
+
+
+class Strategy(Protocol):
+    def ask(self, archive: Archive, rng: Random) -> list[Architecture]:
+        """The next generation: admissible and new. It is empty when no more can be found."""
+
+
+def check_budget(space: Space, budget: Budget) -> None:
+    """Refuse a budget that no member meets, even if each limit alone is within reach."""
+    budget.check(space)
+    if optimum(space, budget, count_params) is None:
+        raise budget.refusal(space, f"no architecture meets {budget}")
+
+
+class _Generation:
+    """Collects candidates that neither the archive nor this generation has."""
+
+    def __init__(self, archive: Archive) -> None:
+        self.archive = archive
+        self.members: dict[Architecture, None] = {}
+
+    def fill(self, size: int, candidates: Iterable[Architecture | None], tries: int) -> None:
+        source, fruitless = iter(candidates), 0
+        while len(self.members) < size and fruitless < tries:
+            arch = next(source, None)
+            fruitless += 1
+            if arch is not None and arch not in self.archive and arch not in self.members:
+                self.members[arch], fruitless = None, 0
+
+
+class RandomSearch:
+    """Uniform draws that meet the budget. Where those are too rare, repaired ones."""
+
+    def __init__(self, space: Space, budget: Budget, *, population: int = 50) -> None:
+        check_budget(space, budget)
+        self.space, self.budget, self.population = space, budget, population
+        self.genetics: Genetics = (
+            PitGenetics(space, budget) if isinstance(space, PitSpace) else AutoFormerGenetics(space, budget)
+        )
+        self._all = [arch for arch in space if budget.admits(arch)] if space.size <= ENUMERABLE else []
+
+    def ask(self, archive: Archive, rng: Random) -> list[Architecture]:
+        generation = _Generation(archive)
+        draws = (self.space.draw(rng) for _ in count())
+        generation.fill(
+            self.population, (arch if self.budget.admits(arch) else None for arch in draws), FOUNDING_TRIES
+        )
+        return self._completed(generation, self.population, rng)
+
+    def _completed(self, generation: _Generation, size: int, rng: Random) -> list[Architecture]:
+        generation.fill(size, self.genetics.founders(rng), FOUNDING_TRIES)
+        generation.fill(size, self._all, len(self._all))  # so that a small space is searched to its end
+        return list(generation.members)
+
+
+class Evolution(RandomSearch):
+    """AutoFormer's evolution, but founded on every feasible width and depth, and with repair."""
+
+    def __init__(
+        self,
+        space: Space,
+        budget: Budget,
+        *,
+        population: int = 50,
+        parents: int = 10,
+        mutations: int = 25,
+        crossovers: int = 25,
+        rates: MutationRates = MutationRates(),  # noqa: B008 (frozen)
+    ) -> None:
+        if mutations + crossovers < 1:
+            raise VitlabError("search.mutations and search.crossovers are both 0; a generation needs a child")
+        super().__init__(space, budget, population=population)
+        self.parents, self.mutations, self.crossovers, self.rates = parents, mutations, crossovers, rates
+
+    def ask(self, archive: Archive, rng: Random) -> list[Architecture]:
+        generation, genetics, size = _Generation(archive), self.genetics, self.mutations + self.crossovers
+        if not archive:
+            return self._completed(generation, self.population, rng)
+        parents = [trial.arch for trial in self._parents(archive, rng)]
+        mutants = (genetics.mutate(rng.choice(parents), self.rates, rng) for _ in count())
+        generation.fill(self.mutations, mutants, BREEDING_TRIES)
+        generation.fill(
+            size, (genetics.cross(*rng.choices(parents, k=2), rng) for _ in count()), BREEDING_TRIES
+        )
+        generation.fill(size, mutants, BREEDING_TRIES)  # like parents have few distinct crossovers
+        return self._completed(generation, size, rng)
+
+    def _parents(self, archive: Archive, rng: Random) -> list[Trial]:
+        return archive.best(self.parents)
+
+
+def pareto_front(archive: Archive, cost: BlockSum[Any]) -> list[Trial]:
+    """The trials that no other matches in score at a lower cost, or beats at the same; cheapest first."""
+    front: list[Trial] = []
+    cheapest = math.inf
+    for trial in archive.best(len(archive)):
+        if math.isfinite(trial.score) and (own := cost(trial.arch)) < cheapest:
+            if front and front[-1].rounded == trial.rounded:
+                front.pop()
+            front.append(trial)
+            cheapest = own
+    return front[::-1]
+
+
+class ParetoSearch(Evolution):
+    """Evolution whose parents come from the front of score against `cost`. `starts` are evaluated first."""
+
+    def __init__(
+        self,
+        space: Space,
+        budget: Budget,
+        cost: BlockSum[Any],
+        *,
+        starts: Sequence[Architecture] = (),
+        **options: Any,
+    ) -> None:
+        super().__init__(space, budget, **options)
+        self.cost, self.starts = cost, starts
+
+    def ask(self, archive: Archive, rng: Random) -> list[Architecture]:
+        return list(dict.fromkeys([*(() if archive else self.starts), *super().ask(archive, rng)]))
+
+    def _parents(self, archive: Archive, rng: Random) -> list[Trial]:
+        front = pareto_front(archive, self.cost) or archive.best(self.parents)
+        return rng.sample(front, min(self.parents, len(front)))
+
+
+class ExactSearch:
+    """The one architecture that maximises a sum over blocks."""
+
+    def __init__(self, space: Space, budget: Budget, objective: BlockSum[Any]) -> None:
+        check_budget(space, budget)
+        self.space, self.budget, self.objective = space, budget, objective
+
+    def ask(self, archive: Archive, rng: Random) -> list[Architecture]:
+        winner = None if archive else optimum(self.space, self.budget, self.objective)
+        return [winner] if winner else []

@@ -1,0 +1,71 @@
+"""A trained supernet, its space, and the scorer that measures its subnets."""
+
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from vitlab.benchmarks.space_files import bundled_spaces
+from vitlab.config.schema import Config
+from vitlab.data.evaluation import eval_loader
+from vitlab.data.imageset import ImageSet
+from vitlab.errors import VitlabError
+from vitlab.models.autoformer import AutoFormer
+from vitlab.models.checkpoints import checkpoint_files, load_checkpoint
+from vitlab.proxies.inherited import InheritedScorer
+from vitlab.runtime.job import Job
+from vitlab.spaces.space import AutoFormerSpace, Space
+from vitlab.tasks.class_matching import with_model_labels
+from vitlab.tasks.space_choice import configured_space
+
+DECODED_BYTES = 2**30  # a split up to this size is decoded once; a larger one for each chunk of subnets
+
+
+class TrainedSupernet:
+    def __init__(self, config: Config, job: Job) -> None:
+        self.config, self.job = config, job
+        path = config.checkpoint or config.supernet.checkpoint
+        if not path:
+            raise VitlabError("checkpoint is missing; inherited accuracy needs a trained supernet's file")
+        classifier = load_checkpoint(path, qkv_order=config.supernet.qkv_order)
+        if not isinstance(classifier.network, AutoFormer):
+            raise VitlabError(f"{path}: holds {classifier.spec.title}, and only AutoFormer has a supernet")
+        self.network, self.spec = classifier.network, classifier.spec
+        job.note(*classifier.notes)
+        job.record_input("checkpoint", checkpoint_files(path)[0])
+        if not self.spec.is_supernet:
+            job.note(f"Warning: {path} was not trained as a supernet, so expect its slices to do badly.")
+
+    def space(self) -> Space:
+        """The configured space, or under `supernet=auto` the supernet's own, at the supernet's geometry."""
+        whole, stated = self.network.arch, self.config.supernet.name != "auto"
+        for space in (
+            [configured_space(self.config.supernet, self.job)] if stated else bundled_spaces().values()
+        ):
+            if isinstance(space, AutoFormerSpace):
+                fitted = replace(space, supernet=replace(space.supernet, geometry=whole.geometry))
+                if stated or fitted.supernet == whole:
+                    return fitted
+        raise VitlabError(f"supernet: name the AutoFormer space that {whole.text} was trained for")
+
+    def scorer(self, images: ImageSet, split: str, progress: Path | None = None) -> InheritedScorer:
+        images, source, settings = (
+            with_model_labels(images, self.spec),
+            self.config.dataset,
+            self.config.evaluate,
+        )
+        self.job.note(*images.notes)
+        self.job.record_input("images", images.fingerprint)
+        batches: Any = eval_loader(
+            images,
+            **asdict(self.spec.preprocessing),
+            batch_size=settings.batch_size,
+            workers=settings.workers,
+        )
+        if len(images) * 12 * self.spec.preprocessing.img_size**2 <= DECODED_BYTES:
+            batches = list(batches)
+        corrupted = f" ({source.corruption}, severity {source.severity})" if source.corruption else ""
+        kind = f"{'synthetic ' * images.synthetic}{split} images"
+        name = Path(source.root).name if source.root else source.name
+        return InheritedScorer(
+            self.network, batches, f"{len(images):,} {kind} of {name}{corrupted}", progress
+        )

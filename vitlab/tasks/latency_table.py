@@ -1,0 +1,75 @@
+"""The latencies of a space's parts on the job's device, measured once and then kept."""
+
+import json
+import logging
+from pathlib import Path
+
+import torch
+
+from vitlab.config.search import SearchConfig
+from vitlab.errors import VitlabError
+from vitlab.models.latency import Stopwatch, part_keys, predicted_latency
+from vitlab.proxies.fingerprint import code_sha256
+from vitlab.runtime.devices import Devices
+from vitlab.runtime.job import Job
+from vitlab.runtime.provenance import cpu_name, usable_cores
+from vitlab.spaces.space import Space
+from vitlab.storage.atomic import write_json
+from vitlab.storage.cache import NumberCache
+from vitlab.storage.locations import cache_dir
+
+LATENCY_FORMAT = 1
+log = logging.getLogger(__name__)
+
+
+class LatencyTable:
+    """A run that continues keeps the table in its folder, since a fresh one would move its budget."""
+
+    def __init__(
+        self, space: Space, config: SearchConfig, devices: Devices, job: Job, *, cached: bool
+    ) -> None:
+        is_gpu = devices.accelerator == "cuda"
+        device = torch.device("cuda", devices.indices[0]) if is_gpu else torch.device("cpu")
+        self.stopwatch = Stopwatch(
+            device, config.latency_batch_size, config.latency_threads or usable_cores()
+        )
+        hardware = (
+            torch.cuda.get_device_name(device)
+            if is_gpu
+            else f"{cpu_name()}, {self.stopwatch.threads} threads"
+        )
+        self.setting = f"{hardware}, batch {config.latency_batch_size}"
+        self._path = job.path / "latency.json"
+        self.parts = _read(self._path, space) if self._path.is_file() else self._measured(space, cached)
+        self.predict = predicted_latency(self.parts)
+
+    def save(self) -> None:
+        write_json(
+            self._path, {"format": LATENCY_FORMAT, "setting": self.setting, "milliseconds": self.parts}
+        )
+
+    def _measured(self, space: Space, cached: bool) -> dict[str, float]:
+        members = list(space.extremes())
+        keys = sorted(part_keys(members))
+        # Keyed by the whole set of parts: times from different occasions do not compare well.
+        cache = NumberCache(
+            cache_dir() / "latency", {"setting": self.setting, "code": code_sha256(), "parts": keys}
+        )
+        if cached and (rows := cache.read(["ms"])):
+            log.info("Latencies come from the cache (%s); proxy.cache=false measures afresh.", self.setting)
+            return {key: row[0] for key, row in rows.items()}
+        log.info("Measuring the latency of %d parts (%s).", len(keys), self.setting)
+        parts = self.stopwatch.time_parts(members)
+        if cached:
+            cache.write(list(parts), {"ms": list(parts.values())})
+        return parts
+
+
+def _read(path: Path, space: Space) -> dict[str, float]:
+    try:
+        saved = json.loads(path.read_bytes())
+        if saved["format"] != LATENCY_FORMAT:
+            raise ValueError("another format")
+        return {key: float(saved["milliseconds"][key]) for key in sorted(part_keys(space.extremes()))}
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise VitlabError(f"{path}: is damaged or not this search's; choose another folder") from error

@@ -1,0 +1,35 @@
+"""The search task: from a budget to the best architecture.
+
+Whatever needs torch is imported late, so that a bad budget is refused at once.
+"""
+
+from vitlab.config.schema import Config
+from vitlab.reports.report import Report
+from vitlab.runtime.job import Job
+from vitlab.tasks.search_plan import COUNTED, SearchPlan
+from vitlab.tasks.space_choice import configured_space
+
+
+def run(config: Config, job: Job) -> Report:
+    if config.search.fitness == "accuracy":
+        return _by_inherited_accuracy(config, job)
+    plan = SearchPlan(config, configured_space(config.supernet, job), COUNTED)
+    from vitlab.tasks.scorers import make_scorer
+    from vitlab.tasks.search_run import run_search
+
+    # A search rarely meets an architecture twice, and its own checkpoint lets it continue: no cache.
+    prefix_bytes = config.search.prefix_memory_mb * 2**20
+    return run_search(
+        plan, make_scorer(config, plan.space.geometry, job, cached=False, prefix_bytes=prefix_bytes), job
+    )
+
+
+def _by_inherited_accuracy(config: Config, job: Job) -> Report:
+    from vitlab.data.splits import open_split
+    from vitlab.tasks.inheritance import TrainedSupernet
+    from vitlab.tasks.search_run import run_search
+
+    supernet = TrainedSupernet(config, job)
+    plan = SearchPlan(config, supernet.space(), COUNTED)
+    # Never the test split, whose labels must not steer a search.
+    return run_search(plan, supernet.scorer(open_split(config.dataset, "val", config.seed), "val"), job)

@@ -1,0 +1,117 @@
+"""The report of a search: its winner, its history, and how it stands against the exact optimum."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from vitlab.reports.figures import Series
+from vitlab.reports.report import Picture, Report
+from vitlab.reports.search_figures import front_figure, history_figure
+from vitlab.reports.tables import Table
+from vitlab.search.archive import Trial
+from vitlab.search.module import SearchModule
+from vitlab.spaces.costs import count_macs
+from vitlab.spaces.counts import short_count
+from vitlab.tasks.search_plan import SearchPlan
+
+BEST_SHOWN = 5
+_FORMATS = {"params": short_count, "flops": short_count, "latency_ms": "{:.2f}".format}
+_COST_AXES = {
+    "params": ("parameters (millions)", 1e6),
+    "flops": ("FLOPs (millions)", 1e6),
+    "latency_ms": ("latency (ms)", 1),
+}
+
+
+class Findings(NamedTuple):
+    fitness: str  # in words
+    front: Mapping[str, Trial]  # by file name
+    exact: Trial | None  # the closed form's optimum, scored as the candidates were
+    latency: tuple[float, str] | None  # the winner's measured milliseconds, and on what
+
+
+def search_report(plan: SearchPlan, module: SearchModule, findings: Findings) -> Report:
+    archive, search = module.archive, plan.search
+    (winner,) = archive.best(1)
+    metrics: dict[str, Any] = {
+        "score": winner.score,
+        **{name: cost(winner.arch) for name, cost in plan.costs.items()},
+    }
+    metrics |= {
+        "macs": count_macs(winner.arch),
+        "evaluations": len(archive),
+        "generations": archive.generations,
+    }
+    metrics["search_seconds"] = module.search_seconds
+    lines = [f"Evaluated {len(archive):,} in {module.search_seconds:.1f} s ({findings.fitness})."]
+    if len(archive) < module.evaluations:
+        lines.append(
+            f"The search ended early: only {len(archive):,} of the {module.evaluations:,} architectures "
+            f"asked for could be found with {plan.budget}."
+        )
+    if non_finite := sum(not math.isfinite(trial.score) for trial in archive.trials):
+        lines.append(f"{non_finite:,} scores were not finite, and rank last.")
+    if search.name == "exact":
+        lines.append("The winner is the provable optimum of the closed form within the budget.")
+    if findings.exact and (objective := plan.closed_form):
+        gap = max(0.0, 100 * (1 - objective(winner.arch) / (objective(findings.exact.arch) or math.inf)))
+        metrics |= {"exact_gap_percent": gap, "exact_score": findings.exact.score}
+        lines.append(
+            f"On the closed form the winner is {gap:.3f}% below the exact optimum. Scored like the "
+            f"candidates, that optimum has {findings.exact.score:,.1f} and the winner {winner.score:,.1f}."
+        )
+    if findings.latency:
+        metrics["latency_measured_ms"] = findings.latency[0]
+        lines.append(_latency_line(metrics["latency_ms"], *findings.latency, search.max_latency_ms))
+
+    history = _trial_table(
+        "History", archive.trials, plan, generation=[trial.generation for trial in archive.trials]
+    )
+    scores = Series(
+        "score" if search.fitness == "proxy" else "inherited top-1", [t.score for t in archive.trials]
+    )
+    csv_files = {"history": history}
+    pictures = {"history": history_figure(scores, findings.exact.score if findings.exact else None)}
+    if findings.front:
+        csv_files["pareto"] = _trial_table(
+            "Front", list(findings.front.values()), plan, file=list(findings.front)
+        )
+        pictures = {"pareto": _front_picture(plan, archive.trials, scores, findings), **pictures}
+        metrics["front_size"] = len(findings.front)
+        lines.append(
+            f"The front has {len(findings.front):,} points: pareto.csv, and a file for each in pareto/."
+        )
+    return Report(
+        title=f"Search of {plan.space.name} ({search.name}) with {plan.budget}",
+        metrics=metrics,
+        tables=[_trial_table("Best architectures", archive.best(BEST_SHOWN), plan)],
+        conclusions=[*lines, f"Winner, in best_arch.yaml: {winner.arch.text}"],
+        csv_files=csv_files,
+        pictures=pictures,
+        details={"fitness": findings.fitness, "space": plan.space.name, "best_arch": winner.arch.text},
+    )
+
+
+def _trial_table(title: str, trials: Sequence[Trial], plan: SearchPlan, **leading: Sequence[Any]) -> Table:
+    columns = {
+        **leading,
+        "score": [trial.score for trial in trials],
+        **{name: [cost(trial.arch) for trial in trials] for name, cost in plan.costs.items()},
+        "arch": [trial.arch.text for trial in trials],
+    }
+    return Table(title, list(columns), list(zip(*columns.values(), strict=True)), _FORMATS)
+
+
+def _latency_line(predicted: float, measured: float, setting: str, limit: float | None) -> str:
+    line = f"The winner's latency is {predicted:.2f} ms predicted and {measured:.2f} ms measured ({setting})."
+    if limit is not None and measured > limit:
+        line += (
+            f" Warning: that is {100 * (measured / limit - 1):.0f}% over the limit; lower it for a margin."
+        )
+    return line
+
+
+def _front_picture(plan: SearchPlan, trials: Sequence[Trial], scores: Series, findings: Findings) -> Picture:
+    cost, (label, unit) = plan.costs[plan.search.cost], _COST_AXES[plan.search.cost]
+    front = [(cost(trial.arch) / unit, trial.score) for trial in findings.front.values()]
+    return front_figure(Series(label, [cost(trial.arch) / unit for trial in trials]), scores, front)

@@ -1,0 +1,64 @@
+"""Runs a planned search and writes its architectures."""
+
+import logging
+import math
+from dataclasses import replace
+
+from vitlab.benchmarks.architecture_files import write_architecture
+from vitlab.errors import VitlabError
+from vitlab.proxies.scorer import Scorer
+from vitlab.reports.report import Report
+from vitlab.runtime.devices import choose_devices
+from vitlab.runtime.job import Job
+from vitlab.runtime.trainer import ProgressBar, make_trainer
+from vitlab.search.archive import Trial
+from vitlab.search.module import SearchModule
+from vitlab.search.optimum import optimum
+from vitlab.search.strategies import pareto_front
+from vitlab.tasks.latency_table import LatencyTable
+from vitlab.tasks.search_plan import SearchPlan
+from vitlab.tasks.search_report import Findings, search_report
+
+log = logging.getLogger(__name__)
+
+
+def run_search(plan: SearchPlan, score: Scorer, job: Job) -> Report:
+    config, search = plan.config, plan.search
+    devices = choose_devices(config.trainer.accelerator, config.trainer.devices)
+    score.prepare(list(plan.space.extremes()))
+    latency = None
+    if plan.needs_latency and job.is_main:  # the other processes only score
+        latency = LatencyTable(plan.space, search, devices, job, cached=config.proxy.cache)
+        plan = replace(plan, costs={**plan.costs, "latency_ms": latency.predict})
+    evaluations = 1 if search.name == "exact" else search.evaluations
+    module = SearchModule(
+        plan.strategy(), score, evaluations, seed=config.seed, checkpoint=job.path / "search.json"
+    )
+    job.note(*plan.warnings())
+    job.begin()
+    if latency:
+        latency.save()
+    log.info("Searching %s with %s: %s, on %s.", plan.space.name, plan.budget, search.name, score)
+    trainer = make_trainer(job, devices, [ProgressBar("Searching", "arch")], max_epochs=1)
+    trainer.fit(module)
+    if not job.is_main:
+        return Report("", {})
+    if not math.isfinite(module.archive.best(1)[0].score):
+        raise VitlabError(
+            "no architecture had a finite score, so there is no winner; check the weights and images"
+        )
+
+    write_architecture(job.path / "best_arch.yaml", module.best)
+    front = pareto_front(module.archive, plan.costs[search.cost]) if search.name == "pareto" else []
+    files = {f"pareto/{index:03d}.yaml": trial for index, trial in enumerate(front)}
+    for name, trial in files.items():
+        write_architecture(job.path / name, trial.arch)
+    exact = None
+    if (
+        plan.closed_form
+        and search.name != "exact"
+        and (arch := optimum(plan.space, plan.budget, plan.closed_form))
+    ):
+        exact = Trial(arch, score([arch], trainer.strategy.root_device)[0], generation=0)
+    measured = (latency.stopwatch.time_networks([module.best])[0], latency.setting) if latency else None
+    return search_report(plan, module, Findings(str(score), files, exact, measured))
