@@ -1,0 +1,77 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from tests.e2e.commands import read_result, read_rows, run, run_here
+from tests.e2e.miniature import QUIET, SPACE
+from vitlab.benchmarks.space_files import load_space
+from vitlab.models.checkpoints import save_checkpoint
+from vitlab.models.classifier import from_arch
+
+BUILD = ("+experiment=benchmark_build", "benchmark.limit=12")
+
+
+@pytest.fixture
+def keys(tmp_path):
+    """A supernet with random weights, and coloured images in five classes."""
+    rng = np.random.default_rng(0)
+    for split, count in (("train", 10), ("test", 7)):
+        for label in range(5):
+            (folder := tmp_path / "images" / split / f"class{label}").mkdir(parents=True)
+            for index in range(count):
+                Image.fromarray(rng.integers(256, size=(2, 2, 3), dtype=np.uint8)).save(
+                    folder / f"{index}.png"
+                )
+    (tmp_path / "space.yaml").write_text(SPACE)
+    supernet, generator = (
+        from_arch(load_space(tmp_path / "space.yaml").supernet, seed=0),
+        torch.Generator().manual_seed(0),
+    )
+    for parameter in supernet.network.parameters():
+        parameter.data.normal_(0, 0.3, generator=generator)
+    supernet.spec = replace(supernet.spec, trained=True, is_supernet=True)
+    save_checkpoint(tmp_path / "supernet.ckpt", supernet)
+    return ["checkpoint=supernet.ckpt", "dataset=folder", "dataset.root=images", *QUIET]
+
+
+def test_the_table_matches_evaluate_on_any_process_count_and_proxy_reads_it(tmp_path, keys):
+    run_here(*BUILD, *keys, "supernet=space.yaml", "hydra.run.dir=one", cwd=tmp_path).succeeded()
+    run(
+        *BUILD, *keys, "supernet=space.yaml", "trainer.devices=2", "hydra.run.dir=two", cwd=tmp_path
+    ).succeeded()
+    rows = read_rows(tmp_path / "one/benchmark.csv")
+    assert rows == read_rows(tmp_path / "two/benchmark.csv") and len(rows) == 12
+    assert rows[0]["accuracy"] != rows[-1]["accuracy"]
+    for name, row in (("best", rows[0]), ("worst", rows[-1])):
+        run_here(
+            "+experiment=evaluate", *keys, f"arch={row['arch']}", f"hydra.run.dir={name}", cwd=tmp_path
+        ).succeeded()
+        assert read_result(tmp_path / name)["metrics"]["top1"] == pytest.approx(float(row["accuracy"]))
+    table = ("benchmark=file", "benchmark.path=one/benchmark.csv")
+    run_here("+experiment=proxy_tiny", *table, *QUIET, "hydra.run.dir=proxy", cwd=tmp_path).succeeded()
+    scored = {row["arch"]: row["accuracy"] for row in read_rows(tmp_path / "proxy/scores.csv")}
+    assert scored == {row["arch"]: row["accuracy"] for row in rows}
+
+
+def test_a_search_by_inherited_accuracy_never_sees_the_test_labels(tmp_path, keys):
+    search = (
+        "+experiment=search_micro",
+        "supernet=space.yaml",
+        "search.min_params=null",
+        "search.evaluations=70",
+    )
+    search += ("search.fitness=accuracy", *keys, "dataset.val_fraction=0.4")
+    assert "on 20 val images" in run_here(*search, "hydra.run.dir=before", cwd=tmp_path).succeeded()
+    test = tmp_path / "images/test"
+    for old, new in (("class0", "swap"), ("class1", "class0"), ("swap", "class1")):
+        (test / old).rename(test / new)
+    run_here(*search, "hydra.run.dir=after", cwd=tmp_path).succeeded()
+    history = read_rows(tmp_path / "before/history.csv")
+    assert history == read_rows(tmp_path / "after/history.csv") and len({row["score"] for row in history}) > 1
+
+
+def test_a_supernet_of_no_bundled_space_needs_its_space_named(tmp_path, keys):
+    run_here(*BUILD, *keys, cwd=tmp_path).refused("supernet", "name the AutoFormer space")
