@@ -56,8 +56,8 @@ class TrainingData(LightningDataModule):
         assert self.trainer is not None
         rank = self.trainer.global_rank
         sampler = PassSampler(self.batching, repeats=self.repeats, seed=self.seed, rank=rank)
-        # On resuming, Lightning starts the workers before it sets the epoch.
-        sampler.set_epoch(self.trainer.current_epoch)
+        # On resuming, Lightning starts the workers before it sets the epoch, and current_epoch lags.
+        sampler.set_epoch(self.trainer.fit_loop.epoch_progress.current.processed)
         return DataLoader(
             _Passes(self.images, self.augmentation),
             batch_size=None,

@@ -1,0 +1,71 @@
+from dataclasses import replace
+from functools import partial
+
+import pytest
+import torch
+import torch.nn.functional as F
+
+from tests.training.small_runs import ARCH, dark_and_bright, fit, flat, recipe
+from vitlab.errors import VitlabError
+from vitlab.models.classifier import ModelSpec, Preprocessing, from_arch, from_spec
+from vitlab.spaces.architecture import Geometry, PitArch
+from vitlab.training.distillation import DistillationModule
+
+
+def teacher(trained=True):
+    steps = Preprocessing(32, mean=(0.5,) * 3, std=(0.5,) * 3)
+    return from_spec(ModelSpec(timm_name="test_resnet", num_classes=2, preprocessing=steps, trained=trained))
+
+
+def distilling(blocks=(0, -1), stages=(2, -1), **settings):
+    return recipe(distillation={"blocks": blocks, "stages": stages}, **settings)
+
+
+def test_the_loss_against_a_plain_formula():
+    student, cnn = from_arch(ARCH, seed=0), teacher()
+    module = DistillationModule(student, cnn, distilling(), 1)
+    pixels, targets = torch.rand(3, 3, 16, 16), torch.eye(2)[[0, 1, 1]]
+    own, vit = student.spec.preprocessing, student.network
+    images = (pixels - torch.tensor(own.mean)[:, None, None]) / torch.tensor(own.std)[:, None, None]
+
+    grow = partial(F.interpolate, mode="bilinear")
+    maps = cnn.network.forward_intermediates(grow(2 * pixels - 1, 32), intermediates_only=True)
+    x, given = vit.embed(images, 16), []
+    for block, adapter in zip(vit.blocks, module.adapters, strict=True):
+        x = block.mlp(block.attention(x, 1, vit.grid), 32)
+        given.append(adapter(x[:, 1:].reshape(3, 2, 2, 16).permute(0, 3, 1, 2)))
+    assert (maps[2].shape[-1], maps[4].shape[-1]) == (4, 1)  # one grid larger than the student's, one smaller
+    errors = (grow(given[0], 4) - maps[2]).square().mean() + (given[1] - maps[4]).square().mean()
+    expected = F.cross_entropy(vit(images), targets) + 2.5 * errors
+    torch.testing.assert_close(module.loss(images, targets), expected)
+    assert not any(block._forward_hooks for block in vit.blocks)
+
+
+def test_the_adapters_learn_and_the_teacher_stays_frozen():
+    cnn, plan, images = teacher(), distilling(), dark_and_bright(8)
+    before = flat(cnn.network)
+    make = partial(DistillationModule, from_arch(ARCH, seed=0), cnn, plan)
+    module = fit(plan, images, make, val=images)
+    assert torch.equal(flat(cnn.network), before)  # its batch statistics too
+    assert torch.equal(flat(make(1).adapters), flat(make(1).adapters))
+    assert (flat(module.adapters) != flat(make(1).adapters)).any()
+
+
+def test_a_pit_student_pairs_blocks_of_different_widths():
+    student = from_arch(PitArch(8, (1, 2, 1), (1, 2, 4), 2, Geometry(32, 8, 2)), seed=0)
+    module = DistillationModule(student, teacher(), distilling((0, 2, 3), (1, 2, 3)), 1)
+    module.loss(torch.randn(2, 3, 32, 32), torch.eye(2)).backward()
+    assert [adapter.weight.grad.shape[1] for adapter in module.adapters] == [8, 16, 32]
+
+
+def test_refusals():
+    student = from_arch(ARCH, seed=0)
+    not_a_cnn = replace(student, spec=replace(student.spec, trained=True))
+    for cnn, plan, message in [
+        (teacher(trained=False), distilling(), "test_resnet is untrained"),
+        (not_a_cnn, distilling(), "gives no feature maps.*a timm CNN"),
+        (teacher(), distilling(blocks=(0, 6)), "blocks holds 6.*has 2 blocks; valid choices: 0 to 1"),
+        (teacher(), distilling(stages=(0, -6)), "stages holds -6.*has 5 stages"),
+    ]:
+        with pytest.raises(VitlabError, match=message):
+            DistillationModule(from_arch(ARCH, seed=0), cnn, plan, 1)
