@@ -1,12 +1,13 @@
 """A model's files, in a folder or on the Hugging Face hub."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from torch import Tensor
 
-from vitlab.errors import UnavailableError, VitlabError
+from vitlab.errors import VitlabError
 from vitlab.models.weight_files import read_weights
 from vitlab.storage.documents import parse_json
 from vitlab.storage.places import located
@@ -15,9 +16,9 @@ from vitlab.storage.text import read_text
 WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
 
 
-def unavailable(what: str, error: Exception) -> UnavailableError:
-    cause = next(iter(str(error).strip().splitlines()), "")[:160]
-    return UnavailableError(
+def unavailable(what: str, error: Exception) -> VitlabError:
+    cause = re.split(r"\n|\. ", str(error).strip())[0]  # the client's advice runs to paragraphs
+    return VitlabError(
         f"{what} could not be fetched ({type(error).__name__}: {cause}); "
         "check the name and the connection, or give a folder that holds the model"
     )

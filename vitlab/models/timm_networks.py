@@ -1,13 +1,16 @@
 """timm's networks, built offline from a description."""
 
+import math
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from difflib import get_close_matches
 from functools import partial
 from typing import Any
 
 import timm
 import torch
+from timm.layers import resample_abs_pos_embed
 from timm.models import model_entrypoint, split_model_name_tag
 from torch import Tensor, nn
 
@@ -64,7 +67,20 @@ def translated(weights: Mapping[str, Tensor], network: nn.Module, spec: ModelSpe
     if isinstance(network, ConvertedViT):
         return network.with_resized_positions(weights)
     home = sys.modules[model_entrypoint(split_model_name_tag(str(spec.timm_name))[0]).__module__]
-    try:
-        return dict(home.checkpoint_filter_fn(dict(weights), network))
-    except Exception:  # no filter, or it trips over foreign keys; loading then names the tensor at fault
-        return dict(weights)
+    # Some models have no filter, and foreign keys can trip one; loading then names the tensor at fault.
+    with suppress(Exception):
+        weights = home.checkpoint_filter_fn(dict(weights), network)
+    return dict(weights) | _resized_positions(weights.get("pos_embed"), network)
+
+
+def _resized_positions(table: Tensor | None, network: Any) -> dict[str, Tensor]:
+    """For a plain table [1, tokens, width] that the filter left alone, as CaiT's does."""
+    grid = getattr(getattr(network, "patch_embed", None), "grid_size", None)
+    wanted = getattr(network, "pos_embed", None)
+    if table is None or not grid or not isinstance(wanted, Tensor) or (table.dim(), wanted.dim()) != (3, 3):
+        return {}
+    prefix = wanted.shape[1] - math.prod(grid)
+    patches = table.shape[1] - prefix
+    if prefix < 0 or patches < 1 or math.isqrt(patches) ** 2 != patches:
+        return {}
+    return {"pos_embed": resample_abs_pos_embed(table, list(grid), num_prefix_tokens=prefix)}

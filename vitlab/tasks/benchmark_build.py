@@ -16,8 +16,8 @@ from vitlab.spaces.costs import count_flops, count_params
 from vitlab.spaces.counts import short_count
 from vitlab.spaces.ranking import rank_key
 from vitlab.tasks.candidates import choose_candidates
-from vitlab.tasks.evaluate import _open as open_reported_split
 from vitlab.tasks.inheritance import TrainedSupernet
+from vitlab.tasks.split_choice import open_reported_split
 
 BEST_SHOWN = 5
 log = logging.getLogger(__name__)

@@ -5,10 +5,7 @@ from dataclasses import asdict
 
 from vitlab.config.schema import Config
 from vitlab.data.evaluation import eval_loader
-from vitlab.data.imageset import ImageSet
 from vitlab.data.notes import counted
-from vitlab.data.source import Split
-from vitlab.data.splits import available_splits, open_split
 from vitlab.errors import VitlabError
 from vitlab.reports.report import Report
 from vitlab.runtime.devices import choose_devices
@@ -17,10 +14,10 @@ from vitlab.runtime.trainer import ProgressBar, make_trainer
 from vitlab.tasks.class_matching import with_model_labels
 from vitlab.tasks.evaluate_report import evaluate_report
 from vitlab.tasks.model_choice import load_model
+from vitlab.tasks.split_choice import open_reported_split
 from vitlab.training.evaluation import evaluate
 
 log = logging.getLogger(__name__)
-_EVERY_IMAGE = "evaluate.split=train dataset.val_fraction=0 evaluates every image"
 
 
 def run(config: Config, job: Job) -> Report:
@@ -29,7 +26,7 @@ def run(config: Config, job: Job) -> Report:
         raise VitlabError(
             "there are no weights to evaluate; valid choices: checkpoint=FILE, backbone.name=NAME"
         )
-    split, images = _open(config, job)
+    split, images = open_reported_split(config, job)
     classifier = load_model(config, job)
     spec, settings = classifier.spec, config.evaluate
     images = with_model_labels(images, spec)
@@ -47,25 +44,3 @@ def run(config: Config, job: Job) -> Report:
     if failed := int((accuracy.predictions < 0).sum()):
         job.note(f"Warning: the logits of {counted(failed, 'image')} are not finite, and count as wrong.")
     return evaluate_report(accuracy, classifier, images, split, config.dataset)
-
-
-def _open(config: Config, job: Job) -> tuple[Split, ImageSet]:
-    source, split = config.dataset, config.evaluate.split
-    if split != "auto":
-        return split, open_split(source, split, config.seed)
-    available = available_splits(source)
-    if "test" in available or not available:  # with none, opening it says why
-        return "test", open_split(source, "test", config.seed)
-    try:
-        images = open_split(source, "val", config.seed)
-    except VitlabError as error:
-        if "dataset.val_fraction" not in str(error):
-            raise
-        raise VitlabError(f"dataset: has no test split and no validation images; {_EVERY_IMAGE}") from error
-    job.note("There is no test split, so the validation split is evaluated.")
-    if any(note.startswith("Held out") for note in images.notes):
-        images = images.noting(
-            "A model that was trained on this folder has not seen those only if it had the same seed and "
-            f"dataset.val_fraction. For any other model, {_EVERY_IMAGE}."
-        )
-    return "val", images
