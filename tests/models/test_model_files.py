@@ -16,6 +16,7 @@ from vitlab.models.autoformer_import import load_autoformer
 from vitlab.models.checkpoints import load_checkpoint, save_checkpoint
 from vitlab.models.exporting import write_safetensors
 from vitlab.spaces.architecture import AutoFormerArch, PitArch
+from vitlab.training.resuming import ResumeFiles
 
 
 @pytest.fixture
@@ -169,6 +170,11 @@ def test_a_foreign_state_dict_must_be_named_and_whole(path):
     assert load_checkpoint(path, backbone="test_vit").spec.num_classes == 0
     torch.save({key: tensor for key, tensor in state.items() if key != "blocks.1.norm1.bias"}, path)
     assert_refused(path, "lacks blocks.1.norm1.bias", backbone="test_vit")
+
+
+def test_a_training_state_points_to_the_model(path):
+    ResumeFiles().save_checkpoint({"state_dict": {"network.cls_token": torch.zeros(1)}}, path)
+    assert_refused(path, "model.ckpt beside it")
 
 
 def test_a_folder_without_a_model_and_no_file(path):

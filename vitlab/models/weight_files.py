@@ -84,6 +84,8 @@ def unwrapped(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
 
 def read_weights(path: Path) -> Weights:
     content = load_safely(path)
+    if isinstance(content, Mapping) and "vitlab_resume_format" in content:
+        raise VitlabError(f"{path}: holds a run's training state; its model is the model.ckpt beside it")
     with located(path):
         spec = _stated_spec(content)
     candidates = {"the whole file": content}
