@@ -1,3 +1,2 @@
 split: auto  # test where there is one, else val; or train, val, test
 batch_size: 64  # on each device
-workers: 0  # processes that decode images, for each device

@@ -38,7 +38,7 @@ def test_the_tiny_table_has_gaussian_noise(published):
 
 
 @pytest.mark.parametrize("family", ["autoformer", "pit"])
-def test_vit_bench_tables(published, family):
-    table = read_table(published(f"vitbench_{family}"), None)
+def test_vit_bench_tables(data_file, family):
+    table = read_table(data_file(f"benchmarks/gt_{family}.pth"), None)
     assert (len(table.archs), table.target, table.notes) == (100, "c100_kd_acc", ())
     assert table.archs[0].family == family

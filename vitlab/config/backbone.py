@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from vitlab.config.fields import Index, PositiveInt, Section
+from vitlab.config.fields import PositiveInt, Section
 from vitlab.spaces.architecture import MAX_IMAGE_SIZE
 
 
@@ -17,7 +17,6 @@ class BackboneConfig(Section):
 class EvaluateConfig(Section):
     split: Literal["auto", "train", "val", "test"] = "auto"
     batch_size: PositiveInt = 64
-    workers: Index = Field(0, le=256)
 
 
 class ExportConfig(Section):

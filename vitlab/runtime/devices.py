@@ -4,13 +4,23 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from vitlab.errors import VitlabError
+from vitlab.runtime.provenance import usable_cores
 
 MAX_CPU_PROCESSES = 256
+MAX_AUTO_WORKERS = 12
 
 
 class Devices(NamedTuple):
     accelerator: str  # cpu or cuda
     indices: list[int]  # one for each process
+
+    def data_workers(self, wanted: int | None) -> int:
+        """How many processes decode images for each device."""
+        if wanted is not None:
+            return wanted
+        if self.accelerator == "cpu":
+            return 0  # they would only take cores from the network
+        return min(MAX_AUTO_WORKERS, usable_cores() // len(self.indices))
 
 
 def process_count(accelerator: str, devices: int | str | Sequence[int]) -> int:

@@ -35,7 +35,10 @@ def run(config: Config, job: Job) -> Report:
     if spec.is_supernet:
         job.note("No arch is given, so the whole supernet is evaluated.")
     loader = eval_loader(
-        images, **asdict(spec.preprocessing), batch_size=settings.batch_size, workers=settings.workers
+        images,
+        **asdict(spec.preprocessing),
+        batch_size=settings.batch_size,
+        workers=devices.data_workers(config.trainer.workers),
     )
     job.begin()
     log.info("Evaluating %s on %s.", spec.title, counted(len(images), f"{split} image"))

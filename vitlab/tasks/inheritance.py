@@ -12,6 +12,7 @@ from vitlab.errors import VitlabError
 from vitlab.models.autoformer import AutoFormer
 from vitlab.models.checkpoints import checkpoint_files, load_checkpoint
 from vitlab.proxies.inherited import InheritedScorer
+from vitlab.runtime.devices import choose_devices
 from vitlab.runtime.job import Job
 from vitlab.spaces.space import AutoFormerSpace, Space
 from vitlab.tasks.class_matching import with_model_labels
@@ -53,13 +54,14 @@ class TrainedSupernet:
             self.config.dataset,
             self.config.evaluate,
         )
+        trainer = self.config.trainer
         self.job.note(*images.notes)
         self.job.record_input("images", images.fingerprint)
         batches: Any = eval_loader(
             images,
             **asdict(self.spec.preprocessing),
             batch_size=settings.batch_size,
-            workers=settings.workers,
+            workers=choose_devices(trainer.accelerator, trainer.devices).data_workers(trainer.workers),
         )
         if len(images) * 12 * self.spec.preprocessing.img_size**2 <= DECODED_BYTES:
             batches = list(batches)
