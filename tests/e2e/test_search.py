@@ -7,6 +7,7 @@ from tests.e2e.commands import read_result, read_rows, run, run_here, started, w
 from tests.e2e.miniature import QUIET, on_space
 from tests.e2e.wandb_files import read_offline_run
 from vitlab.benchmarks.architecture_files import read_architecture
+from vitlab.search.programme import UndecidedError
 from vitlab.spaces.costs import count_flops, count_params
 
 CLOSED = ("proxy.engine=closed_form", *QUIET)
@@ -148,3 +149,22 @@ def test_a_latency_budget_is_measured_once_and_checked_on_the_winner(tmp_path, m
 def test_bad_input_is_refused_and_leaves_nothing(tmp_path, overrides, words):
     run_here("+experiment=search_tiny", *overrides, *QUIET, cwd=tmp_path).refused(*words)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_search_keeps_its_result_when_the_optimum_cannot_be_proved(tmp_path, monkeypatch):
+    def give_up(*_):
+        raise UndecidedError("too hard")
+
+    monkeypatch.setattr("vitlab.tasks.search_plan.optimum", give_up)
+    overrides = ("+experiment=search_micro", "search=pareto", "search.evaluations=20", *CLOSED)
+    output, metrics, _ = search(tmp_path / "run", *overrides)
+    assert "exact_gap_percent" not in metrics and "no gap" in output
+
+
+def test_an_empty_family_in_a_space_file_is_worked_out(tmp_path):
+    (tmp_path / "s.yaml").write_text("{family: null, embed_dim: 48, depth: 2, num_heads: 1, mlp_ratio: 2}")
+    limits = ("search.min_params=null", "search.max_params=null")
+    output, metrics, _ = search(
+        tmp_path / "run", "+experiment=search_micro", "supernet=s.yaml", *limits, *CLOSED
+    )
+    assert metrics["evaluations"] == 1 and "ended early" in output

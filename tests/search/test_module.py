@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import pytest
 from lightning import Trainer
 from lightning.pytorch.loggers import CSVLogger
@@ -37,6 +39,7 @@ def test_a_generation_is_a_step_and_each_is_logged(tmp_path):
 
 def test_an_interrupted_search_continues_to_the_undisturbed_history(tmp_path, monkeypatch):
     monkeypatch.setattr(module_file, "SAVE_INTERVAL", 0)
+    monkeypatch.setattr(module_file, "WORK_PER_SAVE", 0)
     path, scored = tmp_path / "search.json", []
 
     def failing(archs, device):
@@ -73,3 +76,20 @@ def test_kept_prefixes_save_work_within_their_limit_and_change_nothing():
     assert [trial.score for trial in keeping] == pytest.approx([trial.score for trial in plain], rel=1e-6)
     assert scorers[1].engine.nodes_run < 0.9 * scorers[0].engine.nodes_run
     assert 2**19 < scorers[1].engine.prefixes.bytes <= 2**20
+
+
+def test_a_checkpoint_that_is_slow_to_write_is_written_less_often(tmp_path, monkeypatch):
+    clock, saved = SimpleNamespace(now=0.0), []
+
+    def a_second_a_generation(archs, device):
+        clock.now += 1
+        return SCORER(archs)
+
+    def slow_save(path, archive, *_):
+        clock.now += 5
+        saved.append(len(archive))
+
+    monkeypatch.setattr(module_file, "time", SimpleNamespace(perf_counter=lambda: clock.now))
+    monkeypatch.setattr(module_file, "save_search", slow_save)
+    fit(SearchModule(STRATEGY, a_second_a_generation, 100, checkpoint=tmp_path / "search.json"))
+    assert saved == [20, 100]

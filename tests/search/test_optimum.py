@@ -6,7 +6,7 @@ from tests.search.spaces import params_between, spaces_and_budgets
 from vitlab.benchmarks.space_files import load_space
 from vitlab.proxies.closed_form import closed_form
 from vitlab.proxies.feature_proxy import FeatureProxy
-from vitlab.search.optimum import optimum, span_within
+from vitlab.search.optimum import SPAN_GAP, optimum, span_within
 from vitlab.spaces.budget import Budget
 from vitlab.spaces.costs import count_params
 
@@ -39,7 +39,9 @@ def test_the_optimum_equals_brute_force(problem, proxy):
 def test_the_span_within_a_budget_equals_brute_force(problem):
     space, budget = problem
     sizes = [count_params(arch) for arch in space if budget.admits(arch)]
-    assert span_within(space, budget, count_params) == ((min(sizes), max(sizes)) if sizes else None)
+    span = span_within(space, budget, count_params)
+    assert span == (pytest.approx((min(sizes), max(sizes)), rel=SPAN_GAP) if sizes else None)
+    assert set(span or ()) <= set(sizes)
 
 
 def test_tiny_spans_its_known_range():

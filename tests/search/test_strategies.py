@@ -1,4 +1,5 @@
 import math
+from dataclasses import astuple
 from random import Random
 
 import pytest
@@ -14,10 +15,12 @@ from vitlab.search.archive import Archive
 from vitlab.search.autoformer_genetics import AutoFormerGenetics
 from vitlab.search.genetics import MutationRates
 from vitlab.search.optimum import optimum
+from vitlab.search.pit_genetics import PitGenetics
 from vitlab.search.strategies import Evolution, ExactSearch, ParetoSearch, RandomSearch, pareto_front
 from vitlab.spaces.architecture import AutoFormerArch
 from vitlab.spaces.budget import Budget, Limit
 from vitlab.spaces.costs import count_flops, count_params
+from vitlab.spaces.shapes import BlockSum
 
 SCORE = closed_form(FeatureProxy(u=8))
 TINY = load_space("autoformer_tiny")
@@ -143,3 +146,22 @@ def test_ranking_ignores_drift_and_non_finite_scores():
     archive = Archive()
     archive.add_generation([broken, large, small], [math.nan, 47_000.3, 46_999.8])
     assert [trial.arch for trial in archive.best(3)] == [small, large, broken]
+
+
+def test_a_refused_latency_does_not_read_like_the_reachable_one():
+    latency = BlockSum(lambda arch: 12.34, lambda shape: 0.0)
+    with pytest.raises(VitlabError, match=r"max_latency_ms=12\.31;.* from 12\.34 to"):
+        Evolution(TINY, Budget((Limit("latency_ms", latency, most=12.31),)))
+
+
+def test_a_pit_child_is_repaired_in_the_fewest_genes():
+    space, budget, rng = load_space("pit"), params_between(4.9e6, 5e6), Random(0)
+    genetics, admissible = PitGenetics(space, budget), [arch for arch in space if budget.admits(arch)]
+
+    def changes(first, second):
+        return sum(a != b for a, b in zip(astuple(first), astuple(second), strict=True))
+
+    for arch in rng.sample(list(space), 30):
+        child = genetics.cross(arch, arch, rng)
+        assert child in admissible
+        assert changes(arch, child) == min(changes(arch, other) for other in admissible)

@@ -6,10 +6,9 @@ from random import Random
 
 from vitlab.search.cells import Cell, reachable_cells
 from vitlab.search.genetics import MutationRates
-from vitlab.search.optimum import negated, solve_cell
+from vitlab.search.programme import any_member
 from vitlab.spaces.architecture import AutoFormerArch
 from vitlab.spaces.budget import Budget
-from vitlab.spaces.costs import count_params
 from vitlab.spaces.space import AutoFormerSpace
 
 Block = tuple[int, float]
@@ -21,9 +20,7 @@ class AutoFormerGenetics:
         self._choices = space.block_choices
         self._index = {block: choice for choice, block in enumerate(self._choices)}
         # One admissible member of each cell that has any: a way in where repair finds none.
-        solved = {
-            cell: solve_cell(cell, budget, negated(count_params)) for cell in reachable_cells(space, budget)
-        }
+        solved = {cell: any_member(cell, budget) for cell in reachable_cells(space, budget)}
         self._anchors = {cell: arch for cell, arch in solved.items() if arch}
         self._terms = {cell: [cell.terms(limit.cost) for limit in budget.limits] for cell in self._anchors}
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from vitlab.spaces.architecture import AutoFormerArch
 from vitlab.spaces.budget import Budget
-from vitlab.spaces.shapes import BlockSum, autoformer_block
+from vitlab.spaces.shapes import BlockShape, BlockSum, autoformer_block
 from vitlab.spaces.space import AutoFormerSpace
 
 
@@ -17,6 +17,13 @@ class Cell:
     width: int
     depth: int
 
+    @property
+    def shapes(self) -> list[BlockShape]:
+        """Of each block choice."""
+        return [
+            autoformer_block(self.space.geometry, self.width, *block) for block in self.space.block_choices
+        ]
+
     def build(self, choices: Sequence[int]) -> AutoFormerArch:
         """`choices` index the space's block choices."""
         blocks = self.space.block_choices
@@ -24,10 +31,7 @@ class Cell:
 
     def terms(self, quantity: BlockSum[Any]) -> tuple[float, list[float]]:
         """The trunk's share of `quantity`, and that of each block choice."""
-        shapes = [
-            autoformer_block(self.space.geometry, self.width, *block) for block in self.space.block_choices
-        ]
-        return quantity.trunk(self.build([0] * self.depth)), [quantity.block(shape) for shape in shapes]
+        return quantity.trunk(self.build([0] * self.depth)), [quantity.block(shape) for shape in self.shapes]
 
     def span(self, quantity: BlockSum[Any]) -> tuple[float, float]:
         trunk, blocks = self.terms(quantity)

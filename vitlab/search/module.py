@@ -23,6 +23,7 @@ from vitlab.spaces.shapes import block_shapes
 
 Score = Callable[[Sequence[Architecture], torch.device], Sequence[float]]
 SAVE_INTERVAL = 0.5  # seconds; generations that take less are not each worth a file
+WORK_PER_SAVE = 10  # a long history is slow to write, and so is written less often
 
 
 class SearchModule(LightningModule):
@@ -53,7 +54,7 @@ class SearchModule(LightningModule):
         self.search_seconds = 0.0
         self.automatic_optimization = False
         self._unused = nn.Parameter(torch.zeros(()))  # DDP refuses a module without parameters
-        self._saved_at = -math.inf
+        self._save_at = -math.inf
 
     @property
     def best(self) -> Architecture:
@@ -86,10 +87,12 @@ class SearchModule(LightningModule):
             self._log_generation(scores)
         self.search_seconds += time.perf_counter() - start
         self.trainer.should_stop = not archs or len(archs) == remaining
-        is_due = self.trainer.should_stop or time.perf_counter() - self._saved_at > SAVE_INTERVAL
+        is_due = self.trainer.should_stop or time.perf_counter() >= self._save_at
         if self.checkpoint and self.trainer.is_global_zero and is_due:
+            before = time.perf_counter()
             save_search(self.checkpoint, self.archive, self.rng, self.search_seconds)
-            self._saved_at = time.perf_counter()
+            now = time.perf_counter()
+            self._save_at = now + max(SAVE_INTERVAL, WORK_PER_SAVE * (now - before))
 
     def _scores(self, archs: list[Architecture]) -> list[float]:
         rank, processes = self.trainer.global_rank, self.trainer.world_size

@@ -5,25 +5,23 @@ programme: how many blocks take each choice. PiT spaces are enumerated.
 """
 
 import math
+from contextlib import suppress
 from typing import Any
 
-import numpy as np
-from scipy.optimize import Bounds, LinearConstraint, milp
-
 from vitlab.search.cells import Cell, reachable_cells
+from vitlab.search.programme import UndecidedError, any_member, solve_cell
 from vitlab.spaces.architecture import Architecture, AutoFormerArch
 from vitlab.spaces.budget import Budget, Limit
 from vitlab.spaces.costs import count_params
 from vitlab.spaces.ranking import rank_key
 from vitlab.spaces.shapes import BlockSum
-from vitlab.spaces.space import PitSpace, Space
+from vitlab.spaces.space import AutoFormerSpace, PitSpace, Space
 
 TIE = 1e-10  # relative; values this close differ by rounding alone
-INFEASIBLE = 2  # milp's status
-RETRIES = 8
+SPAN_GAP = 0.01
 
 
-def negated(quantity: BlockSum[Any]) -> BlockSum[float]:
+def _negated(quantity: BlockSum[Any]) -> BlockSum[float]:
     return BlockSum(lambda arch: -float(quantity.trunk(arch)), lambda shape: -float(quantity.block(shape)))
 
 
@@ -31,56 +29,49 @@ def optimum(space: Space, budget: Budget, objective: BlockSum[Any]) -> Architect
     """The member with the greatest `objective` and then the fewest parameters; None if none is admissible."""
     if isinstance(space, PitSpace):
         return _first([arch for arch in space if budget.admits(arch)], objective)
-    winners: dict[Cell, AutoFormerArch] = {}
-    floor = -math.inf
-    for cell in sorted(reachable_cells(space, budget), key=lambda cell: -cell.span(objective)[1]):
-        if cell.span(objective)[1] >= floor and (winner := solve_cell(cell, budget, objective)):
-            winners[cell] = winner
-            floor = max(floor, _tie_floor(objective(winner)))
+    winners = _cell_winners(space, budget, objective)
+    floor = _tie_floor(max(map(objective, winners.values()), default=0))
     tied = Budget((*budget.limits, Limit("objective", objective, floor)))
-    smallest = [
-        solve_cell(cell, tied, negated(count_params)) for cell, arch in winners.items() if tied.admits(arch)
-    ]
-    return _first([*winners.values(), *filter(None, smallest)], objective)
+    finalists: list[Architecture] = list(winners.values())
+    for cell, arch in winners.items():
+        with suppress(UndecidedError):  # only the tie-break is lost
+            if tied.admits(arch) and (smallest := solve_cell(cell, tied, _negated(count_params))):
+                finalists.append(smallest)
+    return _first(finalists, objective)
+
+
+def can_be_met(space: Space, budget: Budget) -> bool:
+    if isinstance(space, PitSpace):
+        return any(map(budget.admits, space))
+    return any(any_member(cell, budget) for cell in reachable_cells(space, budget))
 
 
 def span_within(space: Space, budget: Budget, cost: BlockSum[Any]) -> tuple[float, float] | None:
-    """The least and the greatest `cost` of the admissible members."""
-    least, greatest = optimum(space, budget, negated(cost)), optimum(space, budget, cost)
-    return (cost(least), cost(greatest)) if least and greatest else None
+    """The least and the greatest `cost` of the admissible members. Each is a member's own, and within
+    about `SPAN_GAP` of the true one, whose proof would be a subset-sum problem."""
+    members: list[Architecture]
+    if isinstance(space, PitSpace):
+        members = [arch for arch in space if budget.admits(arch)]
+    else:
+        members = [
+            arch
+            for objective in (cost, _negated(cost))
+            for arch in _cell_winners(space, budget, objective, SPAN_GAP).values()
+        ]
+    return (min(map(cost, members)), max(map(cost, members))) if members else None
 
 
-def solve_cell(cell: Cell, budget: Budget, objective: BlockSum[Any]) -> AutoFormerArch | None:
-    gains = np.array(cell.terms(objective)[1], dtype=float)
-    gains = (gains - gains.min()) * (1e4 / (np.ptp(gains) or 1))  # well above the solver's absolute tolerance
-    for attempt in range(RETRIES):
-        margin = 10.0 ** (attempt - 8) if attempt else 0
-        rows = [_constraint(cell, limit, margin) for limit in budget.limits]
-        result = milp(
-            -gains,
-            constraints=[LinearConstraint(np.ones_like(gains), cell.depth, cell.depth), *rows],
-            integrality=np.ones_like(gains),
-            bounds=Bounds(0, cell.depth),
-            options={"mip_rel_gap": 0, "presolve": False},  # its presolve prints to the terminal
-        )
-        if result.status == INFEASIBLE:
-            return None
-        if result.success:
-            arch = cell.build(np.repeat(np.arange(len(gains)), result.x.round().astype(int)).tolist())
-            # The solver's tolerance can let through a point just outside; it then gets a margin.
-            if budget.admits(arch):
-                return arch
-    return None
-
-
-def _constraint(cell: Cell, limit: Limit, margin: float) -> LinearConstraint:
-    """The limit on what the blocks add to the cell's cheapest member, in units of their largest step."""
-    trunk, blocks = cell.terms(limit.cost)
-    steps, base = np.array(blocks, dtype=float) - min(blocks), trunk + cell.depth * min(blocks)
-    unit = steps.max() or 1
-    return LinearConstraint(
-        steps / unit, (limit.least - base) / unit + margin, (limit.most - base) / unit - margin
-    )
+def _cell_winners(
+    space: AutoFormerSpace, budget: Budget, objective: BlockSum[Any], gap: float = 0
+) -> dict[Cell, AutoFormerArch]:
+    """The best member of each cell that could hold the best of all."""
+    winners: dict[Cell, AutoFormerArch] = {}
+    floor = -math.inf
+    for cell in sorted(reachable_cells(space, budget), key=lambda cell: -cell.span(objective)[1]):
+        if cell.span(objective)[1] >= floor and (winner := solve_cell(cell, budget, objective, gap)):
+            winners[cell] = winner
+            floor = max(floor, _tie_floor(objective(winner)))
+    return winners
 
 
 def _tie_floor(value: float) -> float:

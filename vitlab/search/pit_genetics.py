@@ -1,7 +1,7 @@
 """Mutation, crossover and repair of PiT architectures, whose four genes each cover the whole network."""
 
 from collections.abc import Iterator, Sequence
-from operator import ne
+from itertools import combinations, product
 from random import Random
 from typing import Any
 
@@ -19,6 +19,7 @@ class PitGenetics:
     def __init__(self, space: PitSpace, budget: Budget) -> None:
         self.space = space
         self._admissible = {_genes(arch): arch for arch in space if budget.admits(arch)}
+        self._choices = space.base_dim, space.depths, space.num_heads, space.mlp_ratio
 
     def founders(self, rng: Random) -> Iterator[PitArch]:
         yield from rng.sample(list(self._admissible.values()), len(self._admissible))
@@ -37,6 +38,15 @@ class PitGenetics:
         """An admissible architecture that differs in the fewest genes."""
         if arch := self._admissible.get(tuple(genes)):
             return arch
-        changes = {arch: sum(map(ne, genes, other)) for other, arch in self._admissible.items()}
-        fewest = min(changes.values())
-        return rng.choice([arch for arch, count in changes.items() if count == fewest])
+        for changes in range(1, len(genes)):
+            nearest = {
+                other
+                for free in combinations(range(len(genes)), changes)
+                for other in product(
+                    *(self._choices[i] if i in free else [gene] for i, gene in enumerate(genes))
+                )
+                if other in self._admissible
+            }
+            if nearest:
+                return self._admissible[rng.choice(sorted(nearest))]
+        return rng.choice(list(self._admissible.values()))

@@ -13,11 +13,10 @@ from vitlab.errors import VitlabError
 from vitlab.search.archive import Archive, Trial
 from vitlab.search.autoformer_genetics import AutoFormerGenetics
 from vitlab.search.genetics import Genetics, MutationRates
-from vitlab.search.optimum import optimum
+from vitlab.search.optimum import can_be_met, optimum
 from vitlab.search.pit_genetics import PitGenetics
 from vitlab.spaces.architecture import Architecture
 from vitlab.spaces.budget import ENUMERABLE, Budget
-from vitlab.spaces.costs import count_params
 from vitlab.spaces.shapes import BlockSum
 from vitlab.spaces.space import PitSpace, Space
 
@@ -33,7 +32,7 @@ class Strategy(Protocol):
 def check_budget(space: Space, budget: Budget) -> None:
     """Refuse a budget that no member meets, even if each limit alone is within reach."""
     budget.check(space)
-    if optimum(space, budget, count_params) is None:
+    if not can_be_met(space, budget):
         raise budget.refusal(space, f"no architecture meets {budget}")
 
 
@@ -104,9 +103,8 @@ class Evolution(RandomSearch):
         parents = [trial.arch for trial in self._parents(archive, rng)]
         mutants = (genetics.mutate(rng.choice(parents), self.rates, rng) for _ in count())
         generation.fill(self.mutations, mutants, BREEDING_TRIES)
-        generation.fill(
-            size, (genetics.cross(*rng.choices(parents, k=2), rng) for _ in count()), BREEDING_TRIES
-        )
+        couples = (rng.choices(parents, k=2) for _ in count())
+        generation.fill(size, (genetics.cross(one, other, rng) for one, other in couples), BREEDING_TRIES)
         generation.fill(size, mutants, BREEDING_TRIES)  # like parents have few distinct crossovers
         return self._completed(generation, size, rng)
 

@@ -16,7 +16,8 @@ FRUITLESS_DRAWS = 20_000  # in a row, before a sample ends early
 
 
 def _amount(value: float) -> str:
-    return f"{value:,.0f}" if value >= 1000 or value == int(value) else f"{value:.3g}"
+    """Six digits of a latency, so that a refused limit does not read like the reachable one."""
+    return f"{value:,.0f}" if value >= 1e5 else f"{value:,.6g}"
 
 
 @dataclass(frozen=True)

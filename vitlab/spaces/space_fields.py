@@ -35,7 +35,7 @@ def parse_space(fields: Any, default_name: str = "custom") -> Space:
     if "RETRAIN" in fields or "space" in fields:
         raise VitlabError("this is one architecture, not a space of them")
     family = str(
-        fields.get("family", PitArch.family if "base_dim" in fields else AutoFormerArch.family)
+        fields.get("family") or (PitArch.family if "base_dim" in fields else AutoFormerArch.family)
     ).lower()
     if family not in _GENES:
         raise VitlabError(unknown_name("family", family, _GENES))

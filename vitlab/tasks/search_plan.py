@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +14,7 @@ from vitlab.errors import VitlabError
 from vitlab.proxies.closed_form import closed_form, has_closed_form
 from vitlab.search.genetics import MutationRates
 from vitlab.search.optimum import optimum, span_within
+from vitlab.search.programme import UndecidedError
 from vitlab.search.strategies import (
     Evolution,
     ExactSearch,
@@ -21,6 +23,7 @@ from vitlab.search.strategies import (
     Strategy,
     check_budget,
 )
+from vitlab.spaces.architecture import Architecture
 from vitlab.spaces.budget import Budget, Limit
 from vitlab.spaces.costs import count_flops, count_params
 from vitlab.spaces.counts import short_count
@@ -96,12 +99,24 @@ class SearchPlan:
             return ParetoSearch(space, budget, self.costs[search.cost], starts=self._exact_front(), **options)
         return Evolution(space, budget, **options)
 
+    def yardstick(self, *limits: Limit) -> Architecture | None:
+        """The closed form's optimum within the budget and `limits`. A search goes on without it."""
+        with suppress(UndecidedError):
+            if objective := self.closed_form:
+                return optimum(self.space, Budget((*self.budget.limits, *limits)), objective)
+        return None
+
     def warnings(self) -> list[str]:
+        search = self.search
+        if search.fitness != "proxy" or (search.max_params or math.inf) <= WIDE_BUDGET * (
+            search.min_params or 0
+        ):
+            return []
         least, most = self._span(count_params)
-        if self.search.fitness != "proxy" or most <= WIDE_BUDGET * least:
+        if most <= WIDE_BUDGET * least:
             return []
         return [
-            f"Warning: the budget admits {short_count(least)} to {short_count(most)} parameters. "
+            f"Warning: the budget admits about {short_count(least)} to {short_count(most)} parameters. "
             "Across so wide a range the proxy ranks worse than plain parameter count on most published "
             "tables; raise search.min_params to compare networks of like size."
         ]
@@ -111,13 +126,11 @@ class SearchPlan:
         assert span, "the budget has been checked"
         return span
 
-    def _exact_front(self) -> list[Any]:
+    def _exact_front(self) -> list[Architecture]:
         """The closed form's optima at evenly spaced costs: a head start for the front."""
-        objective, cost = self.closed_form, self.costs[self.search.cost]
-        if objective is None:
+        if self.closed_form is None:
             return []
-        levels = np.linspace(*self._span(cost), PARETO_STARTS)[::-1].tolist()
-        budgets = (
-            Budget((*self.budget.limits, Limit(self.search.cost, cost, most=level))) for level in levels
-        )
-        return [arch for budget in budgets if (arch := optimum(self.space, budget, objective))]
+        name, cost = self.search.cost, self.costs[self.search.cost]
+        # The span is approximate, so the top level is left open.
+        levels = [math.inf, *np.linspace(*self._span(cost), PARETO_STARTS)[-2::-1].tolist()]
+        return [arch for level in levels if (arch := self.yardstick(Limit(name, cost, most=level)))]

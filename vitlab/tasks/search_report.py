@@ -60,6 +60,8 @@ def search_report(plan: SearchPlan, module: SearchModule, findings: Findings) ->
             f"On the closed form the winner is {gap:.3f}% below the exact optimum. Scored like the "
             f"candidates, that optimum has {findings.exact.score:,.1f} and the winner {winner.score:,.1f}."
         )
+    elif plan.closed_form and search.name != "exact":
+        lines.append("The solver could not prove the closed form's optimum, so there is no gap to report.")
     if findings.latency:
         metrics["latency_measured_ms"] = findings.latency[0]
         lines.append(_latency_line(metrics["latency_ms"], *findings.latency, search.max_latency_ms))

@@ -13,7 +13,6 @@ from vitlab.runtime.job import Job
 from vitlab.runtime.trainer import ProgressBar, make_trainer
 from vitlab.search.archive import Trial
 from vitlab.search.module import SearchModule
-from vitlab.search.optimum import optimum
 from vitlab.search.strategies import pareto_front
 from vitlab.tasks.latency_table import LatencyTable
 from vitlab.tasks.search_plan import SearchPlan
@@ -54,11 +53,7 @@ def run_search(plan: SearchPlan, score: Scorer, job: Job) -> Report:
     for name, trial in files.items():
         write_architecture(job.path / name, trial.arch)
     exact = None
-    if (
-        plan.closed_form
-        and search.name != "exact"
-        and (arch := optimum(plan.space, plan.budget, plan.closed_form))
-    ):
+    if search.name != "exact" and (arch := plan.yardstick()):
         exact = Trial(arch, score([arch], trainer.strategy.root_device)[0], generation=0)
     measured = (latency.stopwatch.time_networks([module.best])[0], latency.setting) if latency else None
     return search_report(plan, module, Findings(str(score), files, exact, measured))
