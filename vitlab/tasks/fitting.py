@@ -21,7 +21,6 @@ from vitlab.models.classifier import Classifier
 from vitlab.reports.report import Report
 from vitlab.runtime.devices import Devices, choose_devices
 from vitlab.runtime.job import Job
-from vitlab.runtime.provenance import usable_cores
 from vitlab.runtime.trainer import ProgressBar, make_trainer
 from vitlab.tasks.training_plan import Splits
 from vitlab.tasks.training_report import EpochLines, training_report
@@ -32,7 +31,6 @@ from vitlab.training.recipe import Recipe
 from vitlab.training.resuming import EpochCheckpoints, ResumeFiles
 
 RESUME_NAME = "resume.ckpt"
-MAX_AUTO_WORKERS = 12
 log = logging.getLogger(__name__)
 
 
@@ -46,7 +44,7 @@ def train(
     """`make_module` takes the steps in an epoch, and gives a module that trains `classifier.network`."""
     devices = choose_devices(config.trainer.accelerator, config.trainer.devices)
     recipe, preprocessing, processes = config.recipe, classifier.spec.preprocessing, len(devices.indices)
-    workers = _workers(config.trainer.workers, devices)
+    workers = devices.data_workers(config.trainer.workers)
     data = training_data(
         splits.train,
         splits.val,
@@ -107,14 +105,6 @@ def _fit(trainer: Trainer, module: ClassifierModule, data: TrainingData, job: Jo
             f"recipe.device_batch_size={module.recipe.device_batch_size} does not fit the device's memory; "
             "lower it, and gradients accumulate to the same batch"
         ) from error
-
-
-def _workers(wanted: int | None, devices: Devices) -> int:
-    if wanted is not None:
-        return wanted
-    if devices.accelerator == "cpu":
-        return 0  # they would only take cores from the network
-    return min(MAX_AUTO_WORKERS, usable_cores() // len(devices.indices))
 
 
 def _precision(wanted: str, devices: Devices) -> str:
