@@ -1,0 +1,48 @@
+"""Any measurement of each image, with each image counted once on any number of processes."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch
+from lightning import LightningModule, Trainer
+from torch import Tensor, nn
+from torch.utils.data import DataLoader
+
+# From a batch's images, labels and indices, to tensors with one row an image.
+Measure = Callable[[Tensor, Tensor, Tensor], Mapping[str, Tensor]]
+_INDEX = "index"
+
+
+class DiagnosticsModule(LightningModule):
+    """`network` is the one that `measure` runs: Lightning moves it to the device."""
+
+    def __init__(self, network: nn.Module, measure: Measure) -> None:
+        super().__init__()
+        self.network, self.measure = network, measure
+        self.result: dict[str, Tensor] = {}
+        self.progress = (0, 0)
+        self._batches: list[dict[str, Tensor]] = []
+
+    def test_step(self, batch: tuple[Tensor, Tensor, Tensor], batch_index: int) -> None:
+        found = {**self.measure(*batch), _INDEX: batch[2]}
+        self._batches.append({name: rows.cpu() for name, rows in found.items()})
+        self.progress = (batch_index + 1, int(self.trainer.num_test_batches[0]))
+
+    def on_test_epoch_end(self) -> None:
+        parts: list[Any] = [self._batches] * self.trainer.world_size
+        if len(parts) > 1:
+            torch.distributed.all_gather_object(parts, self._batches)
+        batches = [batch for part in parts for batch in part]
+        found = {name: torch.cat([batch[name] for batch in batches]) for name in batches[0]}
+        indices, order = found.pop(_INDEX).sort(stable=True)
+        once = order[indices.diff(prepend=torch.tensor([-1])) > 0]  # DDP pads with repeats
+        self.result = {name: rows[once] for name, rows in found.items()}
+
+
+def each_image(
+    network: nn.Module, measure: Measure, loader: DataLoader[Any], trainer: Trainer
+) -> dict[str, Tensor]:
+    """Rows in the order of the images. Every process must call it, and each gets the whole result."""
+    module = DiagnosticsModule(network, measure)
+    trainer.test(module, loader, verbose=False)
+    return module.result

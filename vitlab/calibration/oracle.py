@@ -1,0 +1,75 @@
+"""Predictions under class masks.
+
+The oracle takes the mask of an image's true label, which gives the answer away. The other two choices see no
+label: the mask of the class that the model predicts, and each class scored under its own mask.
+"""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor
+
+from vitlab.calibration.stream import Stream, Trace
+from vitlab.models.autoformer import Nudge
+
+CHOICES = ("oracle", "predicted_mask", "own_mask")  # the order of the sweeps' last axis
+
+
+def predicted(logits: Tensor) -> Tensor:
+    """-1 where the logits are not finite."""
+    return logits.argmax(1).where(logits.isfinite().all(1), -1)
+
+
+def masked_logits(stream: Stream, trace: Trace, layer: int, rows: Tensor, masks: Tensor) -> Tensor:
+    """The logits of the trace's images `rows`, with `masks` [rows, dimensions] on the vector of `layer`.
+
+    Token feedback stays as the unmasked first pass gave it, as it does in relevance.
+    """
+    layout = stream.layout
+    if layer == stream.depth:
+        return layout.head(stream.vector(trace, layer)[rows] * masks)
+    tokens = trace.tokens[layer][rows]  # a copy
+    for run, mask in zip(layout.reads, masks.split(layout.width, 1), strict=True):
+        tokens[:, run] *= mask[:, None]
+    nudges = {
+        later: Nudge(*(None if part is None else part[rows] for part in nudge))
+        for later, nudge in trace.nudges.items()
+        if later > layer
+    }
+    return stream.logits(stream.continued(Trace([*trace.tokens[:layer], tokens], nudges, None)))
+
+
+def share_sweep(stream: Stream, trace: Trace, labels: Tensor, masks: Tensor) -> Tensor:
+    """Predictions [batch, sets, CHOICES] for `masks` [sets, classes, dimensions] of the last layer."""
+    head, vector = stream.layout.head, stream.vector(trace, stream.depth)
+    guesses = head(vector).argmax(1)
+    # The head is affine, so all classes get their own masks in one product, with masked weights.
+    bias = head(torch.zeros_like(vector[:1]))
+    weights = head(torch.eye(vector.shape[1], device=vector.device)) - bias
+
+    def under(kept: Tensor) -> Tensor:
+        logits = head(vector * kept[labels]), head(vector * kept[guesses]), vector @ (weights * kept.T) + bias
+        return torch.stack([predicted(each) for each in logits], 1)
+
+    return torch.stack([under(kept) for kept in masks.to(vector.device)], 1)
+
+
+def layer_sweep(
+    stream: Stream, trace: Trace, labels: Tensor, masks: Mapping[int, Tensor], wanted: Tensor
+) -> Tensor:
+    """Predictions [batch, layers, the first two CHOICES] for each layer's masks [classes, dimensions].
+
+    Images that are not `wanted`, which is bool [batch], cost nothing and get -1.
+    """
+    found = labels.new_full((len(labels), len(masks), 2), -1)
+    if not wanted.any():
+        return found
+    guesses = stream.logits(trace).argmax(1)
+    # Where the model is right, both choices are the same mask, and one run serves them.
+    first, second = wanted.nonzero()[:, 0], (wanted & (guesses != labels)).nonzero()[:, 0]
+    rows, classes = torch.cat([first, second]), torch.cat([labels[first], guesses[second]])
+    for place, (layer, kept) in enumerate(masks.items()):
+        outcome = predicted(masked_logits(stream, trace, layer, rows, kept.to(rows.device)[classes]))
+        found[first, place] = outcome[: len(first), None]
+        found[second, place, 1] = outcome[len(first) :]
+    return found
