@@ -22,6 +22,7 @@ from vitlab.training.recipe import Recipe
 class Teacher(nn.Module):
     """Maps a batch that is normalised for the student to feature maps [batch, channels, side, side]."""
 
+    network: Any
     scale: Tensor
     shift: Tensor
 
@@ -33,13 +34,14 @@ class Teacher(nn.Module):
                 f"the teacher {spec.title} is untrained; valid choices: checkpoint=FILE from "
                 "+experiment=retrain backbone.name=NAME, or backbone.name=NAME with backbone.pretrained=true"
             )
-        self.network: Any = teacher.network.eval().requires_grad_(False)
+        network: Any = teacher.network.eval().requires_grad_(False)
+        self.network = network
         self.size = size
         mean, std, own_mean, own_std = torch.tensor([student.mean, student.std, own.mean, own.std])
         self.register_buffer("scale", (std / own_std)[:, None, None], persistent=False)
         self.register_buffer("shift", ((mean - own_mean) / own_std)[:, None, None], persistent=False)
         try:
-            maps = self._all_stages(torch.zeros(1, 3, size, size))
+            maps = self.network.forward_intermediates(torch.zeros(1, 3, size, size), intermediates_only=True)
         except (AttributeError, AssertionError, RuntimeError, ValueError, TypeError) as error:
             raise VitlabError(
                 f"the teacher {spec.title} gives no feature maps at recipe.distillation.teacher_size={size}; "
@@ -48,13 +50,13 @@ class Teacher(nn.Module):
         self.stages = _positions("stages", stages, len(maps), f"the teacher {spec.title}")
         self.channels = [maps[stage].shape[1] for stage in self.stages]
 
-    def _all_stages(self, images: Tensor) -> list[Tensor]:
-        return self.network.forward_intermediates(images, intermediates_only=True)
-
     @torch.no_grad()
     def forward(self, images: Tensor) -> list[Tensor]:
-        maps = self._all_stages(_resized(images, self.size) * self.scale + self.shift)
-        return [maps[stage] for stage in self.stages]
+        own, needed = _resized(images, self.size) * self.scale + self.shift, sorted(set(self.stages))
+        maps = self.network.forward_intermediates(
+            own, indices=needed, stop_early=True, intermediates_only=True
+        )
+        return [maps[needed.index(stage)] for stage in self.stages]
 
 
 class DistillationModule(ClassifierModule):
