@@ -29,13 +29,17 @@ def exact_seconds(name: str) -> float:
     return timings(lambda: optimum(space, budget, closed_form(FeatureProxy())), 1)[0]
 
 
-def latency_error_percent(name: str) -> float:
+def latency_errors_percent(name: str) -> dict[str, float]:
+    """In the same rounds only the sum can err. Timed before, as in a search, the machine drifts too."""
     space, rng = load_space(name), Random(0)
     stopwatch = Stopwatch(torch.device("cpu"), batch_size=1, threads=torch.get_num_threads())
-    predict = predicted_latency(stopwatch.time_parts(space.extremes()))
-    archs = [space.draw(rng) for _ in range(LATENCY_SAMPLE)]
-    pairs = zip(map(predict, archs), stopwatch.time_networks(archs), strict=True)
-    return 100 * median(abs(predicted / measured - 1) for predicted, measured in pairs)
+    archs, parts = [space.draw(rng) for _ in range(LATENCY_SAMPLE)], stopwatch.parts(space.extremes())
+    networks, before = stopwatch.networks(archs), stopwatch.milliseconds(parts)
+    together = stopwatch.milliseconds(parts | networks)
+    return {
+        when: 100 * median(abs(predicted_latency(times)(arch) / together[arch.text] - 1) for arch in archs)
+        for when, times in (("in the same rounds", together), ("before", before))
+    }
 
 
 def figures() -> Iterator[Figure]:
@@ -50,6 +54,6 @@ def figures() -> Iterator[Figure]:
         "The exact optimum, slowest of four spaces", f"{seconds:.2f} s", "", at_most(seconds, 1, " s")
     )
     for name in ("autoformer_tiny", "pit"):
-        error = latency_error_percent(name)
-        what = f"Predicted latency in {name}: median error of {LATENCY_SAMPLE}"
-        yield Figure(what, f"{error:.1f}%", "", at_most(error, 15, "%"))
+        for when, error in latency_errors_percent(name).items():
+            what = f"Latency in {name}, median error of {LATENCY_SAMPLE}, parts timed {when}"
+            yield Figure(what, f"{error:.1f}%", "", at_most(error, 15, "%"))

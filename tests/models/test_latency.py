@@ -20,7 +20,7 @@ SPACES = [
 class CountingStopwatch(Stopwatch):
     """Arithmetic stands in for time, so that the parts must add up to the whole exactly."""
 
-    def _milliseconds(self, works):
+    def milliseconds(self, works):
         counts = {}
         for key, work in works.items():
             with FlopCounterMode(display=False) as counter:

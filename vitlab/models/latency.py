@@ -46,11 +46,16 @@ class Stopwatch:
 
     def time_networks(self, archs: Iterable[Architecture]) -> list[float]:
         """Milliseconds of each whole network."""
-        works = {arch.text: partial(self._network(arch), self._images(arch)) for arch in archs}
-        return list(self._milliseconds(works).values())
+        return list(self.milliseconds(self.networks(archs)).values())
 
     def time_parts(self, archs: Iterable[Architecture]) -> dict[str, float]:
         """Milliseconds of every distinct trunk and block shape of `archs`."""
+        return self.milliseconds(self.parts(archs))
+
+    def networks(self, archs: Iterable[Architecture]) -> dict[str, Work]:
+        return {arch.text: partial(self._network(arch), self._images(arch)) for arch in archs}
+
+    def parts(self, archs: Iterable[Architecture]) -> dict[str, Work]:
         works: dict[str, Work] = {}
         for arch in archs:
             if not part_keys([arch]) <= works.keys():
@@ -60,7 +65,7 @@ class Stopwatch:
                     else self._pit_parts(arch)
                 )
                 works = dict(parts) | works
-        return self._milliseconds(works)
+        return works
 
     def _autoformer_parts(self, arch: AutoFormerArch) -> Iterator[tuple[str, Work]]:
         heads, ratios = zip(*dict.fromkeys(arch.blocks), strict=True)
@@ -120,7 +125,7 @@ class Stopwatch:
             torch.cuda.synchronize(self.device)
         return 1000 * (time.perf_counter() - start)
 
-    def _milliseconds(self, works: Mapping[str, Work]) -> dict[str, float]:
+    def milliseconds(self, works: Mapping[str, Work]) -> dict[str, float]:
         """Medians over rounds that run each work once. So a drift of the machine touches all alike, and a
         block's weights leave the processor's cache between calls, as they do in a whole network."""
         rounds: list[list[float]] = []

@@ -13,6 +13,7 @@ from vitlab.proxies.fingerprint import code_sha256
 from vitlab.runtime.devices import Devices
 from vitlab.runtime.job import Job
 from vitlab.runtime.provenance import cpu_name, usable_cores
+from vitlab.spaces.architecture import Architecture
 from vitlab.spaces.space import Space
 from vitlab.storage.atomic import write_json
 from vitlab.storage.cache import NumberCache
@@ -49,7 +50,7 @@ class LatencyTable:
         )
 
     def _measured(self, space: Space, cached: bool) -> dict[str, float]:
-        members = list(space.extremes())
+        members: list[Architecture] = list(space.extremes())
         keys = sorted(part_keys(members))
         # Keyed by the whole set of parts: times from different occasions do not compare well.
         cache = NumberCache(
