@@ -7,6 +7,8 @@ defaults:
   - dataset: gaussian
   - recipe: none
   - backbone: none
+  - calibration: all
+  - diagnose: default
   - evaluate: default
   - export: default
   - trainer: default

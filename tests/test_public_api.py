@@ -18,3 +18,4 @@ def test_the_example_runs(tmp_path, monkeypatch):
     exec(re.search(r"```python\n(.*?)```", PAGE, re.DOTALL)[1], names)
     assert names["ranking"].scores[0] < names["ranking"].scores[1]
     assert vitlab.count_params(names["search"].best) <= 6e6
+    assert names["stage"].global_step == 2 and names["found"].masks.shape == (2, 64)

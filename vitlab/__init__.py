@@ -1,4 +1,4 @@
-"""Rank and search Vision Transformers without training them.
+"""Rank and search Vision Transformers without training them, and calibrate trained ones.
 
 The names in `__all__` are the public API. Each is imported on first use, since most need torch.
 """
@@ -11,17 +11,23 @@ __version__ = "0.1.0"
 _HOMES = {
     "AutoFormerArch": "spaces.architecture",
     "Budget": "spaces.budget",
+    "CalibratorModule": "calibration.module",
     "ClosedFormScorer": "proxies.closed_form",
     "Evolution": "search.strategies",
     "FeatureProxy": "proxies.feature_proxy",
+    "Feedback": "models.model_spec",
     "ForwardScorer": "proxies.forward",
     "Geometry": "spaces.architecture",
     "Limit": "spaces.budget",
+    "MaskedDistillation": "calibration.module",
     "PitArch": "spaces.architecture",
     "ProxyModule": "proxies.module",
+    "Recipe": "training.recipe",
     "SearchModule": "search.module",
+    "TwoPass": "calibration.stream",
     "VitlabError": "errors",
     "build": "tasks.api",
+    "class_masks": "calibration.masks",
     "count_flops": "spaces.costs",
     "count_macs": "spaces.costs",
     "count_params": "spaces.costs",

@@ -5,6 +5,8 @@ from typing import Literal
 from pydantic import Field
 
 from vitlab.config.backbone import BackboneConfig, EvaluateConfig, ExportConfig
+from vitlab.config.calibration import CalibrationConfig
+from vitlab.config.diagnose import DiagnoseConfig
 from vitlab.config.fields import Index, Section
 from vitlab.config.ranking import BenchmarkConfig, ProxyConfig, SupernetConfig
 from vitlab.config.running import LoggerConfig, TrainerConfig
@@ -27,6 +29,8 @@ class TaskConfig(Section):
         "benchmark_build",
         "evaluate",
         "export",
+        "calibrate",
+        "diagnose",
     ]
 
 
@@ -39,6 +43,8 @@ class Config(Section):
     dataset: Source
     recipe: RecipeConfig
     backbone: BackboneConfig
+    calibration: CalibrationConfig
+    diagnose: DiagnoseConfig
     evaluate: EvaluateConfig
     export: ExportConfig
     trainer: TrainerConfig

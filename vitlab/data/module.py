@@ -57,7 +57,8 @@ class TrainingData(LightningDataModule):
         rank = self.trainer.global_rank
         sampler = PassSampler(self.batching, repeats=self.repeats, seed=self.seed, rank=rank)
         # On resuming, Lightning starts the workers before it sets the epoch, and current_epoch lags.
-        sampler.set_epoch(self.trainer.fit_loop.epoch_progress.current.processed)
+        epochs: Any = self.trainer.fit_loop.epoch_progress.current
+        sampler.set_epoch(epochs.processed)
         return DataLoader(
             _Passes(self.images, self.augmentation),
             batch_size=None,

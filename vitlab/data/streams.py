@@ -7,7 +7,9 @@ import numpy as np
 from vitlab.errors import VitlabError
 
 # A purpose's position is part of the seed: append, never reorder.
-Purpose = Literal["gaussian", "noise", "draw", "validation", "shapes", "order", "augmentation", "subnet"]
+Purpose = Literal[
+    "gaussian", "noise", "draw", "validation", "shapes", "order", "augmentation", "subnet", "stage"
+]
 
 
 def stream(seed: int, purpose: Purpose, *place: int) -> np.random.Generator:

@@ -3,6 +3,8 @@
 Parameters have the official names and layout, so published state dicts load as they are.
 """
 
+from typing import NamedTuple
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -14,6 +16,17 @@ from vitlab.models.seeding import seed_weights
 from vitlab.spaces.architecture import HEAD_WIDTH, AutoFormerArch
 from vitlab.spaces.shapes import BlockShape, block_shapes, patch_grids
 from vitlab.spaces.space import is_slice
+
+
+class Nudge(NamedTuple):
+    """What token feedback adds within one block's attention."""
+
+    logits: Tensor | None  # [batch, tokens, tokens], to those of every head
+    values: Tensor | None  # [batch, tokens, width], to the normalised input that the values are made from
+
+    def mask(self, dtype: torch.dtype) -> Tensor | None:
+        """The logits, as fused attention takes them."""
+        return None if self.logits is None else self.logits[:, None].to(dtype)
 
 
 def _bias(layer: nn.Linear, outputs: int) -> Tensor | None:
@@ -37,13 +50,16 @@ class Attention(nn.Module):
         self.rel_pos_embed_k = RelativeTables()
         self.rel_pos_embed_v = RelativeTables()
 
-    def forward(self, x: Tensor, heads: int, grid: GridAttention, tap: Tap) -> Tensor:
+    def forward(self, x: Tensor, heads: int, grid: GridAttention, tap: Tap, nudge: Nudge | None) -> Tensor:
         width, channels = x.shape[-1], 3 * HEAD_WIDTH * heads
         # The weight's rows alternate Q, K, V, while the bias is in plain order. Published weights rely on it.
         weight = self.qkv.weight[:channels, :width].unflatten(0, (-1, 3)).transpose(0, 1).flatten(0, 1)
         thirds = tap_qkv(tap, F.linear(x, weight, _bias(self.qkv, channels)))
         q, k, v = (third.unflatten(-1, (heads, HEAD_WIDTH)) for third in thirds)
-        attended = grid(q, k, v, self.rel_pos_embed_k(), self.rel_pos_embed_v()).flatten(2)
+        if nudge is not None and nudge.values is not None:
+            v = v + F.linear(nudge.values, weight[-channels // 3 :]).view_as(v)
+        mask = None if nudge is None else nudge.mask(v.dtype)
+        attended = grid(q, k, v, self.rel_pos_embed_k(), self.rel_pos_embed_v(), mask).flatten(2)
         tap("v_attn", attended)
         return _linear(self.proj, attended, width)
 
@@ -60,10 +76,12 @@ class Block(nn.Module):
         self.fc2 = nn.Linear(shape.hidden, shape.width)
         self.drop_path: nn.Module = nn.Identity()
 
-    def attention(self, x: Tensor, heads: int, grid: GridAttention, tap: Tap = no_tap) -> Tensor:
+    def attention(
+        self, x: Tensor, heads: int, grid: GridAttention, tap: Tap = no_tap, nudge: Nudge | None = None
+    ) -> Tensor:
         tap("ln_ep_in", x)
         tap("ln_ep_out", normed := _norm(self.attn_layer_norm, x))
-        tap("mhsa_out", update := self.attn(normed, heads, grid, tap))
+        tap("mhsa_out", update := self.attn(normed, heads, grid, tap, nudge))
         tap("sc_msa_out", x := x + self.drop_path(update))
         return x
 

@@ -1,6 +1,8 @@
 """Writing vitlab's `model.ckpt`, and reading any checkpoint that users bring."""
 
 import os
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -10,6 +12,7 @@ from vitlab.errors import VitlabError
 from vitlab.models import pit_import
 from vitlab.models.autoformer_import import autoformer_from_weights
 from vitlab.models.classifier import Classifier, ModelSpec, adapt, from_spec, subnet
+from vitlab.models.model_spec import Feedback
 from vitlab.models.repositories import WEIGHT_FILES, Repository
 from vitlab.models.weight_files import FORMAT, Weights, header, load_exactly, read_weights, unwrapped
 from vitlab.spaces.architecture import Architecture
@@ -17,6 +20,7 @@ from vitlab.storage.atomic import atomic_file
 from vitlab.storage.places import located
 
 CHECKPOINT_NAME = "model.ckpt"
+Wrap = Callable[[Classifier, Feedback, Mapping[str, Tensor]], Classifier]
 
 
 def plain_tensors(classifier: Classifier) -> dict[str, Tensor]:
@@ -51,19 +55,23 @@ def load_checkpoint(
     arch: Architecture | None = None,
     qkv_order: str = "auto",
     img_size: int | None = None,
+    wrap: Wrap | None = None,
 ) -> Classifier:
     """The model in a file or folder, in evaluation mode, at its own image size or at `img_size`.
 
     `backbone` names the network of a state dict that does not describe itself. `arch` selects a subnet of
-    an AutoFormer, or states a PiT's heads.
+    an AutoFormer, or states a PiT's heads. `wrap` puts a calibrated model's feedback around its backbone.
     """
-    file = checkpoint_files(path)[0]
+    file, feedback, feedback_tensors = checkpoint_files(path)[0], None, {}
     if backbone is None and _has_foreign_config(file, Path(path).name):
         from vitlab.models.backbones import from_backbone  # timm takes seconds to import
 
         classifier = from_backbone(f"local-dir:{file.parent}", seed=0, img_size=img_size)
     else:
         weights = read_weights(file)
+        if wrap and weights.spec and (feedback := weights.spec.feedback):
+            feedback_tensors, tensors = (_under(part, weights.tensors) for part in ("feedback.", "backbone."))
+            weights = weights._replace(tensors=tensors, spec=replace(weights.spec, feedback=None))
         if weights.spec is None and backbone is not None:
             classifier = _as_backbone(weights, file, backbone, img_size)
         else:
@@ -73,7 +81,12 @@ def load_checkpoint(
         classifier = classifier if arch is None else subnet(classifier, arch)
     if img_size not in (None, classifier.spec.preprocessing.img_size):
         classifier = adapt(classifier, classes=None, img_size=img_size, seed=0)
-    return classifier
+    with located(file):
+        return wrap(classifier, feedback, feedback_tensors) if wrap and feedback else classifier
+
+
+def _under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    return {key.removeprefix(prefix): tensor for key, tensor in tensors.items() if key.startswith(prefix)}
 
 
 def _has_foreign_config(file: Path, asked: str) -> bool:

@@ -34,6 +34,11 @@ class Classifier:
 
 def from_spec(spec: ModelSpec, *, seed: int = 0, drop_path: float = 0.0) -> Classifier:
     """The network that `spec` describes, with initial weights."""
+    if spec.feedback is not None:
+        raise VitlabError(
+            "a model with token feedback can only be evaluated, exported, diagnosed or given the dimension "
+            "stage; its fold-back (calibration.extras=[fold_back]) is a plain model"
+        )
     if isinstance(spec.arch, AutoFormerArch):
         return Classifier(AutoFormer(spec.arch, seed=seed, drop_path=drop_path), spec, (), drop_path)
     # timm takes seconds to import, and AutoFormer does without it.
@@ -79,7 +84,7 @@ def adapt(
     sizes, notes = (old.preprocessing.img_size, spec.preprocessing.img_size), []
 
     if spec.num_classes != old.num_classes or old.classes not in (None, spec.classes):
-        old_head, new_head = _head_prefixes(classifier), _head_prefixes(adapted)
+        old_head, new_head = head_prefixes(classifier), head_prefixes(adapted)
         weights = {key: tensor for key, tensor in weights.items() if not key.startswith(old_head)}
         weights |= {key: tensor for key, tensor in fresh.items() if key.startswith(new_head)}
         had = f"one for {old.num_classes:,} other classes" if old.num_classes else "none"
@@ -116,12 +121,13 @@ def subnet(classifier: Classifier, arch: Architecture) -> Classifier:
     return Classifier(classifier.network.extract(arch), sliced, (*classifier.notes, *notes))
 
 
-def _head_prefixes(classifier: Classifier) -> tuple[str, ...]:
+def head_prefixes(classifier: Classifier) -> tuple[str, ...]:
+    """What the keys of the head's tensors start with."""
     if classifier.spec.arch is not None:
         return ("head.",)
-    from vitlab.models.timm_networks import head_prefixes
+    from vitlab.models import timm_networks
 
-    return head_prefixes(classifier.network)
+    return timm_networks.head_prefixes(classifier.network)
 
 
 def _resized(weights: Mapping[str, Tensor], target: Classifier) -> dict[str, Tensor]:

@@ -59,7 +59,7 @@ def onnx_model(classifier: Classifier) -> bytes:
         raise VitlabError(f"{spec.title}: its weights exceed the 2 GiB that one ONNX file holds; {_WITHOUT}")
     size = spec.preprocessing.img_size
     try:
-        with _quietly():
+        with _quietly(), torch.no_grad():  # a mask that needs a gradient would change the attention kernel
             program = torch.onnx.export(
                 network,
                 (torch.zeros(TRACED_BATCH, 3, size, size),),

@@ -11,6 +11,8 @@ from vitlab.spaces.dialects import parse_architecture
 
 INTERPOLATIONS = ("nearest", "bilinear", "bicubic", "box", "hamming", "lanczos")
 CROP_MODES = ("center", "squash", "border")
+FEEDBACK_MODES = ("both", "attention", "values")
+MAX_FEEDBACK_CHANNELS = 4096
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,24 @@ class Preprocessing:
                 raise VitlabError(unknown_name(name, getattr(self, name), choices))
 
 
+@dataclass(frozen=True)
+class Feedback:
+    """The token feedback of a calibrated model. Its layers are counted from 1."""
+
+    layers: tuple[int, ...] = (3, 4, 5)
+    channels: int = 64
+    modes: str = "both"
+
+    def __post_init__(self) -> None:
+        layers = tuple(sorted(set(self.layers)))
+        if not layers or not all(type(layer) is int and layer >= 1 for layer in layers):
+            raise VitlabError(f"feedback layers must be whole numbers from 1, not {list(self.layers)}")
+        if self.modes not in FEEDBACK_MODES:
+            raise VitlabError(unknown_name("feedback modes", self.modes, FEEDBACK_MODES))
+        object.__setattr__(self, "layers", layers)
+        object.__setattr__(self, "channels", whole_number("channels", self.channels, MAX_FEEDBACK_CHANNELS))
+
+
 @dataclass(frozen=True, kw_only=True)
 class ModelSpec:
     """Enough to build the network again offline: `arch`, or else `timm_name` with `timm_kwargs`."""
@@ -54,6 +74,7 @@ class ModelSpec:
     preprocessing: Preprocessing
     trained: bool = False
     is_supernet: bool = False
+    feedback: Feedback | None = None  # the network is then the backbone inside a two-pass model
 
     def __post_init__(self) -> None:
         if (self.arch is None) == (self.timm_name is None):
@@ -79,9 +100,10 @@ class ModelSpec:
 
     @property
     def title(self) -> str:
-        if self.arch is None:
-            return str(self.origin or self.timm_name)
-        return f"the supernet {self.arch.text}" if self.is_supernet else self.arch.text
+        name = str(self.origin or self.timm_name) if self.arch is None else self.arch.text
+        if self.feedback is not None:
+            return f"{name} with token feedback"
+        return f"the supernet {name}" if self.is_supernet else name
 
     def changed(self, *, classes: Sequence[str] | int | None = None, **preprocessing: Any) -> Self:
         """For other classes (names, or only their number) or other preprocessing. None keeps a setting."""
@@ -104,7 +126,7 @@ class ModelSpec:
 
     def to_primitives(self) -> dict[str, Any]:
         """Values that both JSON and PyTorch's safe loader take."""
-        steps = self.preprocessing
+        steps, feedback = self.preprocessing, self.feedback
         return {
             "arch": None if self.arch is None else self.arch.text,
             "timm_name": self.timm_name,
@@ -115,6 +137,7 @@ class ModelSpec:
             "preprocessing": asdict(steps) | {"mean": list(steps.mean), "std": list(steps.std)},
             "trained": self.trained,
             "is_supernet": self.is_supernet,
+            "feedback": feedback and asdict(feedback) | {"layers": list(feedback.layers)},
         }
 
     @classmethod
@@ -130,6 +153,7 @@ class ModelSpec:
                 preprocessing=Preprocessing(**values["preprocessing"]),
                 trained=bool(values["trained"]),
                 is_supernet=bool(values["is_supernet"]),
+                feedback=Feedback(**values["feedback"]) if values.get("feedback") else None,
             )
         except KeyError as error:
             raise VitlabError(f"its description of the model lacks {error.args[0]}") from error

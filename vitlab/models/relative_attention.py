@@ -51,8 +51,19 @@ class GridAttention(nn.Module):
         self.register_buffer("lines", F.pad(torch.cat(lines, 1).float(), padding), persistent=False)
         self.register_buffer("table_rows", F.pad(torch.cat(table_rows, 1), padding), persistent=False)
 
-    def forward(self, q: Tensor, k: Tensor, v: Tensor, key_tables: Tensor, value_tables: Tensor) -> Tensor:
-        """q, k, v and the result are [batch, tokens, heads, 64]; the tables are [60, 64]."""
+    def forward(
+        self,
+        q: Tensor,
+        k: Tensor,
+        v: Tensor,
+        key_tables: Tensor,
+        value_tables: Tensor,
+        mask: Tensor | None = None,
+    ) -> Tensor:
+        """q, k, v and the result are [batch, tokens, heads, 64]; the tables are [60, 64].
+
+        `mask` is added to the scaled logits.
+        """
         extra = (*q.shape[:3], -1)
         lines, table_rows = (
             self.lines.to(q.dtype)[:, None].expand(extra),
@@ -63,6 +74,7 @@ class GridAttention(nn.Module):
             torch.cat([q, per_row.gather(-1, table_rows)], -1).transpose(1, 2),
             torch.cat([k, lines], -1).transpose(1, 2),
             torch.cat([v, lines], -1).transpose(1, 2),
+            attn_mask=mask,
             scale=HEAD_WIDTH**-0.5,
         ).transpose(1, 2)
         values, mass = mixed.split([HEAD_WIDTH, lines.shape[-1]], -1)

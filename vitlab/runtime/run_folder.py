@@ -32,6 +32,11 @@ _OUTPUT_NAMES = {
         "per_class.png",
     ),
     *("model.ckpt", "resume.ckpt", "curves.png", "model.safetensors", "config.json", "model.onnx"),
+    *("arms", "arms.csv", "predictions.csv", "gains.png", "masks.safetensors"),
+    *("oracle_classes.csv", "oracle_shares.csv", "oracle_layers.csv", "class_relevance.csv"),
+    *("oracle_classes.png", "oracle_shares.png", "oracle_layers.png", "class_relevance.png"),
+    *("consistency.csv", "consistency.png", "foreground.csv", "image_relevance.png"),
+    *("similarity_last.png", "similarity_neighbours.png", "foreground_auc.png", "foreground_contrast.png"),
 }
 
 

@@ -2,8 +2,8 @@
 
 import logging
 import sys
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
 
 from lightning import Callback, LightningModule, Trainer
 from lightning.fabric.plugins.environments import LightningEnvironment
@@ -12,6 +12,8 @@ from tqdm import tqdm
 
 from vitlab.runtime.devices import Devices
 from vitlab.runtime.job import Job
+
+Value = TypeVar("Value")
 
 
 class ProgressBar(Callback):
@@ -74,3 +76,13 @@ def make_trainer(job: Job, devices: Devices, callbacks: Sequence[Callback] = (),
         "enable_model_summary": False,
     }
     return Trainer(callbacks=list(callbacks), **defaults | options)
+
+
+def from_first_process(compute: Callable[[], Value], job: Job, devices: Devices) -> Value:
+    """What `compute` gives in the first process. The others wait for it."""
+    if len(devices.indices) == 1:
+        return compute()
+    strategy = make_trainer(job, devices).strategy
+    strategy.setup_environment()
+    value: Any = compute() if job.is_main else None
+    return strategy.broadcast(value)

@@ -4,15 +4,17 @@ import logging
 from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import torch
-from lightning import Trainer
 from torch.nn.modules.batchnorm import _BatchNorm
+from torch.utils.data import DataLoader
 
 from vitlab.config.schema import Config
 from vitlab.data.batching import Batching
 from vitlab.data.evaluation import eval_loader
+from vitlab.data.imageset import ImageSet
 from vitlab.data.module import TrainingData
 from vitlab.data.notes import counted
 from vitlab.errors import VitlabError
@@ -34,6 +36,65 @@ RESUME_NAME = "resume.ckpt"
 log = logging.getLogger(__name__)
 
 
+class Fitting:
+    """A job's devices and trainer settings, for as many fits as it has."""
+
+    def __init__(self, config: Config, job: Job) -> None:
+        self.config, self.job = config, job
+        self.devices = choose_devices(config.trainer.accelerator, config.trainer.devices)
+        self.processes = len(self.devices.indices)
+        self.workers = self.devices.data_workers(config.trainer.workers)
+        self.precision = _precision(config.trainer.precision, self.devices)
+
+    def data(self, classifier: Classifier, splits: Splits, recipe: Recipe, seed: int) -> TrainingData:
+        steps = classifier.spec.preprocessing
+        data = training_data(
+            splits.train, splits.val, recipe, steps, seed=seed, processes=self.processes, workers=self.workers
+        )
+        _check_batch_norm(classifier, data.batching)
+        return data
+
+    def loader(self, classifier: Classifier, images: ImageSet) -> DataLoader[Any]:
+        """Each image once, without augmentation."""
+        steps, batch_size = asdict(classifier.spec.preprocessing), self.config.recipe.device_batch_size
+        return eval_loader(images, **steps, batch_size=batch_size, workers=self.workers)
+
+    def fit(self, classifier: Classifier, module: ClassifierModule, data: TrainingData, folder: Path) -> None:
+        """`module` trains `classifier.network`. The checkpoints go to `folder`, and continue from there."""
+        if self.config.trainer.compile:
+            module.compile_loss()
+        options: dict[str, Any] = {"precision": self.precision}
+        if self.processes > 1 and classifier.spec.is_supernet:
+            options["strategy"] = "ddp_find_unused_parameters_true"
+        model_path, resume_path = folder / CHECKPOINT_NAME, folder / RESUME_NAME
+        checkpoints = EpochCheckpoints(resume_path, partial(save_checkpoint, model_path, classifier))
+        trainer = make_trainer(
+            self.job,
+            self.devices,
+            [ProgressBar("Training", "step"), EpochLines(), checkpoints],
+            max_epochs=module.recipe.epochs,
+            accumulate_grad_batches=data.batching.accumulation,
+            num_sanity_val_steps=0,
+            limit_val_batches=0 if data.validation is None else None,
+            enable_checkpointing=True,
+            **options,
+        )
+        trainer.strategy.checkpoint_io = ResumeFiles()
+        try:
+            trainer.fit(module, datamodule=data, ckpt_path=resume_path if resume_path.is_file() else None)
+        except DivergedError as error:
+            kept = f"{model_path} holds epoch {len(module.history)}, the last good one"
+            raise VitlabError(
+                f"{error}; {kept if module.history else 'no epoch had finished'}; "
+                "try a lower recipe.lr, more recipe.warmup_epochs or trainer.precision=32-true"
+            ) from error
+        except torch.OutOfMemoryError as error:
+            raise VitlabError(
+                f"recipe.device_batch_size={module.recipe.device_batch_size} does not fit the device's "
+                "memory; lower it, and gradients accumulate to the same batch"
+            ) from error
+
+
 def train(
     classifier: Classifier,
     make_module: Callable[[int], ClassifierModule],
@@ -42,69 +103,18 @@ def train(
     job: Job,
 ) -> Report:
     """`make_module` takes the steps in an epoch, and gives a module that trains `classifier.network`."""
-    devices = choose_devices(config.trainer.accelerator, config.trainer.devices)
-    recipe, preprocessing, processes = config.recipe, classifier.spec.preprocessing, len(devices.indices)
-    workers = devices.data_workers(config.trainer.workers)
-    data = training_data(
-        splits.train,
-        splits.val,
-        recipe,
-        preprocessing,
-        seed=config.seed,
-        processes=processes,
-        workers=workers,
-    )
-    _check_batch_norm(classifier, data.batching)
+    fitting, recipe = Fitting(config, job), config.recipe
+    data = fitting.data(classifier, splits, recipe, config.seed)
     module = make_module(data.batching.steps)
-    if config.trainer.compile:
-        module.compile_loss()
     job.begin()
     job.note(*_schedule_notes(recipe, data.batching))
     log.info("Training %s on %s.", classifier.spec.title, counted(len(splits.train), "image"))
-
-    precision = _precision(config.trainer.precision, devices)
-    options: dict[str, Any] = {"precision": precision}
-    if processes > 1 and classifier.spec.is_supernet:
-        options["strategy"] = "ddp_find_unused_parameters_true"
-    model_path, resume_path = job.path / CHECKPOINT_NAME, job.path / RESUME_NAME
-    checkpoints = EpochCheckpoints(resume_path, partial(save_checkpoint, model_path, classifier))
-    trainer = make_trainer(
-        job,
-        devices,
-        [ProgressBar("Training", "step"), EpochLines(), checkpoints],
-        max_epochs=recipe.epochs,
-        accumulate_grad_batches=data.batching.accumulation,
-        num_sanity_val_steps=0,
-        limit_val_batches=0 if splits.val is None else None,
-        enable_checkpointing=True,
-        **options,
-    )
-    trainer.strategy.checkpoint_io = ResumeFiles()
-    _fit(trainer, module, data, job)
-
+    fitting.fit(classifier, module, data, job.path)
     accuracy = None
     if (held_out := splits.test or splits.val) is not None:
-        batch_size = recipe.device_batch_size
-        loader = eval_loader(held_out, **asdict(preprocessing), batch_size=batch_size, workers=workers)
-        accuracy = evaluate(module, loader, make_trainer(job, devices, precision=precision))
-    return training_report(classifier, module.history, accuracy, splits, recipe, model_path)
-
-
-def _fit(trainer: Trainer, module: ClassifierModule, data: TrainingData, job: Job) -> None:
-    resume_path = job.path / RESUME_NAME
-    try:
-        trainer.fit(module, datamodule=data, ckpt_path=resume_path if resume_path.is_file() else None)
-    except DivergedError as error:
-        kept = f"{job.path / CHECKPOINT_NAME} holds epoch {len(module.history)}, the last good one"
-        raise VitlabError(
-            f"{error}; {kept if module.history else 'no epoch had finished'}; "
-            "try a lower recipe.lr, more recipe.warmup_epochs or trainer.precision=32-true"
-        ) from error
-    except torch.OutOfMemoryError as error:
-        raise VitlabError(
-            f"recipe.device_batch_size={module.recipe.device_batch_size} does not fit the device's memory; "
-            "lower it, and gradients accumulate to the same batch"
-        ) from error
+        trainer = make_trainer(job, fitting.devices, precision=fitting.precision)
+        accuracy = evaluate(module, fitting.loader(classifier, held_out), trainer)
+    return training_report(classifier, module.history, accuracy, splits, recipe, job.path / CHECKPOINT_NAME)
 
 
 def _precision(wanted: str, devices: Devices) -> str:

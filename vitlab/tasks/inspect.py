@@ -73,7 +73,7 @@ def _inspect_model(config: Config, job: Job) -> Report:
     spec = classifier.spec
     kind = f"{'trained' if spec.trained else 'untrained'} {'supernet' if spec.is_supernet else 'network'}"
     origin = f"It is a{'n' * (not spec.trained)} {kind}."
-    if spec.arch is not None:
+    if spec.arch is not None and spec.feedback is None:
         return _arch_report(spec.arch, origin, config, job)
     size = spec.preprocessing.img_size
     params, macs = measured_costs(classifier.network, size)

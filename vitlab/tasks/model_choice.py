@@ -4,9 +4,10 @@ import os
 from pathlib import Path
 
 from vitlab.benchmarks.architecture_files import read_architecture
+from vitlab.calibration.loading import load_checkpoint
 from vitlab.config.schema import Config
 from vitlab.errors import VitlabError
-from vitlab.models.checkpoints import checkpoint_files, load_checkpoint
+from vitlab.models.checkpoints import checkpoint_files
 from vitlab.models.classifier import Classifier, ModelSpec, from_spec
 from vitlab.proxies.fingerprint import tensors_sha256
 from vitlab.runtime.job import Job

@@ -18,6 +18,7 @@ _RECIPES = {
     "transfer": "transfer_cifar10, transfer_cifar100, transfer_cpu",
     "distill": "distill, distill_cpu",
     "supernet_train": "supernet, supernet_cpu",
+    "calibrate": "calibrate_cifar100, calibrate_imagenet, calibrate_cpu",
 }
 
 
@@ -39,8 +40,8 @@ def checked_recipe(config: Config) -> RecipeConfig:
     raise VitlabError(f"recipe={recipe.name} {cause}; valid choices for {task}: {_RECIPES[task]}")
 
 
-def open_splits(config: Config, job: Job) -> Splits:
-    available = available_splits(config.dataset)
+def open_splits(config: Config, job: Job, *, with_test: bool = True) -> Splits:
+    available = [split for split in available_splits(config.dataset) if with_test or split != "test"]
 
     def opened(split: Split) -> ImageSet:
         images = open_split(config.dataset, split, config.seed)

@@ -46,6 +46,7 @@ class ClassifierModule(LightningModule):
         self._loss: Callable[[Tensor, Tensor], Tensor] = self.loss
         self._validated: tuple[float | None, float | None] = (None, None)
         self._epoch_start = 0.0
+        self.log_prefix = ""  # tells apart the curves of a run that trains several networks
 
     def loss(self, images: Tensor, targets: Tensor) -> Tensor:
         """`targets` are probabilities [batch, classes]."""
@@ -63,13 +64,15 @@ class ClassifierModule(LightningModule):
     def progress(self) -> tuple[int, int]:
         return self.global_step, self.recipe.epochs * self.steps
 
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        exempt = {"cls_token", "pos_embed", *getattr(self.network, "no_weight_decay", tuple)()}
+        return param_groups_weight_decay(
+            self, self.recipe.weight_decay, no_weight_decay_list={f"network.{name}" for name in exempt}
+        )
+
     def configure_optimizers(self) -> torch.optim.Optimizer:
         recipe = self.recipe
-        exempt = {"cls_token", "pos_embed", *getattr(self.network, "no_weight_decay", tuple)()}
-        groups = param_groups_weight_decay(
-            self, recipe.weight_decay, no_weight_decay_list={f"network.{name}" for name in exempt}
-        )
-        optimizer = torch.optim.AdamW(groups, lr=recipe.peak_lr, fused=True)
+        optimizer = torch.optim.AdamW(self.parameter_groups(), lr=recipe.peak_lr, fused=True)
         # A function of the step alone, so it has no state to save.
         self._schedule = CosineLRScheduler(
             optimizer,
@@ -116,7 +119,8 @@ class ClassifierModule(LightningModule):
         self.mean_loss.reset()
         self.history.append(row)
         for logger in self.loggers:
-            logger.log_metrics({k: v for k, v in row._asdict().items() if v is not None}, self.global_step)
+            values = {self.log_prefix + key: v for key, v in row._asdict().items() if v is not None}
+            logger.log_metrics(values, self.global_step)
             logger.save()
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:

@@ -1,0 +1,6 @@
+# The dimension stage alone.
+defaults:
+  - all
+  - _self_
+
+stages: dim

@@ -1,0 +1,6 @@
+# The token stage alone.
+defaults:
+  - all
+  - _self_
+
+stages: token

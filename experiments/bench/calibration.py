@@ -1,0 +1,62 @@
+"""What token feedback and relevance cost, beside the plain backbone. Rivals take turns."""
+
+from collections.abc import Callable, Iterator
+from statistics import median
+
+import timm
+import torch
+
+from experiments.bench.timing import Figure, at_most, timings
+from vitlab.calibration.relevance import relevance
+from vitlab.calibration.stream import TwoPass
+from vitlab.models.model_spec import Feedback
+
+BACKBONES = (("deit_small_patch16_224", 224, 8), ("vit_small_patch14_dinov2", 56, 64))  # with size and batch
+MOST_INFERENCE_COST, MOST_RELEVANCE_COST = 2.0, 1.5
+
+
+def compared(
+    what: str, ours: Callable[[], object], rival: str, theirs: Callable[[], object], limit: float, rounds: int
+) -> Figure:
+    pairs = [[timings(work, 1)[0] for work in (ours, theirs)] for _ in range(rounds + 1)][1:]
+    cost = median(first / second for first, second in pairs)
+    seconds = median(first for first, _ in pairs)
+    return Figure(what, f"{seconds:.2f} s", f"{cost:.2f} × {rival}", at_most(cost, limit))
+
+
+def backbone_figures(name: str, size: int, count: int) -> Iterator[Figure]:
+    backbone = timm.create_model(name, img_size=size, num_classes=100).eval()
+    calibrated, images, labels = (
+        TwoPass(backbone, Feedback()),
+        torch.randn(count, 3, size, size),
+        torch.arange(count),
+    )
+    setting = f"{name}, {count} images of {size} px"
+
+    def forward_and_backward() -> None:
+        backbone.zero_grad()
+        backbone(images).gather(1, labels[:, None]).sum().backward()
+
+    with torch.inference_mode():
+        inference = compared(
+            f"Token-calibrated inference: {setting}",
+            lambda: calibrated(images),
+            "the backbone",
+            lambda: backbone(images),
+            MOST_INFERENCE_COST,
+            rounds=11,
+        )
+    yield inference
+    yield compared(
+        f"Relevance at the first block's input: {setting}",
+        lambda: relevance(backbone, images, labels, [0]),
+        "forward and backward",
+        forward_and_backward,
+        MOST_RELEVANCE_COST,
+        rounds=3,
+    )
+
+
+def figures() -> Iterator[Figure]:
+    for backbone in BACKBONES:
+        yield from backbone_figures(*backbone)

@@ -1,0 +1,103 @@
+from copy import deepcopy
+
+import pytest
+import torch
+import torch.nn.functional as F
+from lightning import Callback
+from torch.utils.data import DataLoader, TensorDataset
+
+from tests.calibration.networks import (
+    CLASSES,
+    DEPTH,
+    PAPER,
+    backbone,
+    batch,
+    quiet_trainer,
+    stirred,
+    two_pass,
+)
+from vitlab.calibration.masks import class_masks
+from vitlab.calibration.module import CalibratorModule, FoldBack, MaskedDistillation
+from vitlab.calibration.stream import TwoPass
+from vitlab.models.model_spec import Feedback
+from vitlab.training.recipe import Recipe
+
+RECIPE, RATES = Recipe(epochs=2, warmup_epochs=0, lr=1e-6, min_lr=0), {"feedback.": 2e-5}
+
+
+class Gradients(Callback):
+    def on_before_optimizer_step(self, trainer, module, optimizer):
+        parameters = module.network.named_parameters()
+        self.idle = [
+            name for name, p in parameters if p.requires_grad and (p.grad is None or not p.grad.any())
+        ]
+
+
+def two_steps(module, images):
+    """The parameters without a gradient in the second, after a check that the loss fell."""
+    watcher = Gradients()
+    quiet_trainer(max_epochs=2, callbacks=[watcher]).fit(module, DataLoader(images, len(images)))
+    assert module.history[1].loss < module.history[0].loss
+    return watcher.idle
+
+
+@pytest.mark.parametrize("kind", [*PAPER, "deit_tiny_distilled", "dinov2", "autoformer"])
+def test_both_stages_train(kind):
+    network, images = (
+        TwoPass(backbone(kind).network, Feedback((2, 3))),
+        TensorDataset(*batch(4, torch.float32)),
+    )
+    assert two_steps(CalibratorModule(network, RECIPE, 1, rates=RATES), images) == []
+    masks = class_masks(network, images, quiet_trainer(inference_mode=False), classes=CLASSES)
+    before = deepcopy(network.state_dict())
+    module = CalibratorModule(network, RECIPE, 1, MaskedDistillation(masks.masks, masks.layer), RATES)
+    assert two_steps(module, images) == []
+    torch.testing.assert_close(module.teacher.state_dict(), before, rtol=0, atol=0)
+    assert not module.train().teacher.training
+
+
+@pytest.mark.parametrize(("modes", "layers"), [("attention", (2,)), ("values", (2,)), ("values", (1, 2))])
+def test_one_feedback_mode_leaves_no_parameter_idle(modes, layers):
+    network = TwoPass(backbone("plain").network, Feedback(layers, 8, modes))
+    module = CalibratorModule(network, RECIPE, 1, rates={"feedback.": 1e-3})
+    images = TensorDataset(*batch(4, torch.float32))
+    # Layer scores matter only once the MLP has left zero, so V follows a step later, and U another.
+    late = [f"feedback.layers.{i}.u.weight" for i in range(2)] if len(layers) > 1 else []
+    assert two_steps(module, images) == late
+
+
+@pytest.mark.parametrize("layer", [1, DEPTH])
+def test_the_dimension_loss_is_the_formula(layer):
+    vit, (images, labels) = stirred(backbone("plain").network).double(), batch()
+    masks, teacher = torch.rand(CLASSES, 16, generator=torch.Generator().manual_seed(0)) < 0.4, deepcopy(vit)
+    module = CalibratorModule(vit, RECIPE, 1, MaskedDistillation(masks, layer, 0.7))
+    stirred(vit, 0.05)
+
+    def class_token(network):
+        x = network.blocks[:layer](network._pos_embed(network.patch_embed(images)))
+        return (network.norm(x) if layer == DEPTH else x)[:, 0]
+
+    error = (class_token(vit) - class_token(teacher) * masks[labels]).square().mean()
+    expected = F.cross_entropy(vit(images), labels) + 0.7 * error
+    torch.testing.assert_close(module.loss(images, labels), expected)
+    torch.testing.assert_close(module.loss(images, F.one_hot(labels, CLASSES).double()), expected)
+
+
+def test_fold_back_follows_the_teacher_and_no_labels():
+    teacher, (images, labels) = two_pass("plain"), batch()
+    student = deepcopy(teacher.backbone)
+    module = CalibratorModule(student, RECIPE, 1, FoldBack(teacher, temperature=3, weight=0))
+    p, q = ((network(images) / 3).softmax(1) for network in (teacher, student))
+    torch.testing.assert_close(module.loss(images, labels.flip(0)), 9 * (p * (p / q).log()).sum(1).mean())
+    with_vector = CalibratorModule(student, RECIPE, 1, FoldBack(teacher, temperature=3))
+    assert with_vector.loss(images, labels) > module.loss(images, labels)
+
+
+def test_new_parameters_have_their_own_rate_and_tokens_no_decay():
+    network = two_pass("distilled")
+    groups = CalibratorModule(network, RECIPE, 1, rates=RATES).parameter_groups()
+    settings = {id(p): (group["lr"], group["weight_decay"]) for group in groups for p in group["params"]}
+    by_name = {name: settings[id(parameter)] for name, parameter in network.named_parameters()}
+    assert by_name["feedback.layers.0.v.weight"] == (2e-5, 0.05)
+    assert by_name["backbone.head.weight"] == (1e-6, 0.05)
+    assert by_name["backbone.dist_token"] == by_name["backbone.norm.weight"] == (1e-6, 0)

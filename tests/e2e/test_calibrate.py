@@ -1,0 +1,213 @@
+import json
+import shutil
+import subprocess
+import sys
+
+import pytest
+import timm
+import torch
+import yaml
+from safetensors.torch import load_file
+
+import vitlab
+from tests.calibration.networks import NARROW, batch
+from tests.e2e.calibration_runs import small_calibration
+from tests.e2e.commands import ROOT, read_result, read_rows, run_folders, run_here
+from tests.e2e.training_runs import assert_identical, weights
+from vitlab.calibration.module import CalibratorModule
+from vitlab.config.validation import parse_config
+
+ARMS = ("token", "dim", "all", "dim_random", "dim_unmasked", "fold_back")
+LOGITS_IN_A_NEW_PROCESS = """
+import sys, onnxruntime, torch, vitlab
+images = torch.load("images.pt")
+found = [vitlab.load(path)(images).detach() for path in ("alone.ckpt", "export/model.safetensors")]
+session = onnxruntime.InferenceSession("export/model.onnx")
+torch.save([*found, torch.from_numpy(session.run(None, {"images": images.numpy()})[0])], "logits.pt")
+"""
+
+
+def calibrate(command, *more, cwd, folder="run"):
+    said = run_here(*command, *more, f"hydra.run.dir={folder}", cwd=cwd).succeeded()
+    return cwd / folder, said
+
+
+def test_one_command_gives_every_arm_its_control_on_the_same_batches(tmp_path, monkeypatch):
+    seen, loss = {}, CalibratorModule.loss
+
+    def watched(module, images, targets):
+        seen.setdefault(module.log_prefix[:-1], []).append(float(images.sum()))
+        return loss(module, images, targets)
+
+    monkeypatch.setattr(CalibratorModule, "loss", watched)
+    folder, said = calibrate(small_calibration(tmp_path), cwd=tmp_path)
+    metrics, rows = read_result(folder)["metrics"], read_rows(folder / "predictions.csv")
+    assert metrics["n"] == len(rows) == 13 and metrics["top1"] == metrics["top1/all"]
+    for arm, stages in zip(ARMS, (1, 1, 2, 1, 1, 3), strict=True):
+        for name, column in ((arm, arm), (f"{arm}_control", f"control_{stages}")):
+            right = sum(row[column] == row["label"] for row in rows)
+            assert metrics[f"top1/{name}"] == pytest.approx(100 * right / 13)
+        assert metrics[f"gain/{arm}"] == pytest.approx(
+            metrics[f"top1/{arm}"] - metrics[f"top1/{arm}_control"]
+        )
+        assert seen[arm] == seen[f"control_{stages}"] != seen["baseline"][:4]
+    # Two layers of U, V and an MLP at width 16.
+    assert metrics["added_params/all"] == 2 * (2 * 16 * 64 + 2 * (16 * 16 + 16))
+    assert (
+        metrics["inference_cost/all"]
+        > metrics["inference_cost/fold_back"]
+        == metrics["inference_cost/dim"]
+        == 1
+    )
+    assert all(
+        title in said for title in ("Baseline", "+Token", "+Dim", "+All", "95% interval", "fewer than 100")
+    )
+    heads = [
+        weights(folder / "arms" / arm / "model.ckpt")["head.weight"] for arm in ("control_1", *ARMS[1::2])
+    ]
+    assert len({float(head.sum()) for head in heads}) == len(heads)
+    assert_identical(weights(folder / "model.ckpt"), weights(folder / "arms/all/model.ckpt"))
+    assert load_file(folder / "masks.safetensors")["masks"].shape == (4, 16)
+    assert not list(folder.rglob("resume.ckpt"))
+
+    images, _ = batch(dtype=torch.float32)
+    path = folder / "arms/fold_back/model.ckpt"
+    stock = timm.create_model(
+        "vit_tiny_patch16_224", **NARROW, depth=3, img_size=32, num_classes=4, checkpoint_path=path
+    )
+    assert_identical(stock.eval()(images), vitlab.load(path)(images))
+
+
+@pytest.mark.parametrize("kind", ["distilled", "autoformer"])
+def test_the_checkpoint_alone_gives_the_same_logits_elsewhere(tmp_path, monkeypatch, kind):
+    trained = []
+    monkeypatch.setattr(CalibratorModule, "on_train_end", lambda module: trained.append(module.network))
+    command = small_calibration(tmp_path, kind)
+    folder, _ = calibrate(command, "calibration.extras=[]", "recipe.drop_path=0.1", cwd=tmp_path)
+    top1, (images, _) = read_result(folder)["metrics"]["top1/all"], batch(dtype=torch.float32)
+    expected = trained[-1].eval()(images).detach()
+    assert (expected - trained[-1].backbone(images)).abs().max() > 1e-4
+    (folder / "model.ckpt").rename(tmp_path / "alone.ckpt")
+    shutil.rmtree(folder)
+    (tmp_path / "start.ckpt").unlink()
+
+    alone = ("checkpoint=alone.ckpt", "logger=none")
+    for task, more in (("evaluate", ["dataset.root=pictures"]), ("export", []), ("inspect", [])):
+        run_here(f"+experiment={task}", *alone, *more, f"hydra.run.dir={task}", cwd=tmp_path).succeeded()
+    assert read_result(tmp_path / "evaluate")["metrics"]["top1"] == top1
+    assert read_result(tmp_path / "inspect")["metrics"]["params"] == sum(
+        p.numel() for p in trained[-1].parameters()
+    )
+    torch.save(images, tmp_path / "images.pt")
+    script = f"import sys; sys.path.insert(0, {str(ROOT)!r})\n{LOGITS_IN_A_NEW_PROCESS}"
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    for logits in torch.load(tmp_path / "logits.pt"):
+        torch.testing.assert_close(logits, expected, rtol=0, atol=1e-5)
+
+    again = (*command, *alone, "calibration.baseline.epochs=0")
+    run_here(*again, cwd=tmp_path).refused("has had the token stage")
+    run_here(
+        "+experiment=transfer", "recipe=transfer_cpu", *alone, *command[2:3], "dataset=folder", cwd=tmp_path
+    ).refused("fold-back")
+    folder, _ = calibrate(again, "calibration=dim", "calibration.extras=[]", cwd=tmp_path)
+    assert read_result(folder)["metrics"]["top1/baseline"] == top1
+
+
+def test_permuted_test_labels_change_no_prediction_and_no_mask(tmp_path):
+    command = (*small_calibration(tmp_path), "calibration.extras=[fold_back]")
+    first, _ = calibrate(command, cwd=tmp_path, folder="first")
+    test = tmp_path / "pictures/test"
+    for old, new in (("red", "swap"), ("blue", "red"), ("green", "blue"), ("swap", "green")):
+        (test / old).rename(test / new)
+    second, _ = calibrate(command, cwd=tmp_path, folder="second")
+
+    def predictions(folder):
+        rows = read_rows(folder / "predictions.csv")
+        return {row["image"].rpartition("/")[2]: list(row.values())[2:] for row in rows}
+
+    assert predictions(first) == predictions(second)
+    assert read_result(first)["metrics"]["top1"] != read_result(second)["metrics"]["top1"]
+    assert_identical(*(load_file(folder / "masks.safetensors") for folder in (first, second)))
+    assert_identical(*(weights(folder / "arms/fold_back/model.ckpt") for folder in (first, second)))
+
+
+def test_an_ablation_sweep_trains_its_baseline_and_control_once(tmp_path):
+    command = (
+        *small_calibration(tmp_path),
+        "calibration=token",
+        "calibration.extras=[]",
+        "evaluate.split=val",
+    )
+    shutil.rmtree(tmp_path / "pictures/test/red")
+    (tmp_path / "pictures/test/blue/blue0.png").write_text("never read")
+    sweep = ("-m", "calibration.token.count=1,2", "calibration.reuse=shared", "hydra.sweep.dir=sweep")
+    said = run_here(*(a for a in command if "token.count" not in a), *sweep, cwd=tmp_path).succeeded()
+    assert [said.count(f"Training {title}") for title in ("Baseline", "Control", "+Token")] == [1, 1, 2]
+    assert "Taken from shared: Baseline; Control, 1 stage." in said
+    assert all(row["gain"] and row["top1/token_control"] for row in read_rows(tmp_path / "sweep/summary.csv"))
+    alone, _ = calibrate(command, cwd=tmp_path)
+    assert_identical(
+        weights(alone / "model.ckpt"), weights(run_folders(tmp_path / "sweep")[1] / "model.ckpt")
+    )
+    _, said = calibrate(command, "calibration.reuse=shared", "seed=1", cwd=tmp_path, folder="other")
+    assert "Taken from" not in said
+
+
+def test_a_class_that_is_never_right_keeps_all_dimensions(tmp_path):
+    command = small_calibration(tmp_path)
+    start = torch.load(tmp_path / "start.ckpt")
+    start["state_dict"]["head.bias"][3] = 100
+    torch.save(start, tmp_path / "start.ckpt")
+    more = (
+        "calibration=dim",
+        "calibration.baseline.epochs=0",
+        "calibration.extras=[]",
+        "calibration.dim.layer=2",
+    )
+    folder, said = calibrate(command, *more, cwd=tmp_path)
+    assert "Warning: Baseline predicts no training image of 3 classes rightly (blue, green, grey)" in said
+    assert load_file(folder / "masks.safetensors")["masks"].sum(1).tolist() == [16, 16, 16, 6]
+    assert "top1/token" not in read_result(folder)["metrics"]
+
+
+@pytest.mark.parametrize(
+    ("argument", "words"),
+    [
+        ("backbone.name=swin_tiny_patch4_window7_224", ["swin", "cannot be calibrated", "valid choices"]),
+        ("backbone.name=resnet18", ["resnet", "cannot be calibrated"]),
+        ("backbone.name=./nowhere", ["no such folder"]),
+        ("arch=pit:b16:l1-1-1:h2-2-2:r2", ["cannot be calibrated"]),
+        ("calibration.token.first_layer=5", ["calibration.token.first_layer=5", "layer 7", "1 to 6"]),
+        ("calibration.token.layers=[2,9]", ["calibration.token.layers", "1 to 6"]),
+        ("calibration.token.layers=[2,2]", ["twice"]),
+        ("calibration.dim.layer=7", ["calibration.dim.layer=7", "1 to 6"]),
+        ("calibration.dim.rule=best", ["calibration.dim.rule", "'top' or 'mean'"]),
+        ("calibration.extras=[fold]", ["calibration.extras", "fold_back"]),
+        ("calibration=both", ["all, dim, token"]),
+        ("evaluate.split=train", ["own training images"]),
+        ("recipe=none", ["calibrate_cpu"]),
+    ],
+)
+def test_bad_input_is_refused_before_anything_is_written(tmp_path, argument, words):
+    run_here("+experiment=calibrate_demo", argument, cwd=tmp_path).refused(*words)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(("name", "baseline", "stage"), [("cifar100", 200, 100), ("imagenet", 0, 30)])
+def test_the_papers_experiments_have_its_settings_and_run(tmp_path, name, baseline, stage):
+    experiment = f"+experiment=calibrate_{name}"
+    config = parse_config(yaml.safe_load(run_here(experiment, "--cfg", "job", cwd=tmp_path).succeeded()))
+    assert (config.calibration.baseline.epochs, config.recipe.epochs, config.recipe.batch_size) == (
+        baseline,
+        stage,
+        128,
+    )
+    _, start, root, *layers = small_calibration(tmp_path)[:5]
+    short = (
+        "recipe.epochs=1",
+        f"calibration.baseline.epochs={min(baseline, 1)}",
+        "dataset=folder",
+        "logger=none",
+    )
+    folder, _ = calibrate((experiment, start, root, *layers, *short), cwd=tmp_path)
+    assert json.loads((folder / "arms/all/history.json").read_text())["epochs"][0]["epoch"] == 1

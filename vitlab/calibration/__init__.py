@@ -1,0 +1,1 @@
+"""Two-stage calibration of a trained ViT: token feedback, then relevance masks on dimensions."""

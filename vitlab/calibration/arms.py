@@ -1,0 +1,75 @@
+"""The models that one calibration trains, and which of them each is judged against."""
+
+from typing import Literal, NamedTuple
+
+from vitlab.calibration.settings import Calibration
+
+Stage = Literal["baseline", "plain", "token", "dim", "dim_random", "dim_unmasked", "fold_back"]
+
+
+class Arm(NamedTuple):
+    """A model, by the stages that follow the baseline. Stages in the same position see the same batches."""
+
+    stages: tuple[Stage, ...] = ()
+
+    @property
+    def name(self) -> str:
+        if self.is_control:
+            return f"control_{len(self.stages)}"
+        if self.stages == ("token", "dim"):
+            return "all"
+        return self.stage
+
+    @property
+    def stage(self) -> Stage:
+        return self.stages[-1] if self.stages else "baseline"
+
+    @property
+    def is_control(self) -> bool:
+        return self.stage == "plain"
+
+    @property
+    def parent(self) -> "Arm":
+        return Arm(self.stages[:-1])
+
+    @property
+    def control(self) -> "Arm":
+        """Plain fine-tuning for as many steps."""
+        return Arm(tuple("plain" for _ in self.stages))
+
+    @property
+    def title(self) -> str:
+        count = len(self.stages)
+        return f"Control, {count} stage{'s' * (count > 1)}" if self.is_control else _TITLES[self.name]
+
+
+BASELINE, TOKEN, DIM, ALL = Arm(), Arm(("token",)), Arm(("dim",)), Arm(("token", "dim"))
+NAMED = {"token": TOKEN, "dim": DIM, "all": ALL}
+_TITLES = {
+    "baseline": "Baseline",
+    "token": "+Token",
+    "dim": "+Dim",
+    "all": "+All",
+    "dim_random": "+Dim, random masks",
+    "dim_unmasked": "+Dim, no mask",
+    "fold_back": "Fold-back",
+}
+
+
+def judged_arms(settings: Calibration) -> list[Arm]:
+    """In the order of the paper's table, and then the extras."""
+    arms = [TOKEN, DIM, ALL] if settings.stages == "all" else [NAMED[settings.stages]]
+    if DIM in arms:
+        arms += [Arm(("dim_random",))] * ("random_masks" in settings.extras)
+        arms += [Arm(("dim_unmasked",))] * ("no_mask" in settings.extras)
+    if TOKEN in arms and "fold_back" in settings.extras:
+        arms.append(Arm((*NAMED[settings.stages].stages, "fold_back")))
+    return arms
+
+
+def training_order(settings: Calibration) -> list[Arm]:
+    """Each arm once, after its parent and its control."""
+    arms = [BASELINE]
+    for arm in judged_arms(settings):
+        arms += [arm.control, arm]
+    return list(dict.fromkeys(arms))

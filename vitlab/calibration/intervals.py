@@ -1,0 +1,30 @@
+"""The difference between two models' accuracies on the same images."""
+
+import math
+from statistics import NormalDist
+from typing import NamedTuple
+
+from torch import Tensor
+
+_Z = NormalDist().inv_cdf(0.975)
+
+
+class Difference(NamedTuple):
+    """In points of top-1, with a 95% interval."""
+
+    points: float
+    low: float
+    high: float
+
+
+def paired_difference(right: Tensor, rival_right: Tensor) -> Difference:
+    """From bool [images] each, by Bonett and Price (2012).
+
+    Their interval adds one image to each kind of disagreement. The plain one has no width where two models
+    never disagree, however few the images are.
+    """
+    n, wins, losses = len(right), int((right & ~rival_right).sum()), int((~right & rival_right).sum())
+    won, lost = (wins + 1) / (n + 2), (losses + 1) / (n + 2)
+    margin = _Z * math.sqrt((won + lost - (won - lost) ** 2) / (n + 2))
+    low, high = max(-1, won - lost - margin), min(1, won - lost + margin)
+    return Difference(100 * (wins - losses) / n, 100 * low, 100 * high)

@@ -1,0 +1,161 @@
+"""Where the parts of each supported ViT are, so that it can run block by block without being changed."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import timm
+import torch
+import torch.nn.functional as F
+from timm.models import model_entrypoint, split_model_name_tag
+from timm.models.deit import VisionTransformerDistilled
+from timm.models.vision_transformer import Attention, Block, VisionTransformer
+from torch import Tensor, nn
+
+from vitlab.errors import VitlabError
+from vitlab.models.autoformer import AutoFormer, Nudge
+from vitlab.models.converted_vit import ConvertedViT
+from vitlab.spaces.shapes import block_shapes
+
+_SUPPORTED = (
+    "valid choices: timm's plain ViTs (ViT, DeiT, FlexiViT, EVA-L, DINOv2), a Transformers ViT or DINOv2, "
+    "an AutoFormer"
+)
+_TIMM_HOMES = ("vision_transformer", "vision_transformer_hybrid", "deit")
+_CLASS_TOKEN, _DISTILLATION_TOKEN = slice(0, 1), slice(1, 2)
+
+
+class Layout(ABC):
+    """Tokens are [batch, tokens, width], and the class token is the first. Layers are counted from 1."""
+
+    depth: int
+    width: int
+    prefix_tokens: int
+    reads: tuple[slice, ...]  # the head reads the mean of each of these runs of tokens, side by side
+
+    @abstractmethod
+    def embed(self, images: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def block(self, layer: int, tokens: Tensor, nudge: Nudge | None = None) -> Tensor: ...
+
+    @abstractmethod
+    def decision(self, tokens: Tensor) -> Tensor:
+        """The last block's output to the vector that the head reads, after the final LayerNorm."""
+
+    @abstractmethod
+    def head(self, decision: Tensor) -> Tensor: ...
+
+    @property
+    def dimensions(self) -> int:
+        return self.width * len(self.reads)
+
+    def read(self, tokens: Tensor) -> Tensor:
+        """[batch, dimensions]."""
+        return torch.cat([tokens[:, run].mean(1) for run in self.reads], -1)
+
+
+class AutoFormerLayout(Layout):
+    def __init__(self, network: AutoFormer) -> None:
+        self.network, self.shapes = network, block_shapes(network.arch)
+        self.depth, self.width = network.arch.depth, network.arch.embed_dim
+        self.prefix_tokens, self.reads = 1, (slice(1, None),)
+
+    def embed(self, images: Tensor) -> Tensor:
+        return self.network.embed(images, self.width)
+
+    def block(self, layer: int, tokens: Tensor, nudge: Nudge | None = None) -> Tensor:
+        block, shape = self.network.block(layer - 1), self.shapes[layer - 1]
+        return block.mlp(block.attention(tokens, shape.heads, self.network.grid, nudge=nudge), shape.hidden)
+
+    def decision(self, tokens: Tensor) -> Tensor:
+        return self.read(self.network.final_norm(tokens))
+
+    def head(self, decision: Tensor) -> Tensor:
+        return self.network.head(decision)
+
+
+class TimmLayout(Layout):
+    def __init__(self, network: Any) -> None:
+        self.network, self.depth, self.width = network, len(network.blocks), network.embed_dim
+        self.prefix_tokens = network.num_prefix_tokens
+        self.is_distilled = isinstance(network, VisionTransformerDistilled)
+        if self.is_distilled:
+            self.reads = (_CLASS_TOKEN, _DISTILLATION_TOKEN)
+        elif getattr(network, "mean_in_head", False):
+            self.reads = (_CLASS_TOKEN, slice(1, None))
+        elif network.global_pool == "avg":
+            self.reads = (
+                slice(0 if getattr(network, "pool_include_prefix", 0) else self.prefix_tokens, None),
+            )
+        else:
+            self.reads = (_CLASS_TOKEN,)
+
+    def embed(self, images: Tensor) -> Tensor:
+        network = self.network
+        return network.norm_pre(network.patch_drop(network._pos_embed(network.patch_embed(images))))
+
+    def block(self, layer: int, tokens: Tensor, nudge: Nudge | None = None) -> Tensor:
+        block = self.network.blocks[layer - 1]
+        if nudge is None:
+            return block(tokens)
+        tokens = tokens + block.drop_path1(
+            block.ls1(_nudged_attention(block.attn, block.norm1(tokens), nudge))
+        )
+        return tokens + block.drop_path2(block.ls2(block.mlp(block.norm2(tokens))))
+
+    def decision(self, tokens: Tensor) -> Tensor:
+        vector = self.read(self.network.norm(tokens))
+        return vector if self.is_distilled else self.network.fc_norm(vector)
+
+    def head(self, decision: Tensor) -> Tensor:
+        network, decision = self.network, self.network.head_drop(decision)
+        if not self.is_distilled:
+            return network.head(decision)
+        return (network.head(decision[:, : self.width]) + network.head_dist(decision[:, self.width :])) / 2
+
+
+def _nudged_attention(attn: Any, normed: Tensor, nudge: Nudge) -> Tensor:
+    """timm's attention, whose values come from another input than its queries and keys."""
+    split, weight, bias = 2 * len(attn.qkv.weight) // 3, attn.qkv.weight, attn.qkv.bias
+    shifted = normed if nudge.values is None else normed + nudge.values
+    q, k = F.linear(normed, weight[:split], None if bias is None else bias[:split]).chunk(2, -1)
+    v = F.linear(shifted, weight[split:], None if bias is None else bias[split:])
+    q, k, v = (part.unflatten(-1, (attn.num_heads, -1)).transpose(1, 2) for part in (q, k, v))
+    mixed = F.scaled_dot_product_attention(
+        attn.q_norm(q),
+        attn.k_norm(k),
+        v,
+        attn_mask=nudge.mask(v.dtype),
+        dropout_p=attn.attn_drop.p if attn.training else 0.0,
+    )
+    return attn.proj_drop(attn.proj(attn.norm(mixed.transpose(1, 2).flatten(2))))
+
+
+def layout_of(network: nn.Module, title: str = "the model") -> Layout:
+    if isinstance(network, AutoFormer):
+        return AutoFormerLayout(network)
+    if cause := _obstacle(network):
+        raise VitlabError(f"{title} cannot be calibrated: {cause}; {_SUPPORTED}")
+    return TimmLayout(network)
+
+
+def _obstacle(network: Any) -> str | None:
+    if type(network) not in (VisionTransformer, VisionTransformerDistilled, ConvertedViT):
+        return f"it is a {type(network).__name__}, and no plain Vision Transformer"
+    for block in network.blocks:
+        if type(block) is not Block or type(block.attn) is not Attention or getattr(block.attn, "gate", None):
+            return "its blocks are not the usual pre-norm ones"
+    if network.cls_token is None:
+        return "it has no class token"
+    if network.global_pool not in ("token", "avg"):
+        return f"its head pools tokens by {network.global_pool!r}"
+    return None
+
+
+def refuse_by_name(name: str) -> None:
+    """Where timm's registry already shows that a model will not do, this spares its download."""
+    if timm.is_model(registered := name.removeprefix("timm/")):
+        family = model_entrypoint(split_model_name_tag(registered)[0]).__module__.rpartition(".")[2]
+        if family not in _TIMM_HOMES:
+            cause = f"it is of timm's {family} family, and no plain Vision Transformer"
+            raise VitlabError(f"backbone.name={name} cannot be calibrated: {cause}; {_SUPPORTED}")

@@ -1,0 +1,117 @@
+"""CalibratorModule: one stage of training. Use a Trainer of its own for each stage."""
+
+from copy import deepcopy
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from vitlab.calibration.stream import Stream, TwoPass
+from vitlab.data.module import TrainingBatch
+from vitlab.errors import VitlabError
+from vitlab.training.classifier import ClassifierModule
+from vitlab.training.recipe import Recipe
+
+_TEACHER = "teacher."
+
+
+@dataclass(frozen=True, eq=False)
+class MaskedDistillation:
+    """The dimension stage: the network learns its own frozen copy's vector, under the label's mask."""
+
+    masks: Tensor  # bool [classes, dimensions]
+    layer: int
+    weight: float = 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class FoldBack:
+    """A plain network learns the logits of a two-pass `teacher`, and the vector that its head reads."""
+
+    teacher: nn.Module
+    temperature: float = 2.0
+    weight: float = 1.0
+
+
+class CalibratorModule(ClassifierModule):
+    """Trains `network` in place.
+
+    Without an `objective` the loss is cross-entropy: the token stage for a `TwoPass` network, and plain
+    fine-tuning for any other. `rates` gives the parameters whose names start with a key a learning rate of
+    their own, such as `{"feedback.": 5e-4}`.
+    """
+
+    masks: Tensor
+
+    def __init__(
+        self,
+        network: nn.Module,
+        recipe: Recipe,
+        steps: int,
+        objective: MaskedDistillation | FoldBack | None = None,
+        rates: dict[str, float] | None = None,
+    ) -> None:
+        super().__init__(network, recipe, steps)
+        self.objective, self.rates, self.stream = objective, rates or {}, Stream(network)
+        if objective is not None:
+            source = objective.teacher if isinstance(objective, FoldBack) else network
+            self.teacher = deepcopy(source).eval().requires_grad_(False)
+            self.teacher_stream = Stream(self.teacher)
+        if isinstance(objective, MaskedDistillation):
+            if objective.masks.shape[1:] != (dimensions := self.stream.layout.dimensions,):
+                raise VitlabError(
+                    f"masks have shape {list(objective.masks.shape)}, not [classes, {dimensions}]"
+                )
+            self.register_buffer("masks", objective.masks.float(), persistent=False)
+
+    def train(self, mode: bool = True) -> "CalibratorModule":
+        super().train(mode)
+        if self.objective is not None:
+            self.teacher.eval()
+        return self
+
+    def training_step(self, batch: Any, batch_index: int) -> Tensor:
+        if not isinstance(batch, TrainingBatch):  # the (images, labels) of a user's own loader
+            batch = TrainingBatch(batch[0], batch[1], 1 / self.trainer.accumulate_grad_batches, 0)
+        return super().training_step(batch, batch_index)
+
+    def loss(self, images: Tensor, targets: Tensor) -> Tensor:
+        """`targets` are labels [batch], or probabilities [batch, classes]."""
+        objective, trace = self.objective, self.stream.trace(images)
+        logits = self.stream.logits(trace)
+        if objective is None:
+            return F.cross_entropy(logits, targets)
+        layer = objective.layer if isinstance(objective, MaskedDistillation) else self.stream.depth
+        with torch.no_grad():
+            taught = self.teacher_stream.trace(images, until=layer)
+            wanted = self.teacher_stream.vector(taught, layer)
+        if isinstance(objective, MaskedDistillation):
+            labels = targets if targets.dim() == 1 else targets.argmax(1)  # of mixed images, the main one's
+            loss, wanted = F.cross_entropy(logits, targets), wanted * self.masks[labels]
+        else:
+            heat = objective.temperature
+            soft = (self.teacher_stream.logits(taught) / heat).softmax(1)
+            loss = heat**2 * F.kl_div((logits / heat).log_softmax(1), soft, reduction="batchmean")
+        return loss + objective.weight * F.mse_loss(self.stream.vector(trace, layer), wanted)
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        backbone = self.network.backbone if isinstance(self.network, TwoPass) else self.network
+        exempt = ("cls_token", "pos_embed", *getattr(backbone, "no_weight_decay", tuple)())
+        groups: dict[tuple[float, float], list[Tensor]] = {}
+        for name, parameter in self.network.named_parameters():
+            rate = next((r for start, r in self.rates.items() if name.startswith(start)), self.recipe.peak_lr)
+            decays = parameter.dim() > 1 and not name.endswith(exempt)
+            groups.setdefault((rate, self.recipe.weight_decay * decays), []).append(parameter)
+        return [{"params": params, "lr": lr, "weight_decay": decay} for (lr, decay), params in groups.items()]
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        """The teacher never changes, so whoever continues makes it anew."""
+        super().on_save_checkpoint(checkpoint)
+        weights = checkpoint["state_dict"]
+        checkpoint["state_dict"] = {key: weights[key] for key in weights if not key.startswith(_TEACHER)}
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        super().on_load_checkpoint(checkpoint)
+        checkpoint["state_dict"] |= {k: v for k, v in self.state_dict().items() if k.startswith(_TEACHER)}

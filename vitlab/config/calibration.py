@@ -1,0 +1,11 @@
+"""Schemas of the `calibration` and `diagnose` groups."""
+
+from pydantic import Field
+
+from vitlab.calibration.settings import Calibration
+from vitlab.config.fields import Section
+
+
+class CalibrationConfig(Calibration, Section):
+    crop_pct: float | None = Field(None, gt=0, le=1)
+    reuse: str | None = Field(None, min_length=1)

@@ -1,0 +1,55 @@
+"""Where a calibration keeps each finished step, and shares it with other runs."""
+
+import json
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from vitlab.errors import VitlabError
+from vitlab.storage.atomic import atomic_file, write_json
+
+ARMS = "arms"
+ARM_FORMAT = 1
+
+
+def copy_file(source: Path, target: Path) -> None:
+    with atomic_file(target) as file, source.open("rb") as original:
+        shutil.copyfileobj(original, file)
+
+
+@dataclass(frozen=True)
+class ArmFolder:
+    """Of a list of files, the last marks the step as finished."""
+
+    own: Path
+    shared: Path | None  # named by a checksum of all that its files depend on
+
+    def fetch(self, names: Sequence[str]) -> str | None:
+        """Where the step was finished: `here`, `elsewhere` (its files are then copied), or None."""
+        if (self.own / names[-1]).is_file():
+            return "here"
+        if self.shared is None or not all((self.shared / name).is_file() for name in names):
+            return None
+        for name in names:
+            copy_file(self.shared / name, self.own / name)
+        return "elsewhere"
+
+    def share(self, names: Sequence[str]) -> None:
+        for name in names if self.shared else ():
+            assert self.shared is not None
+            copy_file(self.own / name, self.shared / name)
+
+    def write(self, name: str, **values: Any) -> None:
+        write_json(self.own / name, {"format": ARM_FORMAT, **values})
+
+    def read(self, name: str, *keys: str) -> list[Any]:
+        path = self.own / name
+        try:
+            record = json.loads(path.read_bytes())
+            if record["format"] > ARM_FORMAT:
+                raise VitlabError(f"{path}: has format {record['format']}, from a newer vitlab; upgrade")
+            return [record[key] for key in keys]
+        except (OSError, ValueError, TypeError, KeyError) as error:
+            raise VitlabError(f"{path}: is damaged; delete it to repeat that step") from error

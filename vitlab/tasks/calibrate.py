@@ -1,0 +1,45 @@
+"""The calibrate task: the baseline, the chosen arms and their controls, and a verdict."""
+
+import logging
+
+from vitlab.calibration.arms import NAMED, training_order
+from vitlab.calibration.loading import load_checkpoint
+from vitlab.calibration.masks import MASKS_NAME
+from vitlab.config.schema import Config
+from vitlab.models.checkpoints import CHECKPOINT_NAME
+from vitlab.models.counting import measured_costs
+from vitlab.reports.report import Report
+from vitlab.runtime.job import Job
+from vitlab.tasks.arm_folders import copy_file
+from vitlab.tasks.arm_runner import ArmRunner
+from vitlab.tasks.calibration_report import Outcome, calibration_report
+from vitlab.tasks.calibration_start import starting_point
+from vitlab.tasks.training_plan import checked_recipe
+
+log = logging.getLogger(__name__)
+
+
+def run(config: Config, job: Job) -> Report:
+    checked_recipe(config)
+    settings, start = config.calibration, starting_point(config, job)
+    runner, arms = ArmRunner(start, config, job), training_order(settings)
+    job.begin()
+    log.info("Calibrating %s: %s.", start.classifier.spec.title, "; ".join(arm.title for arm in arms))
+    outcomes, costs = {}, {}
+    for arm in arms:
+        history, accuracy = runner.history(arm), runner.accuracy(arm)
+        if arm.stage == "dim":
+            runner.masks(arm.parent)  # a run that continues or reuses the arm needs their file and notes too
+        if (is_two_pass := "token" in arm.stages and arm.stage != "fold_back") not in costs:
+            model = load_checkpoint(runner.model_path(arm))
+            costs[is_two_pass] = measured_costs(model.network, model.spec.preprocessing.img_size)
+        outcomes[arm] = Outcome(accuracy, history, *costs[is_two_pass])
+    if runner.reused:
+        job.note(f"Taken from {settings.reuse}: {'; '.join(arm.title for arm in runner.reused)}.")
+
+    named = NAMED[settings.stages]
+    if job.is_main:
+        copy_file(runner.model_path(named), job.path / CHECKPOINT_NAME)
+        if named.stage == "dim":
+            copy_file(runner.model_path(named.parent).with_name(MASKS_NAME), job.path / MASKS_NAME)
+    return calibration_report(outcomes, settings, start, job.path)

@@ -1,0 +1,145 @@
+"""A calibration's verdict: each arm against plain fine-tuning of the same length."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from vitlab.calibration.arms import BASELINE, DIM, NAMED, Arm, judged_arms
+from vitlab.calibration.intervals import Difference, paired_difference
+from vitlab.calibration.settings import Calibration
+from vitlab.data.notes import counted
+from vitlab.models.checkpoints import CHECKPOINT_NAME
+from vitlab.reports.figures import BLUE, as_picture, label_axes, panels
+from vitlab.reports.report import Picture, Report
+from vitlab.reports.tables import Table
+from vitlab.tasks.arm_folders import ARMS
+from vitlab.tasks.calibration_start import Start
+from vitlab.training.classifier import Epoch
+from vitlab.training.evaluation import Accuracy
+
+_PERCENT, _POINTS = "{:.2f}".format, "{:+.2f}".format
+_ARM_COLUMNS = ("arm", "top-1", "top-5", "control", "gain", "95% from", "to", "added params", "inference")
+_FORMATS = {
+    **dict.fromkeys(("top-1", "top-5", "control"), _PERCENT),
+    **dict.fromkeys(("gain", "difference", "95% from", "to"), _POINTS),
+    "inference": "{:.2f}×".format,
+}
+
+
+class Outcome(NamedTuple):
+    accuracy: Accuracy
+    history: Sequence[Epoch]
+    params: int
+    macs: int
+
+
+Outcomes = Mapping[Arm, Outcome]
+
+
+def calibration_report(outcomes: Outcomes, settings: Calibration, start: Start, folder: Path) -> Report:
+    arms, named, images = judged_arms(settings), NAMED[settings.stages], start.judged
+    gains = {arm: _difference(outcomes, arm, arm.control) for arm in arms}
+    kind = "synthetic " * images.synthetic + {"val": "validation", "test": "test"}[start.split]
+    where, table = counted(len(images), f"{kind} image"), _arm_table(outcomes, gains)
+    rivals = [(DIM, arm) for arm in arms if arm.stage in ("dim_random", "dim_unmasked")]
+    rivals += [(arm, arm.parent) for arm in arms if arm.stage == "fold_back"]
+    further = [(first.title, second.title, *_difference(outcomes, first, second)) for first, second in rivals]
+    between = Table("Between arms", ("arm", "against", "difference", "95% from", "to"), further, _FORMATS)
+    history = [(arm.name, *row) for arm, outcome in outcomes.items() for row in outcome.history]
+    return Report(
+        f"Calibration of {start.classifier.spec.title}",
+        _metrics(outcomes, gains, named),
+        tables=[_paper_table(outcomes), table, *[between] * bool(further)],
+        conclusions=[
+            f"On {where}, against plain fine-tuning with the same steps, batches and seed:",
+            *(verdict(arm.title, gains[arm]) for arm in arms),
+            "The intervals cover the choice of images, not of the seed.",
+            f"{named.title} is {folder / CHECKPOINT_NAME}; every arm's model is under {folder / ARMS}.",
+        ],
+        csv_files={
+            "arms": table,
+            "history": Table("", ("arm", *Epoch._fields), history),
+            "predictions": _predictions(outcomes, start),
+        },
+        pictures={"gains": _figure(gains, where)},
+        details={
+            "model": start.classifier.spec.title,
+            "arm": named.name,
+            "split": start.split,
+            "synthetic": images.synthetic,
+        },
+    )
+
+
+def verdict(title: str, gain: Difference) -> str:
+    interval = f"95% interval {gain.low:+.2f} to {gain.high:+.2f}"
+    if not gain.points:
+        return f"{title}: no difference ({interval})."
+    change = f"{'a gain' if gain.points > 0 else 'a drop'} of {abs(gain.points):.2f} points"
+    return f"{title}: {change}{', within noise' * (gain.low <= 0 <= gain.high)} ({interval})."
+
+
+def _difference(outcomes: Outcomes, arm: Arm, rival: Arm) -> Difference:
+    first, second = outcomes[arm].accuracy, outcomes[rival].accuracy
+    return paired_difference(first.predictions == first.labels, second.predictions == second.labels)
+
+
+def _paper_table(outcomes: Outcomes) -> Table:
+    arms, baseline = [arm for arm in NAMED.values() if arm in outcomes], outcomes[BASELINE].accuracy.top1
+
+    def row(name: str, models: list[Arm]) -> list[str]:
+        scores = (outcomes[model].accuracy.top1 for model in models)
+        return [name, _PERCENT(baseline), *(f"{top1:.2f} ({top1 - baseline:+.2f})" for top1 in scores)]
+
+    return Table(
+        "Top-1 (%), as the paper prints it: the change is from the baseline",
+        ["", BASELINE.title, *(arm.title for arm in arms)],
+        [row("calibrated", arms), row("control", [arm.control for arm in arms])],
+    )
+
+
+def _arm_table(outcomes: Outcomes, gains: Mapping[Arm, Difference]) -> Table:
+    baseline, rows = outcomes[BASELINE], []
+    for arm in (BASELINE, *gains):
+        accuracy, _, params, macs = outcomes[arm]
+        judged = (outcomes[arm.control].accuracy.top1, *gains[arm]) if arm in gains else (None,) * 4
+        costs = params - baseline.params, macs / baseline.macs
+        rows.append((arm.title, accuracy.top1, accuracy.top5, *judged, *costs))
+    return Table(
+        "Each arm against its control; inference is in multiply-accumulates", _ARM_COLUMNS, rows, _FORMATS
+    )
+
+
+def _metrics(outcomes: Outcomes, gains: Mapping[Arm, Difference], named: Arm) -> dict[str, float | None]:
+    baseline = outcomes[BASELINE]
+    metrics: dict[str, float | None] = {"n": baseline.accuracy.n, "top1/baseline": baseline.accuracy.top1}
+    for arm, gain in gains.items():
+        accuracy, _, params, macs = outcomes[arm]
+        own = {"top1": accuracy.top1, "top5": accuracy.top5}
+        own |= dict(zip(("gain", "gain_low", "gain_high"), gain, strict=True))
+        own |= {"added_params": params - baseline.params, "inference_cost": macs / baseline.macs}
+        own = {name: value for name, value in own.items() if value is not None}
+        metrics |= {f"{name}/{arm.name}": value for name, value in own.items()}
+        metrics[f"top1/{arm.name}_control"] = outcomes[arm.control].accuracy.top1
+        metrics |= own if arm == named else {}
+    seconds = sum(row.seconds for outcome in outcomes.values() for row in outcome.history)
+    return metrics | {"training_seconds": seconds}
+
+
+def _predictions(outcomes: Outcomes, start: Start) -> Table:
+    columns = [outcome.accuracy.predictions.tolist() for outcome in outcomes.values()]
+    rows = list(zip(start.judged.keys, start.judged.labels, *columns, strict=True))
+    return Table("", ("image", "label", *(arm.name for arm in outcomes)), rows)
+
+
+def _figure(gains: Mapping[Arm, Difference], where: str) -> Picture:
+    figure, (panel,) = panels(1)
+    figure.set_figheight(1.4 + 0.4 * len(gains))
+    for place, gain in enumerate(gains.values()):
+        panel.plot([gain.low, gain.high], [place, place], color=BLUE)
+        panel.plot(gain.points, place, "o", color=BLUE)
+    panel.axvline(0, color="black", linewidth=0.8)
+    panel.set_yticks(range(len(gains)), [arm.title for arm in gains])
+    panel.set_ylim(len(gains) - 0.5, -0.5)
+    label_axes(panel, "top-1 minus the control's (points)", "")
+    return as_picture(figure, f"Each arm against its control, with a paired 95% interval, on {where}.")

@@ -1,0 +1,92 @@
+"""What a calibration settles before its first step: the model, the images and the layers."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+from vitlab.calibration.layouts import refuse_by_name
+from vitlab.calibration.stream import Stream, through_feedback
+from vitlab.config.backbone import BackboneConfig
+from vitlab.config.schema import Config
+from vitlab.data.imageset import ImageSet
+from vitlab.errors import VitlabError
+from vitlab.models.classifier import Classifier
+from vitlab.runtime.job import Job
+from vitlab.tasks.class_matching import with_model_labels
+from vitlab.tasks.model_choice import load_model
+from vitlab.tasks.training_plan import Splits, fitted_to, open_splits
+
+
+@dataclass(frozen=True)
+class Start:
+    classifier: Classifier  # before the baseline's epochs
+    splits: Splits  # labelled by the positions of the model's logits
+    split: str  # the one that the verdict is on
+
+    @property
+    def judged(self) -> ImageSet:
+        images: ImageSet = getattr(self.splits, self.split)
+        return images
+
+
+def starting_point(config: Config, job: Job) -> Start:
+    config, settings = _without_default_backbone(config, job), config.calibration
+    if config.evaluate.split == "train":
+        raise VitlabError(
+            "evaluate.split=train would judge the arms on their own training images; "
+            "valid choices: auto, val, test"
+        )
+    if config.backbone.name is not None:
+        refuse_by_name(config.backbone.name)
+    model = load_model(config, job, img_size=config.recipe.img_size)
+    _check(model, config)
+    splits = open_splits(config, job, with_test=config.evaluate.split != "val")
+    split = config.evaluate.split if config.evaluate.split != "auto" else "test" if splits.test else "val"
+    if getattr(splits, split) is None:
+        raise VitlabError(
+            f"dataset: has no {split} images to judge the arms on; add a {split} folder, or hold validation "
+            "images out with dataset.val_fraction and evaluate.split=auto"
+        )
+    if not model.spec.trained:
+        job.note(f"{model.spec.title} starts from untrained weights.")
+    if settings.baseline.epochs or not model.spec.trained:
+        model = through_feedback(model, partial(fitted_to, images=splits.train, config=config, job=job))
+    else:
+        splits = _with_model_labels(splits, model, job)
+    spec = replace(model.spec, is_supernet=False).changed(crop_pct=settings.crop_pct)
+    return Start(replace(model, spec=spec), splits, split)
+
+
+def _without_default_backbone(config: Config, job: Job) -> Config:
+    """A user's own model takes the place of the experiment's backbone."""
+    if config.checkpoint is None and config.arch is None:
+        return config
+    typed = {override.lstrip("+").partition("=")[0] for override in job.spec.overrides}
+    if "backbone" in typed:
+        return config
+    kept = {key: value for key, value in config.backbone if f"backbone.{key}" in typed}
+    return config.model_copy(update={"backbone": BackboneConfig.model_validate(kept)})
+
+
+def _check(model: Classifier, config: Config) -> None:
+    settings, depth = config.calibration, Stream(model.network, model.spec.title).depth
+    if settings.stages != "dim":
+        if model.spec.feedback is not None:
+            raise VitlabError(
+                f"calibration={settings.stages}: {config.checkpoint} has had the token stage; "
+                "valid choices: dim"
+            )
+        settings.token.layers_within(depth)
+    if settings.stages != "token":
+        settings.dim.layer_within(depth)
+
+
+def _with_model_labels(splits: Splits, model: Classifier, job: Job) -> Splits:
+    def labelled(images: ImageSet) -> ImageSet:
+        remedy = "calibration.baseline.epochs above 0 trains a head for them"
+        images = with_model_labels(images, model.spec, remedy)
+        job.note(*images.notes)
+        return images
+
+    return Splits(
+        labelled(splits.train), splits.val and labelled(splits.val), splits.test and labelled(splits.test)
+    )
