@@ -19,6 +19,7 @@ defaults:
 
 seed: 0
 arch: null  # a file with one architecture or several, or one canonical line
+default_arch: null  # an experiment's network, where no key names one
 checkpoint: null  # a file of weights, or a model's folder
 
 hydra:

@@ -102,6 +102,9 @@ def _list_experiments() -> None:
 
 
 def _exit_on_signal(number: int, frame: object) -> None:
+    # Schedulers signal the whole process group, and PyTorch raises when it sees an image decoder die.
+    if hasattr(signal, "SIGCHLD"):
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     raise SystemExit(128 + number)
 
 
@@ -130,6 +133,12 @@ def main() -> None:
         _fail(explain(error))
     except OSError as error:
         _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 1)
+    except RuntimeError as error:
+        if not str(error).startswith("DataLoader worker"):
+            raise
+        if "signal: Terminated" in str(error) or isinstance(error.__context__, SystemExit):
+            sys.exit(128 + signal.SIGTERM)  # a decoder's death was noticed before this process's own signal
+        _fail(f"an image decoder died ({str(error).splitlines()[0].strip()}); lower trainer.workers", 1)
     except (KeyboardInterrupt, SystemExit) as error:
         # Lightning turns Ctrl-C into a silent exit with status 1.
         if not any(isinstance(cause, KeyboardInterrupt) for cause in (error, error.__context__)):

@@ -5,4 +5,4 @@ defaults:
   - override /dataset: shapes
   - override /recipe: retrain_cpu
 
-arch: autoformer:d72:h1-1-1-1:r3-3-3-3:i32:p8:c100  # until you give your own
+default_arch: autoformer:d72:h1-1-1-1:r3-3-3-3:i32:p8:c100

@@ -1,4 +1,4 @@
-# One calibration stage, short enough for a CPU. Images are only flipped.
+# One calibration stage, short enough for a CPU. Square images are only flipped.
 defaults:
   - calibrate_cifar100
   - _self_

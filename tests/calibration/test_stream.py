@@ -151,3 +151,10 @@ def test_a_name_alone_can_be_refused():
     refuse_by_name("timm/deit_tiny_patch16_224.fb_in1k")
     with pytest.raises(VitlabError, match="swin_transformer family"):
         refuse_by_name("swin_tiny_patch4_window7_224.ms_in1k")
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_lean_trace_decides_like_the_whole_one(kind):
+    model, (images, _) = two_pass(kind), batch()
+    for stream in (Stream(model), Stream(model.backbone)):
+        torch.testing.assert_close(stream.lean_trace(images).decision, stream.trace(images).decision)

@@ -54,6 +54,7 @@ def started(*arguments, cwd, env=None):
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         encoding="utf-8",
+        start_new_session=True,  # so that a test can signal the whole group
     ) as process:
         try:
             yield process

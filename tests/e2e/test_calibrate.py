@@ -109,8 +109,9 @@ def test_the_checkpoint_alone_gives_the_same_logits_elsewhere(tmp_path, monkeypa
     run_here(
         "+experiment=transfer", "recipe=transfer_cpu", *alone, *command[2:3], "dataset=folder", cwd=tmp_path
     ).refused("fold-back")
-    folder, _ = calibrate(again, "calibration=dim", "calibration.extras=[]", cwd=tmp_path)
-    assert read_result(folder)["metrics"]["top1/baseline"] == top1
+    folder, _ = calibrate(again, "calibration=dim", "calibration.extras=[fold_back]", cwd=tmp_path)
+    metrics = read_result(folder)["metrics"]
+    assert metrics["top1/baseline"] == top1 and metrics["inference_cost/fold_back"] < 1
 
 
 def test_permuted_test_labels_change_no_prediction_and_no_mask(tmp_path):
@@ -151,6 +152,10 @@ def test_an_ablation_sweep_trains_its_baseline_and_control_once(tmp_path):
     )
     _, said = calibrate(command, "calibration.reuse=shared", "seed=1", cwd=tmp_path, folder="other")
     assert "Taken from" not in said
+    for path in tmp_path.glob("shared/baseline-*/model.ckpt"):  # as if another run of it had ended elsewhere
+        torch.save(torch.load(path) | {"state_dict": {k: 1.01 * v for k, v in weights(path).items()}}, path)
+    _, said = calibrate(command, "calibration.reuse=shared", cwd=tmp_path, folder="changed")
+    assert "Taken from shared: Baseline." in said
 
 
 def test_a_class_that_is_never_right_keeps_all_dimensions(tmp_path):
@@ -185,6 +190,7 @@ def test_a_class_that_is_never_right_keeps_all_dimensions(tmp_path):
         ("calibration.extras=[fold]", ["calibration.extras", "fold_back"]),
         ("calibration=both", ["all, dim, token"]),
         ("evaluate.split=train", ["own training images"]),
+        ("calibration.reuse=/dev/null/arms", ["calibration.reuse", "cannot be written"]),
         ("recipe=none", ["calibrate_cpu"]),
     ],
 )

@@ -40,13 +40,29 @@ CASES = {
     "vitbench_cpu": ("retrain", [f"arch={STUDENT}"], 32, 15, 2e-3),
     "distill_cpu": ("distill", [f"arch={STUDENT}", TEACHER], 32, 15, 2e-3),
 }
+# The calibration recipes run in test_calibrate.py.
+RECIPES = {path.stem for path in ROOT.glob("conf/recipe/*") if not path.stem.startswith("calibrate")} - {
+    "none"
+}
+# Batch, warm-up epochs, the rates at the start and the end, and whether images are mixed and repeated.
+PUBLISHED = {
+    "retrain_tiny": (1024, 20, 1e-6, 1e-5, True),
+    "retrain_small": (512, 20, 1e-6, 1e-5, True),
+    "retrain_base": (256, 20, 1e-6, 1e-5, True),
+    "retrain_pit": (256, 20, 1e-6, 1e-5, True),
+    "supernet": (1024, 20, 1e-6, 1e-5, True),
+    "transfer_cifar10": (64, 50, 1e-6, 1e-5, True),
+    "transfer_cifar100": (32, 50, 1e-6, 1e-5, True),
+    "vitbench": (128, 20, 5e-7, 5e-6, False),
+    "distill": (128, 20, 5e-7, 5e-6, False),
+}
 MODELS = {
     START: ModelSpec.of_arch(smallest("autoformer_tiny")),
     TEACHER: ModelSpec(timm_name="test_resnet", num_classes=2, preprocessing=Preprocessing(32)),
 }
 
 
-@pytest.mark.parametrize("recipe", sorted({path.stem for path in ROOT.glob("conf/recipe/*")} - {"none"}))
+@pytest.mark.parametrize("recipe", sorted(RECIPES))
 def test_a_few_steps(tmp_path, recipe):
     experiment, model, size, epochs, lr = CASES[recipe]
     for key in MODELS.keys() & model:
@@ -55,6 +71,11 @@ def test_a_few_steps(tmp_path, recipe):
     composed = yaml.safe_load(run_here(*command, "--cfg", "job", cwd=tmp_path).succeeded())
     settings = RecipeConfig(**composed["recipe"])
     assert (settings.name, settings.epochs, settings.peak_lr) == (recipe, epochs, pytest.approx(lr))
+    if not recipe.endswith("_cpu"):
+        *schedule, mixes = PUBLISHED[recipe]
+        assert [settings.batch_size, settings.warmup_epochs, settings.warmup_lr, settings.min_lr] == schedule
+        mixing = (settings.mixup, settings.cutmix, settings.label_smoothing, settings.repeats)
+        assert mixing == ((0.8, 1, 0.1, 3) if mixes else (0, 0, 0, 1))
 
     pictures = on_pictures(tmp_path, {"train/a": 2, "train/b": 2, "test/a": 1})
     short = ("recipe.epochs=1", "dataset.val_fraction=0", "recipe.batch_size=2", "hydra.run.dir=run")

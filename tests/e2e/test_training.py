@@ -1,3 +1,5 @@
+import os
+
 import pytest
 import torch
 
@@ -118,3 +120,20 @@ def test_an_unreadable_image_is_named(tmp_path, workers):
 def test_bad_input_is_refused_before_anything_is_written(tmp_path, command, words):
     run_here(*f"+experiment={command}".split(), *on_pictures(tmp_path), cwd=tmp_path).refused(words)
     assert not (tmp_path / "outputs").exists()
+
+
+def test_a_bad_test_image_costs_no_training_and_copied_files_continue(tmp_path):
+    command = ("+experiment=retrain", f"arch={STUDENT}", *SMALL, *on_pictures(tmp_path), "hydra.run.dir=run")
+    (bad := tmp_path / "pictures/test/a/0.png").write_text("no picture")
+    run_here(*command, cwd=tmp_path).refused("0.png", "model.ckpt is whole")
+    bad.unlink()
+    os.utime(tmp_path / "pictures/train/a/0.png", (1, 1))
+    assert "Epoch 2 of 2" not in run_here(*command, "trainer.workers=0", cwd=tmp_path).succeeded()
+    assert read_result(tmp_path / "run")["metrics"]["n"] == 6
+
+
+def test_a_named_model_takes_the_place_of_retrain_micros_own(tmp_path):
+    short = ("+experiment=retrain_micro", *on_pictures(tmp_path), "recipe.epochs=1")
+    first = trained(tmp_path, "first", *short, "backbone.name=test_vit", "backbone.pretrained=false")
+    second = trained(tmp_path, "second", *short, "checkpoint=first")
+    assert [read_result(folder)["details"]["model"] for folder in (first, second)] == ["test_vit"] * 2

@@ -95,3 +95,12 @@ def test_a_run_that_is_terminated_and_then_killed_ends_like_an_undisturbed_one(t
         )
         assert len(read_rows(tmp_path / name / "history.csv")) == 30
     assert_identical(weights(tmp_path / "run/model.ckpt"), weights(tmp_path / "whole/model.ckpt"))
+
+
+def test_sigterm_to_the_whole_group_with_image_decoders(tmp_path):
+    command = ("+experiment=retrain", f"arch={STUDENT}", *SMALL, *on_pictures(tmp_path), "recipe.epochs=300")
+    with started(*command, "trainer.workers=2", "hydra.run.dir=run", cwd=tmp_path) as process:
+        wait_until((tmp_path / "run/resume.ckpt").exists, process)
+        os.killpg(process.pid, signal.SIGTERM)
+        outcome = finish(process)
+    assert (outcome.status, outcome.stderr) == (143, "")

@@ -45,6 +45,7 @@ class Arm(NamedTuple):
 
 BASELINE, TOKEN, DIM, ALL = Arm(), Arm(("token",)), Arm(("dim",)), Arm(("token", "dim"))
 NAMED = {"token": TOKEN, "dim": DIM, "all": ALL}
+_EXTRA_STAGES = {"random_masks": "dim_random", "no_mask": "dim_unmasked", "fold_back": "fold_back"}
 _TITLES = {
     "baseline": "Baseline",
     "token": "+Token",
@@ -56,20 +57,26 @@ _TITLES = {
 }
 
 
-def judged_arms(settings: Calibration) -> list[Arm]:
+def judged_arms(settings: Calibration, starts_with_feedback: bool = False) -> list[Arm]:
     """In the order of the paper's table, and then the extras."""
     arms = [TOKEN, DIM, ALL] if settings.stages == "all" else [NAMED[settings.stages]]
     if DIM in arms:
         arms += [Arm(("dim_random",))] * ("random_masks" in settings.extras)
         arms += [Arm(("dim_unmasked",))] * ("no_mask" in settings.extras)
-    if TOKEN in arms and "fold_back" in settings.extras:
+    if (TOKEN in arms or starts_with_feedback) and "fold_back" in settings.extras:
         arms.append(Arm((*NAMED[settings.stages].stages, "fold_back")))
     return arms
 
 
-def training_order(settings: Calibration) -> list[Arm]:
+def idle_extras(settings: Calibration, judged: list[Arm]) -> list[str]:
+    """Those that have no stage to apply to."""
+    stages = {arm.stage for arm in judged}
+    return [extra for extra in settings.extras if _EXTRA_STAGES[extra] not in stages]
+
+
+def training_order(judged: list[Arm]) -> list[Arm]:
     """Each arm once, after its parent and its control."""
     arms = [BASELINE]
-    for arm in judged_arms(settings):
+    for arm in judged:
         arms += [arm.control, arm]
     return list(dict.fromkeys(arms))

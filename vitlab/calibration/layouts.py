@@ -29,6 +29,7 @@ class Layout(ABC):
 
     depth: int
     width: int
+    patch_size: int
     prefix_tokens: int
     reads: tuple[slice, ...]  # the head reads the mean of each of these runs of tokens, side by side
 
@@ -37,6 +38,10 @@ class Layout(ABC):
 
     @abstractmethod
     def block(self, layer: int, tokens: Tensor, nudge: Nudge | None = None) -> Tensor: ...
+
+    def last_block(self, tokens: Tensor, nudge: Nudge | None) -> Tensor:
+        """Like `block`, but it may leave out the tokens that the head does not read."""
+        return self.block(self.depth, tokens, nudge)
 
     @abstractmethod
     def decision(self, tokens: Tensor) -> Tensor:
@@ -58,6 +63,7 @@ class AutoFormerLayout(Layout):
     def __init__(self, network: AutoFormer) -> None:
         self.network, self.shapes = network, block_shapes(network.arch)
         self.depth, self.width = network.arch.depth, network.arch.embed_dim
+        self.patch_size = network.arch.geometry.patch_size
         self.prefix_tokens, self.reads = 1, (slice(1, None),)
 
     def embed(self, images: Tensor) -> Tensor:
@@ -77,7 +83,7 @@ class AutoFormerLayout(Layout):
 class TimmLayout(Layout):
     def __init__(self, network: Any) -> None:
         self.network, self.depth, self.width = network, len(network.blocks), network.embed_dim
-        self.prefix_tokens = network.num_prefix_tokens
+        self.patch_size, self.prefix_tokens = network.patch_embed.patch_size[0], network.num_prefix_tokens
         self.is_distilled = isinstance(network, VisionTransformerDistilled)
         if self.is_distilled:
             self.reads = (_CLASS_TOKEN, _DISTILLATION_TOKEN)
@@ -96,12 +102,12 @@ class TimmLayout(Layout):
 
     def block(self, layer: int, tokens: Tensor, nudge: Nudge | None = None) -> Tensor:
         block = self.network.blocks[layer - 1]
-        if nudge is None:
-            return block(tokens)
-        tokens = tokens + block.drop_path1(
-            block.ls1(_nudged_attention(block.attn, block.norm1(tokens), nudge))
-        )
-        return tokens + block.drop_path2(block.ls2(block.mlp(block.norm2(tokens))))
+        return block(tokens) if nudge is None else _spelled_out(block, tokens, nudge, queries=None)
+
+    def last_block(self, tokens: Tensor, nudge: Nudge | None) -> Tensor:
+        if (queries := self.reads[-1].stop) is None:
+            return super().last_block(tokens, nudge)
+        return _spelled_out(self.network.blocks[-1], tokens, nudge or Nudge(None, None), queries)
 
     def decision(self, tokens: Tensor) -> Tensor:
         vector = self.read(self.network.norm(tokens))
@@ -114,21 +120,26 @@ class TimmLayout(Layout):
         return (network.head(decision[:, : self.width]) + network.head_dist(decision[:, self.width :])) / 2
 
 
-def _nudged_attention(attn: Any, normed: Tensor, nudge: Nudge) -> Tensor:
-    """timm's attention, whose values come from another input than its queries and keys."""
-    split, weight, bias = 2 * len(attn.qkv.weight) // 3, attn.qkv.weight, attn.qkv.bias
-    shifted = normed if nudge.values is None else normed + nudge.values
-    q, k = F.linear(normed, weight[:split], None if bias is None else bias[:split]).chunk(2, -1)
-    v = F.linear(shifted, weight[split:], None if bias is None else bias[split:])
-    q, k, v = (part.unflatten(-1, (attn.num_heads, -1)).transpose(1, 2) for part in (q, k, v))
+def _spelled_out(block: Any, tokens: Tensor, nudge: Nudge, queries: int | None) -> Tensor:
+    """timm's block, with a nudge, for the first `queries` tokens or for all."""
+    attn, normed = block.attn, block.norm1(tokens)
+    inputs = normed[:, :queries], normed, normed if nudge.values is None else normed + nudge.values
+    biases = [None] * 3 if attn.qkv.bias is None else attn.qkv.bias.chunk(3)
+    q, k, v = (
+        F.linear(*part).unflatten(-1, (attn.num_heads, -1)).transpose(1, 2)
+        for part in zip(inputs, attn.qkv.weight.chunk(3), biases, strict=True)
+    )
+    mask = nudge.mask(v.dtype)
     mixed = F.scaled_dot_product_attention(
         attn.q_norm(q),
         attn.k_norm(k),
         v,
-        attn_mask=nudge.mask(v.dtype),
+        attn_mask=None if mask is None else mask[:, :, :queries],
         dropout_p=attn.attn_drop.p if attn.training else 0.0,
     )
-    return attn.proj_drop(attn.proj(attn.norm(mixed.transpose(1, 2).flatten(2))))
+    update = attn.proj_drop(attn.proj(attn.norm(mixed.transpose(1, 2).flatten(2))))
+    tokens = tokens[:, :queries] + block.drop_path1(block.ls1(update))
+    return tokens + block.drop_path2(block.ls2(block.mlp(block.norm2(tokens))))
 
 
 def layout_of(network: nn.Module, title: str = "the model") -> Layout:

@@ -79,13 +79,13 @@ class CalibratorModule(ClassifierModule):
 
     def loss(self, images: Tensor, targets: Tensor) -> Tensor:
         """`targets` are labels [batch], or probabilities [batch, classes]."""
-        objective, trace = self.objective, self.stream.trace(images)
+        objective, trace = self.objective, self.stream.lean_trace(images)
         logits = self.stream.logits(trace)
         if objective is None:
             return F.cross_entropy(logits, targets)
         layer = objective.layer if isinstance(objective, MaskedDistillation) else self.stream.depth
         with torch.no_grad():
-            taught = self.teacher_stream.trace(images, until=layer)
+            taught = self.teacher_stream.lean_trace(images, until=layer)
             wanted = self.teacher_stream.vector(taught, layer)
         if isinstance(objective, MaskedDistillation):
             labels = targets if targets.dim() == 1 else targets.argmax(1)  # of mixed images, the main one's

@@ -46,7 +46,7 @@ class TokenSettings(_Settings):
         if last > depth:
             raise VitlabError(
                 f"calibration.token.{stated} reaches layer {last}, but the model has {depth}; "
-                f"valid choices: layers from 1 to {depth}"
+                f"valid choices: layers from 1 to {depth}, such as calibration.token.layers=[{depth}]"
             )
         return tuple(sorted(self.layers or range(self.first_layer, last + 1)))
 
@@ -81,7 +81,7 @@ Extra = Literal["random_masks", "no_mask", "fold_back"]
 
 class Calibration(_Settings):
     stages: Literal["token", "dim", "all"] = "all"
-    extras: tuple[Extra, ...] = ()  # further arms; those that do not apply to the stages are passed over
+    extras: tuple[Extra, ...] = ()  # further arms
     baseline: BaselineSettings = BaselineSettings()
     token: TokenSettings = TokenSettings()
     dim: DimensionSettings = DimensionSettings()

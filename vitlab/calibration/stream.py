@@ -62,6 +62,14 @@ class Stream:
         until = self.depth if until is None else until
         return self.continued(Trace(tokens[: until + 1], nudges, None), until)
 
+    def lean_trace(self, images: Tensor, until: int | None = None) -> Trace:
+        """Like `trace`, but of the last block's output it has only what the head reads, which saves work."""
+        if until is not None and until < self.depth:
+            return self.trace(images, until)
+        tokens, nudges, _ = self.trace(images, self.depth - 1)
+        last = self.layout.last_block(tokens[-1], nudges.get(self.depth))
+        return Trace([*tokens, last], nudges, self.layout.decision(last))
+
     def continued(self, trace: Trace, until: int | None = None) -> Trace:
         tokens, until = list(trace.tokens), self.depth if until is None else until
         for layer in range(len(tokens), until + 1):

@@ -51,4 +51,5 @@ class Config(Section):
     logger: LoggerConfig
     seed: Index = Field(0, lt=2**32)
     arch: str | None = None
+    default_arch: str | None = None
     checkpoint: str | None = None

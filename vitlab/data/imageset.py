@@ -51,6 +51,11 @@ class ImageSet(ABC):
         """A checksum of the images' identities, their labels and the classes. It decodes nothing."""
         return value_sha256([self.keys, self.labels, self.classes, self._content()])
 
+    @property
+    def identity(self) -> str:
+        """Like the fingerprint, but a copy of the files has the same, so a run can continue elsewhere."""
+        return self.fingerprint
+
     def subset(self, indices: Sequence[int]) -> Self:
         keys, labels = (tuple(values[index] for index in indices) for values in (self.keys, self.labels))
         return replace(self, keys=keys, labels=labels)
@@ -70,6 +75,11 @@ class FileSet(ImageSet):
 
     def image(self, index: int) -> Image.Image:
         return read_image(self.path(index))
+
+    @property
+    def identity(self) -> str:
+        sizes = [stamp and stamp[0] for stamp in self._content()]
+        return value_sha256([self.keys, self.labels, self.classes, sizes])
 
     def _content(self) -> list[tuple[int, int] | None]:
         return [_stamp(self.root / key) for key in self.keys]

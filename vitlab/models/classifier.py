@@ -36,8 +36,8 @@ def from_spec(spec: ModelSpec, *, seed: int = 0, drop_path: float = 0.0) -> Clas
     """The network that `spec` describes, with initial weights."""
     if spec.feedback is not None:
         raise VitlabError(
-            "a model with token feedback can only be evaluated, exported, diagnosed or given the dimension "
-            "stage; its fold-back (calibration.extras=[fold_back]) is a plain model"
+            "a model with token feedback can only be evaluated, exported, diagnosed or calibrated further; "
+            "its fold-back (calibration=dim calibration.extras=[fold_back]) is a plain model"
         )
     if isinstance(spec.arch, AutoFormerArch):
         return Classifier(AutoFormer(spec.arch, seed=seed, drop_path=drop_path), spec, (), drop_path)

@@ -51,7 +51,9 @@ def build_timm(spec: ModelSpec, seed: int, drop_path: float) -> tuple[nn.Module,
     except (TypeError, ValueError, AssertionError, RuntimeError, ZeroDivisionError) as error:
         if drop_path and "drop_path_rate" in str(error):
             return build_timm(spec, seed, 0.0)[0], (f"{spec.title} has no drop-path, so none is used.",)
-        raise VitlabError(f"{spec.title} cannot be built for {size} px: {error}") from error
+        raise VitlabError(
+            f"{spec.title} cannot be built for {size} px (see backbone.img_size): {error}"
+        ) from error
     return network.train(), ()
 
 

@@ -38,6 +38,7 @@ class Job:
         self.notes: list[str] = []
         self.wandb: WandbRun | None = None
         self._log = RunLog()
+        self._changeable: set[str] = set()
 
     def note(self, *sentences: str) -> None:
         """Tell the user now, and in the report."""
@@ -46,8 +47,13 @@ class Job:
                 self.notes.append(sentence)
                 log.info("%s", sentence)
 
-    def record_input(self, name: str, source: Path | str) -> None:
-        """A file that the result depends on, or the checksum of anything else."""
+    def record_input(self, name: str, source: Path | str, *, may_change: bool = False) -> None:
+        """A file that the result depends on, or the checksum of anything else.
+
+        A run continues only with the same inputs, but for those that `may_change`: no saved step read them.
+        """
+        if may_change:
+            self._changeable.add(name)
         is_file = isinstance(source, Path)
         self.inputs[name] = (
             {"path": str(Path(source).resolve()), "sha256": file_sha256(Path(source))}
@@ -58,7 +64,8 @@ class Job:
     def begin(self) -> None:
         if not self.is_main:
             return
-        self.folder.claim(self.spec.overrides, self.inputs)
+        binding = {name: source for name, source in self.inputs.items() if name not in self._changeable}
+        self.folder.claim(self.spec.overrides, binding)
         self._log.open(self.path / "run.log")
         if self.folder.resumed:
             log.info("Continuing the unfinished run in %s", self.path)

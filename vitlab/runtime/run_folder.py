@@ -16,8 +16,8 @@ RUN_FORMAT = 1
 RUN_FILE, RESULT_FILE = "run.json", "result.json"
 _REQUIRED = {RUN_FILE: {"config", "inputs"}, RESULT_FILE: {"metrics"}}
 _ELSEWHERE = "choose another folder with hydra.run.dir"
-# Where a run is logged does not change its result.
-_FREE_SECTIONS = ("logger",)
+# They do not change a result.
+_FREE_KEYS = ("logger", "trainer.workers", "calibration.reuse")
 # What any task may write. A folder that has one of these, and is no run's, is someone else's.
 _OUTPUT_NAMES = {
     *("config.yaml", RESULT_FILE, "report.html", "run.log", "metrics.csv", "scores.csv", "scores.png"),
@@ -59,6 +59,8 @@ def read_record(path: Path) -> dict[str, Any] | None:
 def _differences(stored: Mapping[str, Any], wanted: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
     """Keys that only `wanted` has are passed over: a later release may add some."""
     for key, value in stored.items():
+        if prefix + key in _FREE_KEYS:
+            continue
         if isinstance(value, Mapping) and isinstance(wanted.get(key), Mapping):
             yield from _differences(value, wanted[key], f"{prefix}{key}.")
         elif wanted.get(key) != value:
@@ -80,8 +82,7 @@ class RunFolder:
                     f"{self.path}: is no run folder, and its {taken[0]} would be lost; {_ELSEWHERE}"
                 )
             return None
-        stored = {key: value for key, value in record["config"].items() if key not in _FREE_SECTIONS}
-        for difference in _differences(stored, self.config):
+        for difference in _differences(record["config"], self.config):
             raise VitlabError(
                 f"{self.path}: holds a run with a different config ({difference}); {_ELSEWHERE}"
             )

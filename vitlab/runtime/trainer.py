@@ -63,7 +63,7 @@ class JobLogger(Logger):
 def make_trainer(job: Job, devices: Devices, callbacks: Sequence[Callback] = (), **options: Any) -> Trainer:
     for name in ("lightning", "lightning.pytorch", "lightning.fabric"):
         logging.getLogger(name).setLevel(logging.ERROR)
-    is_csv = job.spec.config["logger"]["name"] == "csv"
+    is_csv = job.spec.config["logger"]["name"] == "csv" and "max_epochs" in options  # only a fit has curves
     defaults: dict[str, Any] = {
         "accelerator": devices.accelerator,
         "devices": devices.indices if devices.accelerator == "cuda" else len(devices.indices),

@@ -2,13 +2,17 @@
 
 import json
 import shutil
+import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from vitlab.errors import VitlabError
 from vitlab.storage.atomic import atomic_file, write_json
+from vitlab.storage.checksums import file_sha256, value_sha256
 
 ARMS = "arms"
 ARM_FORMAT = 1
@@ -17,6 +21,24 @@ ARM_FORMAT = 1
 def copy_file(source: Path, target: Path) -> None:
     with atomic_file(target) as file, source.open("rb") as original:
         shutil.copyfileobj(original, file)
+
+
+def check_store(store: str) -> None:
+    try:
+        (path := Path(store).expanduser()).mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=path).close()
+    except (OSError, RuntimeError) as error:
+        cause = getattr(error, "strerror", error)
+        raise VitlabError(f"calibration.reuse={store}: cannot be written: {cause}") from error
+
+
+@cache
+def training_code_sha256() -> str:
+    """So that an arm is never reused after the code that trained it has changed."""
+    package = Path(__file__).resolve().parents[1]
+    parts = "calibration/*.py", "training/*.py", "models/*.py", "data/*.py", "tasks/arm_runner.py"
+    sources = [path for part in parts for path in sorted(package.glob(part))]
+    return value_sha256([*map(file_sha256, sources), *map(version, ("torch", "timm"))])
 
 
 @dataclass(frozen=True)
@@ -37,8 +59,9 @@ class ArmFolder:
         return "elsewhere"
 
     def share(self, names: Sequence[str]) -> None:
-        for name in names if self.shared else ():
-            assert self.shared is not None
+        if self.shared is None:
+            return
+        for name in names:
             copy_file(self.own / name, self.shared / name)
 
     def write(self, name: str, **values: Any) -> None:

@@ -9,7 +9,6 @@ from typing import Any
 
 import torch
 
-from vitlab import __version__
 from vitlab.calibration.arms import BASELINE, Arm
 from vitlab.calibration.class_relevance import class_relevance
 from vitlab.calibration.loading import load_checkpoint
@@ -25,8 +24,9 @@ from vitlab.models.model_spec import Feedback
 from vitlab.proxies.fingerprint import tensors_sha256
 from vitlab.runtime.job import Job
 from vitlab.runtime.trainer import ProgressBar, from_first_process, make_trainer
-from vitlab.storage.checksums import value_sha256
-from vitlab.tasks.arm_folders import ARMS, ArmFolder
+from vitlab.storage.checksums import file_sha256, value_sha256
+from vitlab.storage.places import located
+from vitlab.tasks.arm_folders import ARMS, ArmFolder, training_code_sha256
 from vitlab.tasks.calibration_start import Start
 from vitlab.tasks.fitting import RESUME_NAME, Fitting
 from vitlab.training.classifier import Epoch
@@ -43,20 +43,14 @@ class ArmRunner:
         self.settings, self.fitting = config.calibration, Fitting(config, job)
         self.depth = Stream(start.classifier.network).depth
         self.reused: list[Arm] = []
-        model, splits, fitting = start.classifier, start.splits, self.fitting
-        self._origin = [
-            tensors_sha256(tensor.flatten() for tensor in model.network.state_dict().values()),
-            model.spec.to_primitives(),
-            [images and images.fingerprint for images in (splits.train, splits.val)],
-            [config.seed, fitting.devices.accelerator, fitting.processes, fitting.precision, __version__],
-        ]
 
     def model_path(self, arm: Arm) -> Path:
         return self.job.path / ARMS / arm.name / CHECKPOINT_NAME
 
     def history(self, arm: Arm) -> list[Epoch]:
         """Trains the arm, unless that is done. Its parent must be."""
-        folder, files = self._folder(arm.name, self._causes(arm)), (CHECKPOINT_NAME, HISTORY_NAME)
+        folder = self._folder(arm, None if arm == BASELINE else arm.parent, self._causes(arm))
+        files = CHECKPOINT_NAME, HISTORY_NAME
         if (place := self._fetch(folder, *files)) is None:
             history = self._train(arm, folder.own)
             if self.job.is_main:
@@ -68,7 +62,7 @@ class ArmRunner:
         return [Epoch(**row) for row in folder.read(HISTORY_NAME, "epochs")[0]]
 
     def accuracy(self, arm: Arm) -> Accuracy:
-        images, folder = self.start.judged, self._folder(arm.name, self._causes(arm))
+        images, folder = self.start.judged, self._folder(arm, arm)
         name = f"predictions-{images.fingerprint[:16]}.json"
         if self._fetch(folder, name):
             top1, top5, predictions = folder.read(name, "top1", "top5", "predictions")
@@ -84,7 +78,7 @@ class ArmRunner:
     def masks(self, arm: Arm) -> Masks:
         """Those of the model `arm`, from its training images."""
         settings, images = self.settings.dim, self.start.splits.train
-        folder = self._folder(arm.name, [self._causes(arm), settings.model_dump(exclude={"weight"})])
+        folder = self._folder(arm, arm, settings.model_dump(exclude={"weight"}))
         if self._fetch(folder, MASKS_NAME):
             masks = load_masks(folder.own / MASKS_NAME)
         else:
@@ -121,7 +115,10 @@ class ArmRunner:
         module = CalibratorModule(model.network, recipe, data.batching.steps, objective, rates)
         module.log_prefix = f"{arm.name}/"
         log.info("Training %s for %s.", arm.title, counted(recipe.epochs * data.batching.steps, "step"))
-        self.fitting.fit(model, module, data, folder)
+        keys = ["calibration.baseline.lr or .head_lr" if arm == BASELINE else "recipe.lr"]
+        keys += ["calibration.token.lr"] * isinstance(model.network, TwoPass)
+        with located(arm.title):
+            self.fitting.fit(model, module, data, folder, " or ".join(keys))
         return module.history
 
     def _model_and_objective(self, arm: Arm) -> tuple[Classifier, MaskedDistillation | FoldBack | None]:
@@ -150,22 +147,34 @@ class ArmRunner:
         return self.config.recipe.model_copy(update=own)
 
     def _causes(self, arm: Arm) -> list[Any]:
-        """All that the arm's weights depend on."""
-        settings, stage = self.settings, arm.stage.partition("_")[0]
+        """What the arm's weights depend on, beside those that it starts from."""
+        settings, model, fitting = self.settings, self.start.classifier, self.fitting
+        stage = arm.stage.partition("_")[0]
         own = {"baseline": settings.baseline, "dim": settings.dim, "fold": settings.fold_back}.get(stage)
-        has_feedback = "token" in arm.stages or self.start.classifier.spec.feedback is not None
+        has_feedback = "token" in arm.stages or model.spec.feedback is not None
         return [
-            self._origin if arm == BASELINE else self._causes(arm.parent),
-            arm.stage,
+            arm.stages,
             self._recipe(arm).model_dump(exclude={"name"}),
             own and own.model_dump(),
             has_feedback and settings.token.model_dump(),
+            [self.config.seed, fitting.devices.accelerator, fitting.processes, fitting.precision],
         ]
 
-    def _folder(self, name: str, causes: list[Any]) -> ArmFolder:
-        store = self.settings.reuse
-        shared = Path(store).expanduser() / f"{name}-{value_sha256(causes)[:16]}" if store else None
-        return ArmFolder(self.job.path / ARMS / name, shared)
+    def _folder(self, arm: Arm, source: Arm | None, *causes: Any) -> ArmFolder:
+        """For what is made from the model `source`, or from the starting one. That goes by its weights, not
+        its settings: on a GPU two runs of one arm differ, and an arm must share its control's parent."""
+        own, store, splits = self.job.path / ARMS / arm.name, self.settings.reuse, self.start.splits
+        if store is None or not self.job.is_main:
+            return ArmFolder(own, None)
+        if source is None:
+            model = self.start.classifier
+            tensors = (tensor.flatten() for tensor in model.network.state_dict().values())
+            weights: Any = tensors_sha256(tensors), model.spec.to_primitives()
+        else:
+            weights = file_sha256(self.model_path(source))
+        images = [split and split.fingerprint for split in (splits.train, splits.val)]
+        key = value_sha256([weights, images, causes, training_code_sha256()])
+        return ArmFolder(own, Path(store).expanduser() / f"{arm.name}-{key[:16]}")
 
     def _fetch(self, folder: ArmFolder, *names: str) -> str | None:
         """The first process answers for all, which also makes the others wait for its files."""

@@ -4,9 +4,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from vitlab.calibration.arms import BASELINE, DIM, NAMED, Arm, judged_arms
+from vitlab.calibration.arms import ALL, BASELINE, DIM, NAMED, Arm
 from vitlab.calibration.intervals import Difference, paired_difference
-from vitlab.calibration.settings import Calibration
 from vitlab.data.notes import counted
 from vitlab.models.checkpoints import CHECKPOINT_NAME
 from vitlab.reports.figures import BLUE, as_picture, label_axes, panels
@@ -31,20 +30,22 @@ class Outcome(NamedTuple):
     history: Sequence[Epoch]
     params: int
     macs: int
+    is_reused: bool
 
 
 Outcomes = Mapping[Arm, Outcome]
 
 
-def calibration_report(outcomes: Outcomes, settings: Calibration, start: Start, folder: Path) -> Report:
-    arms, named, images = judged_arms(settings), NAMED[settings.stages], start.judged
+def calibration_report(outcomes: Outcomes, arms: list[Arm], named: Arm, start: Start, folder: Path) -> Report:
+    images = start.judged
     gains = {arm: _difference(outcomes, arm, arm.control) for arm in arms}
     kind = "synthetic " * images.synthetic + {"val": "validation", "test": "test"}[start.split]
     where, table = counted(len(images), f"{kind} image"), _arm_table(outcomes, gains)
-    rivals = [(DIM, arm) for arm in arms if arm.stage in ("dim_random", "dim_unmasked")]
-    rivals += [(arm, arm.parent) for arm in arms if arm.stage == "fold_back"]
-    further = [(first.title, second.title, *_difference(outcomes, first, second)) for first, second in rivals]
-    between = Table("Between arms", ("arm", "against", "difference", "95% from", "to"), further, _FORMATS)
+    further = [
+        (first.title, second.title, *_difference(outcomes, first, second)) for first, second in _rivals(arms)
+    ]
+    title = "Between arms" + "; +All and its fold-back have had more steps than +Dim" * (ALL in arms)
+    between = Table(title, ("arm", "against", "difference", "95% from", "to"), further, _FORMATS)
     history = [(arm.name, *row) for arm, outcome in outcomes.items() for row in outcome.history]
     return Report(
         f"Calibration of {start.classifier.spec.title}",
@@ -79,6 +80,13 @@ def verdict(title: str, gain: Difference) -> str:
     return f"{title}: {change}{', within noise' * (gain.low <= 0 <= gain.high)} ({interval})."
 
 
+def _rivals(arms: list[Arm]) -> list[tuple[Arm, Arm]]:
+    """The pairs that show which part of a method a gain is owed to."""
+    pairs = [(DIM, arm) for arm in arms if arm.stage in ("dim_random", "dim_unmasked")]
+    pairs += [(arm, DIM) for arm in arms if arm.stages[:2] == ALL.stages]
+    return pairs + [(arm, arm.parent) for arm in arms if arm.stage == "fold_back"]
+
+
 def _difference(outcomes: Outcomes, arm: Arm, rival: Arm) -> Difference:
     first, second = outcomes[arm].accuracy, outcomes[rival].accuracy
     return paired_difference(first.predictions == first.labels, second.predictions == second.labels)
@@ -101,7 +109,7 @@ def _paper_table(outcomes: Outcomes) -> Table:
 def _arm_table(outcomes: Outcomes, gains: Mapping[Arm, Difference]) -> Table:
     baseline, rows = outcomes[BASELINE], []
     for arm in (BASELINE, *gains):
-        accuracy, _, params, macs = outcomes[arm]
+        accuracy, _, params, macs, _ = outcomes[arm]
         judged = (outcomes[arm.control].accuracy.top1, *gains[arm]) if arm in gains else (None,) * 4
         costs = params - baseline.params, macs / baseline.macs
         rows.append((arm.title, accuracy.top1, accuracy.top5, *judged, *costs))
@@ -114,7 +122,7 @@ def _metrics(outcomes: Outcomes, gains: Mapping[Arm, Difference], named: Arm) ->
     baseline = outcomes[BASELINE]
     metrics: dict[str, float | None] = {"n": baseline.accuracy.n, "top1/baseline": baseline.accuracy.top1}
     for arm, gain in gains.items():
-        accuracy, _, params, macs = outcomes[arm]
+        accuracy, _, params, macs, _ = outcomes[arm]
         own = {"top1": accuracy.top1, "top5": accuracy.top5}
         own |= dict(zip(("gain", "gain_low", "gain_high"), gain, strict=True))
         own |= {"added_params": params - baseline.params, "inference_cost": macs / baseline.macs}
@@ -122,7 +130,9 @@ def _metrics(outcomes: Outcomes, gains: Mapping[Arm, Difference], named: Arm) ->
         metrics |= {f"{name}/{arm.name}": value for name, value in own.items()}
         metrics[f"top1/{arm.name}_control"] = outcomes[arm.control].accuracy.top1
         metrics |= own if arm == named else {}
-    seconds = sum(row.seconds for outcome in outcomes.values() for row in outcome.history)
+    seconds = sum(
+        row.seconds for outcome in outcomes.values() if not outcome.is_reused for row in outcome.history
+    )
     return metrics | {"training_seconds": seconds}
 
 

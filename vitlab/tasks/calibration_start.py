@@ -39,12 +39,23 @@ def starting_point(config: Config, job: Job) -> Start:
         refuse_by_name(config.backbone.name)
     model = load_model(config, job, img_size=config.recipe.img_size)
     _check(model, config)
+    size, patch = model.spec.preprocessing.img_size, Stream(model.network).layout.patch_size
+    if size % patch:
+        job.note(
+            f"Warning: patches of {patch} px cover only {size - size % patch} of the image's {size} px; "
+            f"set backbone.img_size to a multiple of {patch}."
+        )
     splits = open_splits(config, job, with_test=config.evaluate.split != "val")
     split = config.evaluate.split if config.evaluate.split != "auto" else "test" if splits.test else "val"
     if getattr(splits, split) is None:
         raise VitlabError(
             f"dataset: has no {split} images to judge the arms on; add a {split} folder, or hold validation "
             "images out with dataset.val_fraction and evaluate.split=auto"
+        )
+    if config.checkpoint and any(note.startswith("Held out") for note in getattr(splits, split).notes):
+        job.note(
+            f"Warning: the verdict is on images held out from the training folder. If {config.checkpoint} "
+            "was trained there, it has seen them, unless it had the same seed and dataset.val_fraction."
         )
     if not model.spec.trained:
         job.note(f"{model.spec.title} starts from untrained weights.")
@@ -58,10 +69,10 @@ def starting_point(config: Config, job: Job) -> Start:
 
 def _without_default_backbone(config: Config, job: Job) -> Config:
     """A user's own model takes the place of the experiment's backbone."""
-    if config.checkpoint is None and config.arch is None:
-        return config
     typed = {override.lstrip("+").partition("=")[0] for override in job.spec.overrides}
-    if "backbone" in typed:
+    if "backbone" in typed or not any(
+        key in typed and getattr(config, key) for key in ("checkpoint", "arch")
+    ):
         return config
     kept = {key: value for key, value in config.backbone if f"backbone.{key}" in typed}
     return config.model_copy(update={"backbone": BackboneConfig.model_validate(kept)})

@@ -23,9 +23,9 @@ def run(config: Config, job: Job) -> Report:
     classifier = load_model(config, job)
     spec, network = classifier.spec, classifier.network
     for key, tensor in network.state_dict().items():
-        if tensor.isnan().any():
+        if not tensor.isfinite().all():
             raise VitlabError(
-                f"{config.checkpoint or spec.title}: {key} holds NaN; use an earlier checkpoint"
+                f"{config.checkpoint or spec.title}: {key} holds NaN or infinity; use an earlier checkpoint"
             )
     if not spec.trained:
         job.note("Warning: the weights are untrained; checkpoint=FILE gives trained or inherited ones.")

@@ -59,8 +59,20 @@ class Fitting:
         steps, batch_size = asdict(classifier.spec.preprocessing), self.config.recipe.device_batch_size
         return eval_loader(images, **steps, batch_size=batch_size, workers=self.workers)
 
-    def fit(self, classifier: Classifier, module: ClassifierModule, data: TrainingData, folder: Path) -> None:
+    def fit(
+        self,
+        classifier: Classifier,
+        module: ClassifierModule,
+        data: TrainingData,
+        folder: Path,
+        rate_keys: str = "recipe.lr",
+    ) -> None:
         """`module` trains `classifier.network`. The checkpoints go to `folder`, and continue from there."""
+        if (warm_up := module.recipe.warmup_epochs) >= module.recipe.epochs:
+            self.job.note(
+                f"Warning: training ends within its warm-up (recipe.warmup_epochs={warm_up:g}), "
+                "so the peak rate is never reached."
+            )
         if self.config.trainer.compile:
             module.compile_loss()
         options: dict[str, Any] = {"precision": self.precision}
@@ -86,12 +98,20 @@ class Fitting:
             kept = f"{model_path} holds epoch {len(module.history)}, the last good one"
             raise VitlabError(
                 f"{error}; {kept if module.history else 'no epoch had finished'}; "
-                "try a lower recipe.lr, more recipe.warmup_epochs or trainer.precision=32-true"
+                f"in a new folder, try a lower {rate_keys}, more recipe.warmup_epochs or "
+                "trainer.precision=32-true"
             ) from error
         except torch.OutOfMemoryError as error:
             raise VitlabError(
                 f"recipe.device_batch_size={module.recipe.device_batch_size} does not fit the device's "
-                "memory; lower it, and gradients accumulate to the same batch"
+                "memory; lower it in a new folder, and gradients accumulate to the same batch"
+            ) from error
+        except RuntimeError as error:
+            if not type(error).__module__.startswith(("torch._dynamo", "torch._inductor")):
+                raise
+            raise VitlabError(
+                f"trainer.compile=true failed ({str(error).strip().splitlines()[0]}); it needs a C++ "
+                "compiler, or Triton on a GPU; run without it in a new folder"
             ) from error
 
 
@@ -112,8 +132,15 @@ def train(
     fitting.fit(classifier, module, data, job.path)
     accuracy = None
     if (held_out := splits.test or splits.val) is not None:
-        trainer = make_trainer(job, fitting.devices, precision=fitting.precision)
-        accuracy = evaluate(module, fitting.loader(classifier, held_out), trainer)
+        try:
+            accuracy = evaluate(
+                module, fitting.loader(classifier, held_out), make_trainer(job, fitting.devices)
+            )
+        except VitlabError as error:
+            raise VitlabError(
+                f"{error}. Training is done and {job.path / CHECKPOINT_NAME} is whole: mend or remove that "
+                "file, and run the same command into the same folder"
+            ) from error
     return training_report(classifier, module.history, accuracy, splits, recipe, job.path / CHECKPOINT_NAME)
 
 
@@ -135,15 +162,9 @@ def _check_batch_norm(classifier: Classifier, batching: Batching) -> None:
 
 def _schedule_notes(recipe: Recipe, batching: Batching) -> list[str]:
     scaling = f" ({recipe.lr:g} × {recipe.batch_size}/{recipe.lr_batch_size})" if recipe.lr_batch_size else ""
-    notes = [
+    return [
         f"Effective learning rate: {recipe.peak_lr:g}{scaling}.",
         f"{counted(recipe.epochs, 'epoch')} of {counted(batching.steps, 'step')}. A step takes "
         f"{counted(batching.step_size, 'image')}, in {counted(batching.accumulation, 'pass')} "
         f"on {counted(batching.processes, 'process')}.",
     ]
-    if recipe.warmup_epochs > recipe.epochs:
-        notes.append(
-            f"Warning: the run ends within its warm-up (recipe.warmup_epochs={recipe.warmup_epochs:g}), "
-            "so that rate is never reached."
-        )
-    return notes

@@ -21,7 +21,9 @@ def load_model(config: Config, job: Job, *, img_size: int | None = None) -> Clas
     backbone, size = config.backbone, config.backbone.img_size or img_size
     if config.arch is not None and backbone.name is not None:
         raise VitlabError(f"arch and backbone.name={backbone.name} each name a network; give only one")
-    arch = None if config.arch is None else _given_arch(config.arch, job)
+    is_named = any(key is not None for key in (config.arch, config.checkpoint, backbone.name))
+    source = config.arch if is_named else config.default_arch
+    arch = None if source is None else _given_arch(source, job)
     if config.checkpoint is not None:
         if not config.checkpoint.strip():
             raise VitlabError("checkpoint: is blank; give a file or a model's folder")

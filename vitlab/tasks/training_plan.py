@@ -46,7 +46,7 @@ def open_splits(config: Config, job: Job, *, with_test: bool = True) -> Splits:
     def opened(split: Split) -> ImageSet:
         images = open_split(config.dataset, split, config.seed)
         job.note(*images.notes)
-        job.record_input(f"{split} split", images.fingerprint)
+        job.record_input(f"{split} split", images.identity, may_change=split == "test")
         return images
 
     train = opened("train")

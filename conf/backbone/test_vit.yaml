@@ -1,0 +1,4 @@
+# timm's miniature ViT, untrained: 6 blocks of width 64.
+name: test_vit
+pretrained: false
+img_size: 64
