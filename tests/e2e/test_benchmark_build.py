@@ -1,15 +1,20 @@
+import json
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 from PIL import Image
+from timm.data import ImageNetInfo
 
+from tests.data.pictures import write_tree
 from tests.e2e.commands import read_result, read_rows, run, run_here
 from tests.e2e.miniature import QUIET, SPACE
+from vitlab.benchmarks.published import MICRO_TABLE
 from vitlab.benchmarks.space_files import load_space
 from vitlab.models.checkpoints import save_checkpoint
 from vitlab.models.classifier import from_arch
+from vitlab.storage.checksums import file_sha256
 
 BUILD = ("+experiment=benchmark_build", "benchmark.limit=12")
 
@@ -75,3 +80,25 @@ def test_a_search_by_inherited_accuracy_never_sees_the_test_labels(tmp_path, key
 
 def test_a_supernet_of_no_bundled_space_needs_its_space_named(tmp_path, keys):
     run_here(*BUILD, *keys, cwd=tmp_path).refused("supernet", "name the AutoFormer space")
+
+
+def test_the_official_layout_on_corrupted_images(tmp_path, data_file):
+    write_tree(tmp_path / "c", {f"fog/2/{wnid}": 1 for wnid in ImageNetInfo().label_names()[:10]})
+    (tmp_path / "archs.txt").write_text("autoformer:d64:h1-2:r2-3\nautoformer:d128:h2-1-1:r3-2-2\n")
+    corrupted = ("dataset=imagenet_c", "dataset.root=c", "dataset.corruption=fog", "dataset.severity=2")
+    official = f"checkpoint={data_file('autoformer-parity/supernet.pth')}"
+    run_here(
+        *BUILD, official, "arch=archs.txt", *corrupted, *QUIET, "hydra.run.dir=run", cwd=tmp_path
+    ).succeeded()
+    assert read_result(tmp_path / "run")["metrics"]["images"] == 10
+    assert len(read_rows(tmp_path / "run/benchmark.csv")) == 2
+
+
+def test_the_bundled_table_needs_no_file_and_matches_its_provenance(tmp_path):
+    run_here("+experiment=proxy_micro", *QUIET, "hydra.run.dir=run", cwd=tmp_path).succeeded()
+    provenance, metrics = (
+        json.loads(MICRO_TABLE.with_suffix(".json").read_text()),
+        read_result(tmp_path / "run")["metrics"],
+    )
+    assert metrics["n"] == provenance["rows"] >= 200 and -1 < metrics["spearman"] < 1
+    assert file_sha256(MICRO_TABLE) == provenance["sha256"]

@@ -90,7 +90,7 @@ class Selection(Section):
 
 
 class BenchmarkConfig(Selection):
-    name: Literal["ood_tiny", "ood_small", "ood_base", "file", "none"]
+    name: Literal["ood_tiny", "ood_small", "ood_base", "micro", "file", "none"]
     path: str | None = None
     target: str | None = None
     fallback: Selection | None = None

@@ -9,7 +9,7 @@ from pathlib import Path
 from random import Random
 
 from vitlab.benchmarks.architecture_files import read_architecture, read_architectures
-from vitlab.benchmarks.published import PUBLISHED
+from vitlab.benchmarks.published import MICRO_TABLE, PUBLISHED
 from vitlab.benchmarks.reading import read_table
 from vitlab.config.ranking import Selection
 from vitlab.config.schema import Config
@@ -43,6 +43,8 @@ def choose_candidates(config: Config, job: Job, space: Space | None = None) -> C
         return _sampled(benchmark, config, job, space)
     if benchmark.path:
         return _tabled(Path(benchmark.path).expanduser(), config, job)
+    if benchmark.name == "micro":
+        return _tabled(MICRO_TABLE, config, job)
     try:
         path = fetch(PUBLISHED[benchmark.name])
     except UnavailableError as error:
