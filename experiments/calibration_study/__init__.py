@@ -1,0 +1,1 @@
+"""Calibration of DINOv2-small on a subset of CIFAR-100."""

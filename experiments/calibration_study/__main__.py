@@ -1,0 +1,23 @@
+"""Chooses settings on validation images, runs each seed on the test images, and rewrites the tables in
+results/. Run it again to continue, or delete results/runs to start afresh."""
+
+import argparse
+from pathlib import Path
+
+from experiments.calibration_study.choices import overrides, tune
+from experiments.calibration_study.runs import run_all
+from experiments.calibration_study.tables import difference_table, publish, seed_table, trial_table
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--folder", type=Path, default=Path("outputs/calibration_study"), help="for the runs")
+parser.add_argument("--seeds", type=int, nargs="*", default=[0, 1, 2])
+arguments = parser.parse_args()
+root = arguments.folder.resolve()
+
+trials, changes = tune(root)
+publish("trials", trial_table(trials))
+print(f"Changes kept: {', '.join(changes) or 'none'}", flush=True)
+if runs := {f"seed_{seed}": (f"seed={seed}", *overrides(changes)) for seed in arguments.seeds}:
+    seeds = run_all(root, runs, len(runs))
+    publish("seeds", seed_table(seeds))
+    publish("differences", difference_table(seeds))

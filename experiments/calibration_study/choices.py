@@ -1,0 +1,57 @@
+"""Which settings the study tries, and how it chooses among them."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from experiments.calibration_study.runs import Records, run_all
+from vitlab.runtime.provenance import usable_cores
+
+# Named departures from the defaults.
+CHANGES = {
+    "fast-baseline": ("calibration.baseline.lr=4e-5",),
+    "fast-stages": ("recipe.lr=4e-5",),
+    "heavy": ("calibration.dim.weight=3",),
+    "middle": ("calibration.token.first_layer=6",),
+    "late-fast": ("calibration.token.first_layer=10", "calibration.token.lr=3e-3"),
+    "undetached": ("calibration.token.detach=false",),
+}
+
+
+class Choice(NamedTuple):
+    """Keeps the change with the highest `metric`, or none if no change beats the settings so far."""
+
+    stage: str
+    metric: str
+    changes: tuple[str, ...]
+
+
+# The rates are those that suit the baseline and the control, so that no arm wins by a weakened rival.
+CHOICES = (
+    Choice("dim", "top1/baseline", ("fast-baseline",)),
+    Choice("dim", "top1/dim_control", ("fast-stages",)),
+    Choice("dim", "top1/dim", ("heavy",)),
+    Choice("token", "top1/token", ("middle", "late-fast", "undetached")),
+)
+
+
+def overrides(changes: Sequence[str]) -> list[str]:
+    return [override for change in changes for override in CHANGES[change]]
+
+
+def trial(stage: str, changes: Sequence[str]) -> tuple[str, list[str]]:
+    """A run's name and overrides. It never opens the test split."""
+    alone = f"calibration={stage}", "calibration.extras=[]", "evaluate.split=val"
+    return "_".join([stage, *(changes or ["default"])]), [*alone, *overrides(changes)]
+
+
+def tune(root: Path) -> tuple[Records, list[str]]:
+    """Every trial on the first seed's validation images, and the changes that were kept."""
+    results: Records = {}
+    kept: list[str] = []
+    for stage, metric, changes in CHOICES:
+        options = [kept, *([*kept, change] for change in changes)]
+        results |= run_all(root, dict(trial(stage, option) for option in options), usable_cores())
+        scores = [results[trial(stage, option)[0]].metrics[metric] for option in options]
+        kept = options[scores.index(max(scores))]
+    return results, kept

@@ -1,0 +1,71 @@
+"""The study's runs. A finished one leaves a record in results/runs, and is not repeated while that exists."""
+
+import csv
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from vitlab.runtime.provenance import usable_cores
+from vitlab.storage.atomic import write_json
+
+RESULTS = Path(__file__).parent / "results"
+COMMON = (
+    "+experiment=calibrate_small",
+    "dataset.root=cifar100-subset.tar.gz",
+    "calibration.baseline.epochs=2",
+    "recipe.epochs=1",
+    "recipe.batch_size=64",
+    "logger=csv",
+)
+
+
+class Record(NamedTuple):
+    overrides: list[str]
+    metrics: dict[str, Any]
+    provenance: dict[str, Any]
+    right: dict[str, str]  # for each arm, one bit an image, in hexadecimal
+
+    def is_right(self, arm: str) -> np.ndarray:
+        packed = np.frombuffer(bytes.fromhex(self.right[arm]), np.uint8)
+        return np.unpackbits(packed, count=self.metrics["n"])
+
+
+Records = dict[str, Record]
+
+
+def record_of(folder: Path, overrides: list[str]) -> Record:
+    result = json.loads((folder / "result.json").read_text())
+    rows = list(csv.DictReader((folder / "predictions.csv").read_text().splitlines()))
+    right = {
+        arm: np.packbits([row[arm] == row["label"] for row in rows]).tobytes().hex()
+        for arm in list(rows[0])[2:]
+    }
+    return Record(overrides, result["metrics"], result["provenance"], right)
+
+
+def run_all(root: Path, runs: Mapping[str, Sequence[str]], at_once: int) -> Records:
+    """Runs share the arms that they have in common, and each continues where it stopped."""
+    threads = {"OMP_NUM_THREADS": str(max(1, usable_cores() // min(at_once, len(runs))))}
+
+    def run(name: str) -> Record:
+        path, overrides = RESULTS / "runs" / f"{name}.json", [*COMMON, *runs[name]]
+        if path.is_file() and (record := Record(**json.loads(path.read_text()))).overrides == overrides:
+            return record
+        places = f"calibration.reuse={root / 'shared'}", f"hydra.run.dir={root / name}"
+        with (root / f"{name}.log").open("a") as log:
+            command = [sys.executable, "-m", "vitlab", *overrides, *places]
+            subprocess.run(command, env=threads | os.environ, stdout=log, check=True)
+        write_json(path, (record := record_of(root / name, overrides))._asdict())
+        print(f"{name} is done", flush=True)
+        return record
+
+    root.mkdir(parents=True, exist_ok=True)
+    with ThreadPoolExecutor(at_once) as pool:
+        return dict(zip(runs, pool.map(run, runs), strict=True))
