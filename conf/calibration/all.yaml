@@ -1,6 +1,7 @@
 # Both stages: each alone, and in sequence. The recipe says how long and how fast a stage trains.
 stages: all
 extras: []  # further arms: any of random_masks, no_mask, fold_back
+head_lr: null  # the head's rate in every stage and control; null: recipe.lr
 crop_pct: null  # the share of an image's side that evaluation keeps; null: the model's own
 reuse: null  # a folder where runs leave finished arms for each other
 

@@ -11,6 +11,8 @@ from vitlab.runtime.provenance import usable_cores
 CHANGES = {
     "fast-baseline": ("calibration.baseline.lr=4e-5",),
     "fast-stages": ("recipe.lr=4e-5",),
+    "fast-head": ("calibration.head_lr=1e-3",),
+    "light": ("calibration.dim.weight=0.2",),
     "heavy": ("calibration.dim.weight=3",),
     "middle": ("calibration.token.first_layer=6",),
     "late-fast": ("calibration.token.first_layer=10", "calibration.token.lr=3e-3"),

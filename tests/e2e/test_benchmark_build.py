@@ -83,15 +83,15 @@ def test_a_supernet_of_no_bundled_space_needs_its_space_named(tmp_path, keys):
 
 
 def test_the_official_layout_on_corrupted_images(tmp_path, data_file):
-    write_tree(tmp_path / "c", {f"fog/2/{wnid}": 1 for wnid in ImageNetInfo().label_names()[:10]})
+    official = torch.load(data_file("autoformer-parity/supernet.pth"), weights_only=True)
+    head = {"head.weight": torch.zeros(1000, 128), "head.bias": torch.eye(1000)[3]}  # always the fourth class
+    torch.save({"model": official["model"] | head}, tmp_path / "supernet.pth")
+    write_tree(tmp_path / "c", {f"fog/2/{wnid}": 1 for wnid in ImageNetInfo().label_names()[2:6]})
     (tmp_path / "archs.txt").write_text("autoformer:d64:h1-2:r2-3\nautoformer:d128:h2-1-1:r3-2-2\n")
     corrupted = ("dataset=imagenet_c", "dataset.root=c", "dataset.corruption=fog", "dataset.severity=2")
-    official = f"checkpoint={data_file('autoformer-parity/supernet.pth')}"
-    run_here(
-        *BUILD, official, "arch=archs.txt", *corrupted, *QUIET, "hydra.run.dir=run", cwd=tmp_path
-    ).succeeded()
-    assert read_result(tmp_path / "run")["metrics"]["images"] == 10
-    assert len(read_rows(tmp_path / "run/benchmark.csv")) == 2
+    subnets = ("checkpoint=supernet.pth", "arch=archs.txt")
+    run_here(*BUILD, *subnets, *corrupted, *QUIET, "hydra.run.dir=run", cwd=tmp_path).succeeded()
+    assert [float(row["accuracy"]) for row in read_rows(tmp_path / "run/benchmark.csv")] == [25, 25]
 
 
 def test_the_bundled_table_needs_no_file_and_matches_its_provenance(tmp_path):

@@ -72,6 +72,7 @@ def test_the_released_layout(tmp_path):
             },
             "trained": True,
             "is_supernet": False,
+            "feedback": None,
         },
     }
 

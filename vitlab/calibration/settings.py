@@ -82,6 +82,7 @@ Extra = Literal["random_masks", "no_mask", "fold_back"]
 class Calibration(_Settings):
     stages: Literal["token", "dim", "all"] = "all"
     extras: tuple[Extra, ...] = ()  # further arms
+    head_lr: float | None = Field(default=None, gt=0)  # in every stage and control; None: the backbone's
     baseline: BaselineSettings = BaselineSettings()
     token: TokenSettings = TokenSettings()
     dim: DimensionSettings = DimensionSettings()

@@ -106,10 +106,10 @@ class ArmRunner:
             return []
         model, objective = self._model_and_objective(arm)
         recipe, rates = self._recipe(arm), {"feedback.": self.settings.token.lr}
-        if arm == BASELINE:
+        if head_lr := self.settings.baseline.head_lr if arm == BASELINE else self.settings.head_lr:
             within = "backbone." * isinstance(model.network, TwoPass)
             heads = head_prefixes(without_feedback(model))
-            rates |= {within + prefix: self.settings.baseline.head_lr for prefix in heads}
+            rates |= {within + prefix: head_lr for prefix in heads}
         seed = int(stream(self.config.seed, "stage", len(arm.stages)).integers(2**32))
         data = self.fitting.data(model, self.start.splits, recipe, seed)
         module = CalibratorModule(model.network, recipe, data.batching.steps, objective, rates)
@@ -157,6 +157,7 @@ class ArmRunner:
             self._recipe(arm).model_dump(exclude={"name"}),
             own and own.model_dump(),
             has_feedback and settings.token.model_dump(),
+            arm != BASELINE and settings.head_lr,
             [self.config.seed, fitting.devices.accelerator, fitting.processes, fitting.precision],
         ]
 
