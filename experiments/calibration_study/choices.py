@@ -9,13 +9,13 @@ from vitlab.runtime.provenance import usable_cores
 
 # Named departures from the defaults.
 CHANGES = {
-    "fast-baseline": ("calibration.baseline.lr=4e-5",),
-    "fast-stages": ("recipe.lr=4e-5",),
+    "fast-stages": ("recipe.lr=3e-5",),
     "fast-head": ("calibration.head_lr=1e-3",),
     "light": ("calibration.dim.weight=0.2",),
     "heavy": ("calibration.dim.weight=3",),
     "middle": ("calibration.token.first_layer=6",),
-    "late-fast": ("calibration.token.first_layer=10", "calibration.token.lr=3e-3"),
+    "late": ("calibration.token.first_layer=10",),
+    "fast-feedback": ("calibration.token.lr=3e-3",),
     "undetached": ("calibration.token.detach=false",),
 }
 
@@ -28,12 +28,12 @@ class Choice(NamedTuple):
     changes: tuple[str, ...]
 
 
-# The rates are those that suit the baseline and the control, so that no arm wins by a weakened rival.
+# The rates are those that suit the control, so that no arm wins by a weakened rival.
 CHOICES = (
-    Choice("dim", "top1/baseline", ("fast-baseline",)),
-    Choice("dim", "top1/dim_control", ("fast-stages",)),
-    Choice("dim", "top1/dim", ("heavy",)),
-    Choice("token", "top1/token", ("middle", "late-fast", "undetached")),
+    Choice("dim", "top1/dim_control", ("fast-head", "fast-stages")),
+    Choice("dim", "top1/dim", ("light", "heavy")),
+    Choice("token", "top1/token", ("middle", "late")),
+    Choice("token", "top1/token", ("fast-feedback", "undetached")),
 )
 
 

@@ -19,6 +19,7 @@ RESULTS = Path(__file__).parent / "results"
 COMMON = (
     "+experiment=calibrate_small",
     "dataset.root=cifar100-subset.tar.gz",
+    "backbone.img_size=42",
     "calibration.baseline.epochs=2",
     "recipe.epochs=1",
     "recipe.batch_size=64",
