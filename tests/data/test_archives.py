@@ -13,6 +13,12 @@ from vitlab.errors import VitlabError
 from vitlab.storage.locations import cache_dir
 
 
+@pytest.fixture(params=["this Python", "no extraction filter"])
+def any_python(request, monkeypatch):
+    if request.param != "this Python":
+        monkeypatch.delattr(tarfile, "data_filter", raising=False)
+
+
 def pack(tmp_path, kind):
     write_tree(tmp_path / "loose", {"pets/test/cat": 2, "pets/test/犬": 1})
     return Path(shutil.make_archive(str(tmp_path / "data" / "pets"), kind, tmp_path / "loose"))
@@ -23,7 +29,7 @@ def unpacked_folders():
 
 
 @pytest.mark.parametrize("kind", ["gztar", "tar", "zip"])
-def test_an_archive_under_vitlab_data_is_unpacked_once(tmp_path, monkeypatch, kind):
+def test_an_archive_under_vitlab_data_is_unpacked_once(tmp_path, monkeypatch, kind, any_python):
     archive = pack(tmp_path, kind)
     monkeypatch.setenv("VITLAB_DATA", str(archive.parent))
     images = open_split(Source("folder", archive.name), "test", 0)
@@ -42,7 +48,7 @@ def test_a_changed_archive_is_unpacked_afresh(tmp_path):
 
 
 @pytest.mark.parametrize(("kind", "end"), [("gztar", -4), ("gztar", 900), ("zip", 900), ("tar", 0)])
-def test_a_cut_archive_leaves_nothing(tmp_path, kind, end):
+def test_a_cut_archive_leaves_nothing(tmp_path, kind, end, any_python):
     archive = pack(tmp_path, kind)
     archive.write_bytes(archive.read_bytes()[:end])
     with pytest.raises(VitlabError, match=f"{archive.name}: cannot be unpacked"):
@@ -50,7 +56,7 @@ def test_a_cut_archive_leaves_nothing(tmp_path, kind, end):
     assert not unpacked_folders()
 
 
-def test_a_tar_cut_between_members_is_not_taken_for_whole(tmp_path):
+def test_a_tar_cut_between_members_is_not_taken_for_whole(tmp_path, any_python):
     archive = pack(tmp_path, "tar")
     with tarfile.open(archive) as tar:
         end = tar.getmembers()[-1].offset
@@ -59,7 +65,7 @@ def test_a_tar_cut_between_members_is_not_taken_for_whole(tmp_path):
         archives.unpacked(archive)
 
 
-def test_members_stay_inside_the_destination(tmp_path):
+def test_members_stay_inside_the_destination(tmp_path, any_python):
     picture = write_picture(tmp_path / "a.png")
     with tarfile.open(tmp_path / "a.tar", "w") as tar:
         tar.add(picture, "../a.png")
@@ -69,6 +75,16 @@ def test_members_stay_inside_the_destination(tmp_path):
         with pytest.raises(VitlabError, match="outside the destination"):
             archives.unpacked(tmp_path / name)
     assert not unpacked_folders() and not list(cache_dir().rglob("a.png"))
+
+
+def test_without_the_filter_a_link_is_refused(tmp_path, monkeypatch):
+    monkeypatch.delattr(tarfile, "data_filter", raising=False)
+    (tmp_path / "link.png").symlink_to(write_picture(tmp_path / "a.png"))
+    with tarfile.open(tmp_path / "a.tar", "w") as tar:
+        tar.add(tmp_path / "link.png", "link.png")
+    with pytest.raises(VitlabError, match="is no plain file"):
+        archives.unpacked(tmp_path / "a.tar")
+    assert not unpacked_folders()
 
 
 def test_the_cifar_subset(data_file):

@@ -58,13 +58,14 @@ def _extract(archive: Path, target: Path) -> None:
 
 
 def _extract_tar(archive: Path, target: Path) -> None:
-    if not hasattr(tarfile, "data_filter"):
-        raise tarfile.TarError("doing so safely needs Python 3.11.4 or later; unpack it yourself")
     if not tarfile.is_tarfile(archive):
         raise tarfile.TarError("it is damaged, or no tar archive")
     with tarfile.open(archive) as tar:
         try:
-            tar.extractall(target, filter="data")  # refuses devices, and paths or links that lead outside
+            if hasattr(tarfile, "data_filter"):
+                tar.extractall(target, filter="data")  # refuses devices, and paths or links that lead outside
+            else:
+                _extract_plain_members(tar, target)
         except KeyError as error:
             raise tarfile.TarError(error.args[0]) from error  # a hard link to a member that is absent
         # tarfile takes a cut or garbled header for the end, and stops short of gzip's own checksum.
@@ -75,6 +76,24 @@ def _extract_tar(archive: Path, target: Path) -> None:
             raise tarfile.TarError("it is truncated or damaged")
         while stream.read(1 << 20):
             pass
+
+
+def _extract_plain_members(tar: tarfile.TarFile, target: Path) -> None:
+    """For Python before 3.11.4, such as Debian 12's, which has no extraction filter."""
+    for member in tar:
+        path = target / member.name.lstrip("/")
+        if not path.resolve().is_relative_to(target.resolve()):
+            raise tarfile.TarError(f"{member.name!r} would be extracted outside the destination")
+        if member.isdir():
+            path.mkdir(parents=True, exist_ok=True)
+        elif member.isfile() and (content := tar.extractfile(member)):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with path.open("wb") as file:
+                shutil.copyfileobj(content, file)
+        else:
+            raise tarfile.TarError(
+                f"{member.name!r} is no plain file, and links need Python 3.11.4 or later; unpack it yourself"
+            )
 
 
 def _extract_zip(archive: Path, target: Path) -> None:
