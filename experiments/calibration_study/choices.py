@@ -9,7 +9,6 @@ from vitlab.runtime.provenance import usable_cores
 
 # Named departures from the defaults.
 CHANGES = {
-    "fast-stages": ("recipe.lr=3e-5",),
     "fast-head": ("calibration.head_lr=1e-3",),
     "light": ("calibration.dim.weight=0.2",),
     "heavy": ("calibration.dim.weight=3",),
@@ -28,12 +27,11 @@ class Choice(NamedTuple):
     changes: tuple[str, ...]
 
 
-# The rates are those that suit the control, so that no arm wins by a weakened rival.
+# The head's rate is the one that suits the control, so that no arm wins by a weakened rival.
 CHOICES = (
-    Choice("dim", "top1/dim_control", ("fast-head", "fast-stages")),
+    Choice("dim", "top1/dim_control", ("fast-head",)),
     Choice("dim", "top1/dim", ("light", "heavy")),
-    Choice("token", "top1/token", ("middle", "late")),
-    Choice("token", "top1/token", ("fast-feedback", "undetached")),
+    Choice("token", "top1/token", ("middle", "late", "fast-feedback", "undetached")),
 )
 
 
@@ -43,6 +41,8 @@ def overrides(changes: Sequence[str]) -> list[str]:
 
 def trial(stage: str, changes: Sequence[str]) -> tuple[str, list[str]]:
     """A run's name and overrides. It never opens the test split."""
+    other = "calibration.dim." if stage == "token" else "calibration.token."
+    changes = [change for change in changes if not CHANGES[change][0].startswith(other)]
     alone = f"calibration={stage}", "calibration.extras=[]", "evaluate.split=val"
     return "_".join([stage, *(changes or ["default"])]), [*alone, *overrides(changes)]
 
