@@ -21,6 +21,7 @@ _HOMES = {
     "Limit": "spaces.budget",
     "MaskedDistillation": "calibration.module",
     "PitArch": "spaces.architecture",
+    "ProxyBatch": "proxies.baselines.batch",
     "ProxyModule": "proxies.module",
     "Recipe": "training.recipe",
     "SearchModule": "search.module",

@@ -1,9 +1,9 @@
 """How well a column of scores orders a column of accuracies."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import stats
 
 FEWEST_ROWS = 3  # two rows always correlate perfectly
@@ -16,7 +16,7 @@ class Correlation(NamedTuple):
     kendall: float | None  # τ-b
 
 
-def correlate(scores: Sequence[float], accuracies: Sequence[float]) -> Correlation:
+def correlate(scores: ArrayLike, accuracies: ArrayLike) -> Correlation:
     """Over the rows whose score is finite."""
     x, y = np.asarray(scores, dtype=float), np.asarray(accuracies, dtype=float)
     x, y = x[np.isfinite(x)], y[np.isfinite(x)]

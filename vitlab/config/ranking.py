@@ -1,13 +1,15 @@
 """Schemas of the `supernet`, `proxy` and `benchmark` groups."""
 
+from dataclasses import replace
 from typing import Any, Literal, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
 from vitlab.config.fields import Count, Index, PositiveCount, PositiveInt, Section
-from vitlab.errors import VitlabError
+from vitlab.errors import VitlabError, unknown_name
+from vitlab.proxies.baselines.catalogue import BASELINES, Baseline, Combination, Inputs, Size, Variant
 from vitlab.proxies.closed_form import closed_form
-from vitlab.proxies.feature_proxy import FeatureProxy
+from vitlab.proxies.feature_proxy import MEASURES, FeatureProxy
 from vitlab.proxies.features import parse_features
 from vitlab.spaces.space import Space
 from vitlab.spaces.space_fields import parse_space
@@ -46,7 +48,9 @@ class SupernetConfig(Section):
 
 
 class ProxyConfig(Section):
-    name: Literal["entropy", "min_eigen"]
+    """A baseline passes over the keys of the feature proxies, which experiments set."""
+
+    name: str
     features: str | list[str] = "mhsa_out+m1+m2"
     axis: str = "token"
     u: Any = 1  # FeatureProxy checks the values that define it
@@ -57,9 +61,22 @@ class ProxyConfig(Section):
     noise: float = Field(0.0, ge=0)
     batch_size: PositiveInt | None = None
     cache: bool = True
+    variant: Variant | None = None
+    function: str | None = None  # this and the next two describe a user's own proxy
+    inputs: Inputs = "images"
+    combine: Combination = "sum"
 
     @property
-    def definition(self) -> FeatureProxy:
+    def definition(self) -> FeatureProxy | Baseline | Size:
+        if self.function is not None:
+            return Baseline(self.name, self.function, self.inputs, self.combine, variant=self.variant)
+        if known := BASELINES.get(self.name):
+            if isinstance(known, Baseline) and known.variant and self.variant:
+                return replace(known, variant=self.variant)
+            return known
+        if self.name not in MEASURES:
+            choices = [*MEASURES, *BASELINES]
+            raise VitlabError(unknown_name("proxy.name", self.name, choices) + "; or give proxy.function")
         features = self.features if isinstance(self.features, str) else "+".join(self.features)
         with located("proxy.features"):
             parse_features(features)
@@ -70,6 +87,16 @@ class ProxyConfig(Section):
         definition = self.definition
         if self.engine == "closed_form":
             closed_form(definition)
+        if self.variant and not getattr(definition, "variant", None):
+            raise VitlabError(
+                f"proxy.variant: {self.name} has only one; dss, dss_plus and autoprox_a have two"
+            )
+        if isinstance(definition, Baseline) and self.num_inputs < definition.fewest_inputs:
+            raise VitlabError(f"proxy.num_inputs: {definition} needs {definition.fewest_inputs} or more")
+        if isinstance(definition, Baseline) and self.sample_index != 0:
+            raise VitlabError(
+                f"proxy.sample_index is for the feature proxies; {definition} reads a whole batch"
+            )
         if self.sample_index == "random" and self.num_inputs < 2:
             raise VitlabError(
                 "proxy.sample_index=random picks among proxy.num_inputs images; set that to 2 or more"
@@ -90,7 +117,9 @@ class Selection(Section):
 
 
 class BenchmarkConfig(Selection):
-    name: Literal["ood_tiny", "ood_small", "ood_base", "micro", "file", "none"]
+    name: Literal[
+        "ood_tiny", "ood_small", "ood_base", "vitbench_autoformer", "vitbench_pit", "micro", "file", "none"
+    ]
     path: str | None = None
     target: str | None = None
     fallback: Selection | None = None

@@ -20,6 +20,7 @@ class TaskConfig(Section):
 
     name: Literal[
         "proxy",
+        "collapse",
         "search",
         "inspect",
         "retrain",

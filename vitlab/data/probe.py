@@ -17,6 +17,7 @@ class Probe:
     images: torch.Tensor  # float32 [count, 3, size, size], normalised
     notes: tuple[str, ...]
     synthetic: bool
+    labels: torch.Tensor | None = None  # [count], where the images have at least two classes
 
 
 def draw_images(source: Source, *, count: int, size: int, seed: int, noise: float = 0.0) -> Probe:
@@ -36,7 +37,7 @@ def draw_images(source: Source, *, count: int, size: int, seed: int, noise: floa
         return probe
     noisy = probe.images + noise * _normal("noise", count, size, seed)
     note = f"Added Gaussian noise with standard deviation {noise:g} after normalisation."
-    return Probe(noisy, (*probe.notes, note), probe.synthetic)
+    return Probe(noisy, (*probe.notes, note), probe.synthetic, probe.labels)
 
 
 def _normal(purpose: Purpose, count: int, size: int, seed: int) -> torch.Tensor:
@@ -57,10 +58,11 @@ def _pictures(source: Source, count: int, size: int, seed: int) -> Probe:
 
     transform = create_transform(size, interpolation="bicubic", crop_pct=1.0 if pool.cropped else 0.875)
     drawn: dict[object, torch.Tensor] = {}
-    skipped = []
+    skipped, labels = [], []
     for index in stream(seed, "draw").permutation(len(pool)).tolist():
         try:
             drawn[pool.keys[index]] = transform(pool.image(index))
+            labels.append(pool.labels[index])
         except UnreadableImageError:
             if not source.skip_unreadable:
                 raise
@@ -73,7 +75,8 @@ def _pictures(source: Source, count: int, size: int, seed: int) -> Probe:
     notes = [*pool.notes, f"Drew {counted(count, 'image')} with seed {seed}: {listed(drawn, limit=3)}."]
     if skipped:
         notes.append(f"Warning: skipped {counted(len(skipped), 'unreadable image')}: {listed(skipped)}.")
-    return Probe(torch.stack(list(drawn.values())), tuple(notes), pool.synthetic)
+    known = torch.tensor(labels) if len(pool.classes) > 1 else None
+    return Probe(torch.stack(list(drawn.values())), tuple(notes), pool.synthetic, known)
 
 
 def _too_few(source: Source, count: int, found: int) -> str:

@@ -1,6 +1,7 @@
 """AutoFormer (Chen et al., 2021). Every network is also the supernet of its own slices.
 
 Parameters have the official names and layout, so published state dicts load as they are.
+ViT-Bench's network is the same but for plain attention and a smaller ε.
 """
 
 from typing import NamedTuple
@@ -37,6 +38,10 @@ def _linear(layer: nn.Linear, x: Tensor, outputs: int) -> Tensor:
     return F.linear(x, layer.weight[:outputs, : x.shape[-1]], _bias(layer, outputs))
 
 
+def _layer_norm(family: str, width: int) -> nn.LayerNorm:
+    return nn.LayerNorm(width, eps=1e-5 if family == AutoFormerArch.family else 1e-6)
+
+
 def _norm(layer: nn.LayerNorm, x: Tensor) -> Tensor:
     width = x.shape[-1]
     return F.layer_norm(x, (width,), layer.weight[:width], layer.bias[:width], layer.eps)
@@ -47,20 +52,27 @@ class Attention(nn.Module):
         super().__init__()
         self.qkv = nn.Linear(shape.width, 3 * shape.attention)
         self.proj = nn.Linear(shape.attention, shape.width)
-        self.rel_pos_embed_k = RelativeTables()
-        self.rel_pos_embed_v = RelativeTables()
+        self.is_relative = shape.family == AutoFormerArch.family
+        if self.is_relative:
+            self.rel_pos_embed_k = RelativeTables()
+            self.rel_pos_embed_v = RelativeTables()
 
     def forward(self, x: Tensor, heads: int, grid: GridAttention, tap: Tap, nudge: Nudge | None) -> Tensor:
-        width, channels = x.shape[-1], 3 * HEAD_WIDTH * heads
+        width = x.shape[-1]
+        channels = 3 * (HEAD_WIDTH * heads if self.is_relative else width)
         # The weight's rows alternate Q, K, V, while the bias is in plain order. Published weights rely on it.
         weight = self.qkv.weight[:channels, :width].unflatten(0, (-1, 3)).transpose(0, 1).flatten(0, 1)
         thirds = tap_qkv(tap, F.linear(x, weight, _bias(self.qkv, channels)))
-        q, k, v = (third.unflatten(-1, (heads, HEAD_WIDTH)) for third in thirds)
+        q, k, v = (third.unflatten(-1, (heads, -1)) for third in thirds)
         if nudge is not None and nudge.values is not None:
             v = v + F.linear(nudge.values, weight[-channels // 3 :]).view_as(v)
         mask = None if nudge is None else nudge.mask(v.dtype)
-        attended = grid(q, k, v, self.rel_pos_embed_k(), self.rel_pos_embed_v(), mask).flatten(2)
-        tap("v_attn", attended)
+        if self.is_relative:
+            mixed = grid(q, k, v, self.rel_pos_embed_k(), self.rel_pos_embed_v(), mask)
+        else:
+            q, k, v = (third.transpose(1, 2) for third in (q, k, v))
+            mixed = F.scaled_dot_product_attention(q, k, v, mask).transpose(1, 2)
+        tap("v_attn", attended := mixed.flatten(2))
         return _linear(self.proj, attended, width)
 
 
@@ -69,9 +81,9 @@ class Block(nn.Module):
 
     def __init__(self, shape: BlockShape) -> None:
         super().__init__()
-        self.attn_layer_norm = nn.LayerNorm(shape.width)
+        self.attn_layer_norm = _layer_norm(shape.family, shape.width)
         self.attn = Attention(shape)
-        self.ffn_layer_norm = nn.LayerNorm(shape.width)
+        self.ffn_layer_norm = _layer_norm(shape.family, shape.width)
         self.fc1 = nn.Linear(shape.width, shape.hidden)
         self.fc2 = nn.Linear(shape.hidden, shape.width)
         self.drop_path: nn.Module = nn.Identity()
@@ -98,9 +110,12 @@ class Block(nn.Module):
 
 
 class AutoFormer(nn.Module):
-    """The network `arch`, with weights drawn from `seed`. `forward` also runs any slice of it."""
+    """The network `arch`, with weights drawn from `seed`. `forward` also runs any slice of it.
 
-    def __init__(self, arch: AutoFormerArch, *, seed: int = 0, drop_path: float = 0.0) -> None:
+    With `seed=None` the weights are left for the caller to fill.
+    """
+
+    def __init__(self, arch: AutoFormerArch, *, seed: int | None = 0, drop_path: float = 0.0) -> None:
         super().__init__()
         self.arch = arch
         width, patch, (grid,) = arch.embed_dim, arch.geometry.patch_size, patch_grids(arch)
@@ -109,10 +124,11 @@ class AutoFormer(nn.Module):
             self.cls_token = nn.Parameter(torch.empty(1, 1, width))
             self.pos_embed = nn.Parameter(torch.empty(1, grid**2 + 1, width))
             self.blocks = nn.ModuleList(Block(shape) for shape in block_shapes(arch))
-            self.norm = nn.LayerNorm(width)
+            self.norm = _layer_norm(arch.family, width)
             self.head = nn.Linear(width, arch.geometry.num_classes)
         self.to_empty(device="cpu")
-        seed_weights(self, seed, normal_linears=True)
+        if seed is not None:
+            seed_weights(self, seed, normal_linears=True)
         self.grid = GridAttention(grid)
         if drop_path:
             from timm.layers import DropPath  # timm takes seconds to import, and scoring never needs it
@@ -158,7 +174,7 @@ class AutoFormer(nn.Module):
 
     def extract(self, arch: AutoFormerArch) -> "AutoFormer":
         """The slice `arch` as a network of its own, with a copy of the weights that it inherits."""
-        subnet, weights = AutoFormer(self.checked(arch)), self.state_dict()
+        subnet, weights = AutoFormer(self.checked(arch), seed=None), self.state_dict()
         own = subnet.state_dict()
         subnet.load_state_dict({key: weights[key][tuple(map(slice, own[key].shape))] for key in own})
         return subnet.train(self.training)

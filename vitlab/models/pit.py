@@ -7,7 +7,7 @@ out features by a tap rather than by hooks, because threads share them.
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 import torch.nn.functional as F
@@ -123,3 +123,14 @@ class FinalNorm(nn.Module):
         tap("e", x)
         tap("ln_e_out", x := self.norm(x))
         return x
+
+
+def tap_pit(network: Any, images: Tensor, tap: Tap) -> None:
+    """Runs timm's whole network. Its parts hold their layers under the sublayers' names."""
+    x = Stem.forward(network, images, tap)
+    for stage in network.transformers:
+        if stage.pool is not None:
+            x = PoolingSublayer.forward(stage, x, tap)
+        for block in stage.blocks:
+            x = MlpSublayer.forward(block, AttentionSublayer.forward(block, x, tap), tap)
+    FinalNorm.forward(network, x, tap)

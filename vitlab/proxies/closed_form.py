@@ -6,11 +6,12 @@ vector's length. A minimum eigenvalue at u = 1 is exactly 1.
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from vitlab.errors import VitlabError
+from vitlab.proxies.baselines.catalogue import Baseline, Size
 from vitlab.proxies.feature_proxy import FeatureProxy
-from vitlab.proxies.features import TRUNK_FEATURES, Size, block_feature_size, trunk_feature_size
+from vitlab.proxies.features import TRUNK_FEATURES, block_feature_size, trunk_feature_size
 from vitlab.proxies.scorer import even_chunks
 from vitlab.spaces.architecture import Architecture
 from vitlab.spaces.shapes import BlockSum
@@ -21,18 +22,22 @@ if TYPE_CHECKING:
 CHUNK = 20_000
 
 
-def has_closed_form(proxy: FeatureProxy) -> bool:
+def has_closed_form(proxy: FeatureProxy | Baseline | Size) -> bool:
+    if not isinstance(proxy, FeatureProxy):
+        return isinstance(proxy, Size)
     return proxy.kind == "softmax" or (proxy.kind == "min_eigen" and proxy.u == 1)
 
 
-def closed_form(proxy: FeatureProxy) -> BlockSum[float]:
-    if not has_closed_form(proxy):
+def closed_form(proxy: FeatureProxy | Baseline | Size) -> BlockSum[Any]:
+    if isinstance(proxy, Size):
+        return proxy.count
+    if isinstance(proxy, Baseline) or not has_closed_form(proxy):
         raise VitlabError(
-            f"the {proxy} has no closed form, which proxy.engine=closed_form and search=exact need; "
-            "valid choices: softmax entropy at any u, or min_eigen at u=1"
+            f"{proxy} has no closed form, which proxy.engine=closed_form and search=exact need; "
+            "valid choices: softmax entropy at any u, min_eigen at u=1, params, flops, depth"
         )
 
-    def term(size: Size) -> float:
+    def term(size: tuple[int, int]) -> float:
         variables, length = proxy.variables_and_length(size)
         return variables * (math.log(length) if proxy.measure == "entropy" else 1.0)
 
@@ -47,14 +52,15 @@ def closed_form(proxy: FeatureProxy) -> BlockSum[float]:
 class ClosedFormScorer:
     """Scores from shapes alone: no weights, input or seed."""
 
-    def __init__(self, proxy: FeatureProxy) -> None:
+    def __init__(self, proxy: FeatureProxy | Size) -> None:
         self.proxy, self.score = proxy, closed_form(proxy)
 
     def __str__(self) -> str:
-        return f"{self.proxy}, in closed form (no forward pass)"
+        return str(self.proxy) + ", in closed form (no forward pass)" * isinstance(self.proxy, FeatureProxy)
 
     def prepare(self, archs: Sequence[Architecture]) -> None:
-        self.proxy.check(archs)
+        if isinstance(self.proxy, FeatureProxy):
+            self.proxy.check(archs)
 
     def cached(self, archs: Sequence[Architecture]) -> dict[Architecture, float]:
         return {}
@@ -65,4 +71,4 @@ class ClosedFormScorer:
         return even_chunks(archs, CHUNK, shards)
 
     def __call__(self, archs: Sequence[Architecture], device: "torch.device | str" = "cpu") -> list[float]:
-        return [self.score(arch) for arch in archs]
+        return [float(self.score(arch)) for arch in archs]

@@ -13,7 +13,7 @@ from vitlab.storage.checksums import file_sha256, value_sha256
 
 _NETWORK_SOURCES = (
     *("models/autoformer", "models/relative_attention", "models/pit", "models/seeding", "models/features"),
-    *("spaces/architecture", "spaces/shapes"),
+    *("models/tapping", "spaces/architecture", "spaces/shapes", "spaces/costs"),
 )
 
 
@@ -21,7 +21,7 @@ _NETWORK_SOURCES = (
 def code_sha256() -> str:
     """Of the source and libraries that compute a score, so that editing a measure cannot serve stale ones."""
     package = Path(__file__).resolve().parents[1]
-    sources = sorted((package / "proxies").glob("*.py")) + [
+    sources = sorted((package / "proxies").rglob("*.py")) + [
         package / f"{name}.py" for name in _NETWORK_SOURCES
     ]
     return value_sha256([*map(file_sha256, sources), *map(version, ("torch", "timm", "numpy"))])

@@ -20,10 +20,9 @@ from vitlab.proxies.engine import Runner, TreeEngine
 from vitlab.proxies.feature_proxy import FeatureProxy
 from vitlab.proxies.fingerprint import code_sha256, tensors_sha256
 from vitlab.proxies.recorder import Recorder
-from vitlab.proxies.scorer import even_chunks
+from vitlab.proxies.scorer import even_chunks, largest_network
 from vitlab.proxies.sublayers import sublayer_path
 from vitlab.spaces.architecture import Architecture, AutoFormerArch
-from vitlab.spaces.space import enclosing_arch
 from vitlab.storage.cache import NumberCache
 
 # Images in a batch, and in a chunk. A CPU's batch stays in its caches; its chunk is for each core.
@@ -89,17 +88,7 @@ class ForwardScorer:
         if not archs:
             return
         self.proxy.check(archs)
-        known = [*archs, self._largest] if self._largest else list(archs)
-        if len({(arch.family, arch.geometry) for arch in known}) > 1:
-            raise VitlabError("architectures that are scored together must share a family and a geometry")
-        autoformers = [arch for arch in known if isinstance(arch, AutoFormerArch)]
-        if self.supernet and not autoformers:
-            raise VitlabError("a supernet checkpoint holds AutoFormer weights, which PiT cannot inherit")
-        if self.supernet:
-            autoformers = [self.supernet.checked(arch) for arch in autoformers]
-        largest = (
-            self.supernet.arch if self.supernet else enclosing_arch(autoformers) if autoformers else known[-1]
-        )
+        largest = largest_network([*archs, *filter(None, [self._largest])], self.supernet)
         companions = [companion for companion in self.companions if _can_score(companion, archs)]
         if (largest, companions) != (self._largest, self.companions):
             self._largest, self.companions, self.engine = largest, companions, None

@@ -2,11 +2,12 @@
 
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import torch.distributed as dist
 from lightning import LightningModule
 
-from vitlab.proxies.scorer import Scorer
+from vitlab.proxies.scorer import PartScorer, Scorer
 from vitlab.spaces.architecture import Architecture
 
 
@@ -14,18 +15,20 @@ class ProxyModule(LightningModule):
     """`trainer.predict(module)` scores `archs`, a chunk a step, with the chunks dealt over the processes.
 
     Afterwards every process has `scores`, in the order of `archs`; `from_cache`, how many of them the
-    cache served; and `scoring_seconds`, the time spent on the others.
+    cache served; and `scoring_seconds`, the time spent on the others. Where a score has several
+    parts, `parts` has a column for each.
     """
 
     def __init__(self, scorer: Scorer, archs: Iterable[Architecture]) -> None:
         super().__init__()
         self.scorer, self.archs = scorer, list(archs)
         self.scores: list[float] = []
+        self.parts: dict[str, list[float | None]] = {}
         self.from_cache = 0
         self.scoring_seconds = 0.0
         self.progress = (0, 0)  # architectures done, and to do
-        self._cached: dict[Architecture, float] = {}
-        self._computed: dict[Architecture, float] = {}
+        self._cached: dict[Architecture, Any] = {}
+        self._computed: dict[Architecture, Any] = {}
         self._own_total = 0
         scorer.prepare(self.archs)
 
@@ -34,7 +37,7 @@ class ProxyModule(LightningModule):
         chunks: list[list[Architecture]] = []
         # One process decides, since others may see another cache or core count.
         if trainer.is_global_zero and distinct:
-            self._cached = self.scorer.cached(distinct)
+            self._cached = dict(self.scorer.cached(distinct))
             pending = [arch for arch in distinct if arch not in self._cached] if self._cached else distinct
             chunks = self.scorer.chunks(pending, trainer.strategy.root_device, trainer.world_size)
         self._cached, chunks = trainer.strategy.broadcast((self._cached, chunks))
@@ -47,7 +50,8 @@ class ProxyModule(LightningModule):
     def predict_step(self, chunk: "_Chunk") -> None:
         if chunk.archs:
             start = time.perf_counter()
-            self._computed.update(zip(chunk.archs, self.scorer(chunk.archs, self.device), strict=True))
+            measure = self.scorer.parts if isinstance(self.scorer, PartScorer) else self.scorer
+            self._computed.update(zip(chunk.archs, measure(chunk.archs, self.device), strict=True))
             self.scoring_seconds += time.perf_counter() - start
             # The processes have like shares, so each can estimate the whole without waiting for the others.
             self.progress = (self.progress[1] * len(self._computed) // self._own_total, self.progress[1])
@@ -59,6 +63,10 @@ class ProxyModule(LightningModule):
         known = dict(self._cached)
         for computed, _ in shards:
             known |= computed
+        if isinstance(self.scorer, PartScorer):
+            names = max(map(tuple, known.values()), key=len, default=())
+            self.parts = {name: [known[a].get(name) for a in self.archs] for name in names if len(names) > 1}
+            known = dict(zip(known, self.scorer.combine(list(known.values())), strict=True))
         self.scores = [known[arch] for arch in self.archs]
         self.from_cache = sum(arch in self._cached for arch in self.archs) if self._cached else 0
         self.scoring_seconds = max(seconds for _, seconds in shards)

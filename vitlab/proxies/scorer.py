@@ -1,12 +1,18 @@
 """What ProxyModule and the searches need of a way to score architectures."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Protocol
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
-from vitlab.spaces.architecture import Architecture
+from vitlab.errors import VitlabError
+from vitlab.spaces.architecture import Architecture, AutoFormerArch
+from vitlab.spaces.space import enclosing_arch
 
 if TYPE_CHECKING:
     import torch
+
+    from vitlab.models.autoformer import AutoFormer
+
+Parts = Mapping[str, float]
 
 
 class Scorer(Protocol):
@@ -15,8 +21,8 @@ class Scorer(Protocol):
     def prepare(self, archs: Sequence[Architecture]) -> None:
         """Refuse `archs` if any cannot be scored, and size the weights for all of them."""
 
-    def cached(self, archs: Sequence[Architecture]) -> dict[Architecture, float]:
-        """The scores that earlier runs left."""
+    def cached(self, archs: Sequence[Architecture]) -> Mapping[Architecture, Any]:
+        """The scores that earlier runs left; of a `PartScorer`, the parts."""
 
     def chunks(
         self, archs: Sequence[Architecture], device: "torch.device", shards: int
@@ -25,6 +31,35 @@ class Scorer(Protocol):
 
     def __call__(self, archs: Sequence[Architecture], device: "torch.device | str" = "cpu") -> list[float]:
         """Compute the scores, whether or not they are cached."""
+
+
+@runtime_checkable
+class PartScorer(Protocol):
+    """A scorer that measures named parts first."""
+
+    @property
+    def is_relative(self) -> bool:
+        """Whether a score depends on the other architectures, so that only parts can be kept."""
+
+    def parts(self, archs: Sequence[Architecture], device: "torch.device | str" = "cpu") -> list[Parts]:
+        """Compute them, whether or not they are cached."""
+
+    def combine(self, parts: Sequence[Parts]) -> list[float]:
+        """The scores of a whole population."""
+
+
+def largest_network(archs: Sequence[Architecture], supernet: "AutoFormer | None") -> Architecture:
+    """The AutoFormer whose weights serve all of `archs`, or any of the PiTs."""
+    if len({(arch.family, arch.geometry) for arch in archs}) > 1:
+        raise VitlabError("architectures that are scored together must share a family and a geometry")
+    autoformers = [arch for arch in archs if isinstance(arch, AutoFormerArch)]
+    if supernet is None:
+        return enclosing_arch(autoformers) if autoformers else archs[-1]
+    if not autoformers:
+        raise VitlabError("a supernet checkpoint holds AutoFormer weights, which PiT cannot inherit")
+    for arch in autoformers:
+        supernet.checked(arch)
+    return supernet.arch
 
 
 def even_chunks(archs: Sequence[Architecture], most: int, shards: int) -> list[list[Architecture]]:

@@ -21,6 +21,7 @@ _FREE_KEYS = ("logger", "trainer.workers", "calibration.reuse")
 # What any task may write. A folder that has one of these, and is no run's, is someone else's.
 _OUTPUT_NAMES = {
     *("config.yaml", RESULT_FILE, "report.html", "run.log", "metrics.csv", "scores.csv", "scores.png"),
+    *("audit.csv", "audit_groups.csv", "spectra.csv", "spectra.png"),
     *("best_arch.yaml", "history.csv", "history.png", "search.json", "latency.json"),
     *(
         "pareto",

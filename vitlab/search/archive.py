@@ -1,19 +1,22 @@
 """Everything that a search has evaluated, ranked."""
 
 from bisect import insort
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
+from vitlab.proxies.scorer import Parts
 from vitlab.spaces.architecture import Architecture
 from vitlab.spaces.ranking import rank_key
 
 SIGNIFICANT_DIGITS = 5
+Combine = Callable[[Sequence[Parts]], Sequence[float]]
 
 
 class Trial(NamedTuple):
     arch: Architecture
     score: float
     generation: int
+    parts: Parts | None = None  # where the score is made of their ranks
 
     @property
     def rounded(self) -> float:
@@ -46,6 +49,15 @@ class Archive:
         generation = self.generations
         for arch, score in zip(archs, scores, strict=True):
             self._add(Trial(arch, float(score), generation))
+
+    def with_ranked_generation(
+        self, archs: Sequence[Architecture], parts: Sequence[Parts], combine: Combine
+    ) -> "Archive":
+        """For a score made of ranks, which every newcomer changes for all."""
+        generation = self.generations
+        trials = [*self.trials, *(Trial(a, 0, generation, own) for a, own in zip(archs, parts, strict=True))]
+        scores = combine([trial.parts or {} for trial in trials])
+        return Archive(trial._replace(score=score) for trial, score in zip(trials, scores, strict=True))
 
     def _add(self, trial: Trial) -> None:
         self.trials.append(trial)

@@ -21,7 +21,7 @@ class Cell:
     def shapes(self) -> list[BlockShape]:
         """Of each block choice."""
         return [
-            autoformer_block(self.space.geometry, self.width, *block) for block in self.space.block_choices
+            autoformer_block(self.space.supernet, self.width, *block) for block in self.space.block_choices
         ]
 
     def build(self, choices: Sequence[int]) -> AutoFormerArch:

@@ -15,7 +15,7 @@ SEARCH_FORMAT = 1
 
 def save_search(path: Path, archive: Archive, rng: Random, seconds: float) -> None:
     state = {
-        "trials": [[trial.arch.text, trial.score, trial.generation] for trial in archive.trials],
+        "trials": [[trial.arch.text, *trial[1:]] for trial in archive.trials],
         "generator": rng.getstate(),
         "seconds": seconds,
     }
@@ -37,7 +37,5 @@ def load_search(path: Path) -> tuple[Archive, Random, float]:
     rng = Random()
     version, words, spare = state["generator"]
     rng.setstate((version, tuple(words), spare))
-    trials = (
-        Trial(parse_architecture(text), score, generation) for text, score, generation in state["trials"]
-    )
+    trials = (Trial(parse_architecture(text), *rest) for text, *rest in state["trials"])
     return Archive(trials), rng, state["seconds"]

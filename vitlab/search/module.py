@@ -14,6 +14,7 @@ import torch.distributed as dist
 from lightning import LightningModule
 from torch import nn
 
+from vitlab.proxies.scorer import PartScorer
 from vitlab.search.archive import Archive
 from vitlab.search.checkpoint import load_search, save_search
 from vitlab.search.strategies import Strategy
@@ -82,9 +83,12 @@ class SearchModule(LightningModule):
             self.strategy.ask(self.archive, self.rng)[:remaining] if proposes else []
         )
         if archs:
-            scores = self._scores(archs)
-            self.archive.add_generation(archs, scores)
-            self._log_generation(scores)
+            if isinstance(self.score, PartScorer) and self.score.is_relative:
+                parts = self._shared_out(self.score.parts, archs)
+                self.archive = self.archive.with_ranked_generation(archs, parts, self.score.combine)
+            else:
+                self.archive.add_generation(archs, self._shared_out(self.score, archs))
+            self._log_generation([trial.score for trial in self.archive.trials[-len(archs) :]])
         self.search_seconds += time.perf_counter() - start
         self.trainer.should_stop = not archs or len(archs) == remaining
         is_due = self.trainer.should_stop or time.perf_counter() >= self._save_at
@@ -94,11 +98,11 @@ class SearchModule(LightningModule):
             now = time.perf_counter()
             self._save_at = now + max(SAVE_INTERVAL, WORK_PER_SAVE * (now - before))
 
-    def _scores(self, archs: list[Architecture]) -> list[float]:
+    def _shared_out(self, measure: Callable[..., Sequence[Any]], archs: list[Architecture]) -> list[Any]:
         rank, processes = self.trainer.global_rank, self.trainer.world_size
         ordered = sorted(archs, key=block_shapes)  # neighbours share prefixes
         own = ordered[len(archs) * rank // processes : len(archs) * (rank + 1) // processes]
-        shards = [dict(zip(own, self.score(own, self.device) if own else (), strict=True))] * processes
+        shards = [dict(zip(own, measure(own, self.device) if own else (), strict=True))] * processes
         if processes > 1:
             dist.all_gather_object(shards, shards[0])
         scores = {arch: score for shard in shards for arch, score in shard.items()}

@@ -123,6 +123,30 @@ class AutoFormerArch:
         return f"{self.family}:{genes}{self.geometry.suffix}"
 
 
+class VitBenchArch(AutoFormerArch):
+    """ViT-Bench-101's network for the same genes: the heads divide the width, and no position is relative."""
+
+    __slots__ = ()
+    family = "vitbench"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for heads in self.num_heads:
+            if self.embed_dim % heads:
+                raise VitlabError(
+                    f"in ViT-Bench's network the heads share the width, and {heads} do not divide "
+                    f"{self.embed_dim}"
+                )
+
+
+# The families that have AutoFormer's genes.
+AUTOFORMERS = {kind.family: kind for kind in (AutoFormerArch, VitBenchArch)}
+
+
+def as_family(arch: AutoFormerArch, family: str) -> AutoFormerArch:
+    return AUTOFORMERS[family](arch.embed_dim, arch.num_heads, arch.mlp_ratio, arch.geometry)
+
+
 @dataclass(frozen=True, order=True, slots=True)
 class PitArch:
     """Three stages; stage s has `depths[s]` blocks of width `base_dim * num_heads[s]`."""

@@ -57,9 +57,9 @@ def _block_macs(shape: BlockShape) -> int:
 
 
 def _trunk_flops(arch: Architecture) -> int:
-    if not isinstance(arch, AutoFormerArch):
+    if arch.family != AutoFormerArch.family:
         return _trunk_macs(arch)
-    width, patches = arch.embed_dim, patch_grids(arch)[0] ** 2
+    (width,), patches = _stage_widths(arch), patch_grids(arch)[0] ** 2
     stem = width + patches * _patch_values(arch) * width + (patches + 1) * width // 2
     return stem + (patches + 1) * arch.geometry.num_classes * width
 
@@ -74,5 +74,5 @@ def _block_flops(shape: BlockShape) -> int:
 
 count_params = BlockSum(_trunk_params, _block_params)
 count_macs = BlockSum(_trunk_macs, _block_macs)
-# AutoFormer's own convention, which its benchmarks store; for PiT, multiply-accumulates.
+# AutoFormer's own convention, which its benchmarks store; for the other families, multiply-accumulates.
 count_flops = BlockSum(_trunk_flops, _block_flops)

@@ -14,13 +14,15 @@ from vitlab.spaces.architecture import (
     AutoFormerArch,
     Geometry,
     PitArch,
+    VitBenchArch,
+    as_family,
 )
 from vitlab.spaces.keys import GEOMETRY_KEYS, folded
 from vitlab.spaces.numerals import is_single, number, numbers, shown, whole, wholes
 
 Fields = dict[str, Any]
 
-_FAMILIES = (AutoFormerArch.family, PitArch.family)
+_FAMILIES = (AutoFormerArch.family, PitArch.family, VitBenchArch.family)
 
 
 def from_fields(fields: Fields) -> Architecture:
@@ -33,10 +35,13 @@ def from_fields(fields: Fields) -> Architecture:
         stated = [name for name in _FAMILIES if name in folded(str(fields["space"]))]
         if not stated:
             raise VitlabError(unknown_name("space", fields["space"], _FAMILIES))
+        if stated[-1] == VitBenchArch.family:  # as in vitbench_autoformer, or vitbench_pit
+            stated = [name for name in stated if name != AutoFormerArch.family][:1]
+            family = family if family == "pit" else VitBenchArch.family
         if stated != [family]:
             raise VitlabError(f"space is {shown(fields['space'])}, but {width} belongs to {family}")
     geometry = Geometry(**stated_sizes(fields))
-    return _pit(fields, geometry) if family == "pit" else _autoformer(fields, geometry)
+    return _pit(fields, geometry) if family == "pit" else as_family(_autoformer(fields, geometry), family)
 
 
 def stated_sizes(fields: Fields) -> dict[str, int]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from vitlab.errors import VitlabError
 from vitlab.spaces.architecture import (
+    AUTOFORMERS,
     IMAGENET,
     MAX_DEPTH,
     MAX_HEADS,
@@ -18,11 +19,14 @@ from vitlab.spaces.architecture import (
 from vitlab.spaces.numerals import number, numbers, shown, whole, wholes, without_numpy
 
 LOG_TUPLE = "AutoFormer log tuple"
-EXAMPLES = {"autoformer": "autoformer:d192:h3-4:r3.5-4", "pit": "pit:b32:l2-6-4:h2-4-8:r4"}
+EXAMPLES = {
+    **{family: f"{family}:d192:h3-4:r3.5-4" for family in AUTOFORMERS},
+    "pit": "pit:b32:l2-6-4:h2-4-8:r4",
+}
 
-_FAMILY = re.compile(r"(autoformer|pit):(?=\S)", re.IGNORECASE)
+_FAMILY = re.compile(rf"({'|'.join(EXAMPLES)}):(?=\S)", re.IGNORECASE)
 _GENES = {
-    "autoformer": r"autoformer:d(\d+):h([\d-]+):r([\d.e-]+)",
+    **{family: rf"{family}:d(\d+):h([\d-]+):r([\d.e-]+)" for family in AUTOFORMERS},
     "pit": r"pit:b(\d+):l([\d-]+):h([\d-]+):r([\d.e-]+)",
 }
 _GEOMETRY = r"(?::i(?P<img_size>\d+):p(?P<patch_size>\d+):c(?P<num_classes>\d+))?"
@@ -85,4 +89,4 @@ def _from_canonical(text: str, family: str) -> Architecture:
         base_dim = whole("base_dim", genes[0], MAX_WIDTH)
         return PitArch(base_dim, depths, heads, number("mlp_ratio", ratios), geometry)
     width = whole("embed_dim", genes[0], MAX_WIDTH)
-    return AutoFormerArch(width, heads, tuple(numbers("mlp_ratio", ratios)), geometry)
+    return AUTOFORMERS[family](width, heads, tuple(numbers("mlp_ratio", ratios)), geometry)

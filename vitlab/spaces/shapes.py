@@ -8,7 +8,6 @@ from vitlab.spaces.architecture import (
     HEAD_WIDTH,
     Architecture,
     AutoFormerArch,
-    Geometry,
     PitArch,
     hidden_width,
 )
@@ -36,14 +35,15 @@ def patch_grids(arch: Architecture) -> tuple[int, ...]:
     return first, -(-first // 2), -(-first // 4)
 
 
-def autoformer_block(geometry: Geometry, width: int, heads: int, mlp_ratio: float) -> BlockShape:
-    return _autoformer_block(geometry.img_size // geometry.patch_size, width, heads, mlp_ratio)
+def autoformer_block(like: AutoFormerArch, width: int, heads: int, mlp_ratio: float) -> BlockShape:
+    """In the family and geometry of `like`."""
+    return _autoformer_block(like.family, patch_grids(like)[0], width, heads, mlp_ratio)
 
 
 @cache
-def _autoformer_block(grid: int, width: int, heads: int, mlp_ratio: float) -> BlockShape:
-    hidden = hidden_width(width, mlp_ratio)
-    return BlockShape(AutoFormerArch.family, grid**2 + 1, width, heads, HEAD_WIDTH * heads, hidden)
+def _autoformer_block(family: str, grid: int, width: int, heads: int, mlp_ratio: float) -> BlockShape:
+    attention = HEAD_WIDTH * heads if family == AutoFormerArch.family else width
+    return BlockShape(family, grid**2 + 1, width, heads, attention, hidden_width(width, mlp_ratio))
 
 
 def pit_stage_blocks(arch: PitArch) -> list[BlockShape]:
@@ -56,8 +56,8 @@ def pit_stage_blocks(arch: PitArch) -> list[BlockShape]:
 
 def block_shapes(arch: Architecture) -> list[BlockShape]:
     if isinstance(arch, AutoFormerArch):
-        (grid,), width = patch_grids(arch), arch.embed_dim
-        return [_autoformer_block(grid, width, heads, ratio) for heads, ratio in arch.blocks]
+        (grid,), width, family = patch_grids(arch), arch.embed_dim, arch.family
+        return [_autoformer_block(family, grid, width, heads, ratio) for heads, ratio in arch.blocks]
     stages = zip(pit_stage_blocks(arch), arch.depths, strict=True)
     return [shape for shape, depth in stages for _ in range(depth)]
 

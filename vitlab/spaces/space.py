@@ -6,34 +6,38 @@ from itertools import product
 from random import Random
 from typing import ClassVar
 
-from vitlab.spaces.architecture import Architecture, AutoFormerArch, Geometry, PitArch
+from vitlab.spaces.architecture import AUTOFORMERS, Architecture, AutoFormerArch, Geometry, PitArch
 from vitlab.spaces.shapes import block_shapes
 
 
-def uniform_arch(width: int, depth: int, heads: int, mlp_ratio: float, geometry: Geometry) -> AutoFormerArch:
-    return AutoFormerArch(width, (heads,) * depth, (mlp_ratio,) * depth, geometry)
+def uniform_arch(
+    width: int, depth: int, heads: int, mlp_ratio: float, geometry: Geometry, family: str = "autoformer"
+) -> AutoFormerArch:
+    return AUTOFORMERS[family](width, (heads,) * depth, (mlp_ratio,) * depth, geometry)
 
 
 def enclosing_arch(archs: Iterable[AutoFormerArch]) -> AutoFormerArch:
-    """The smallest uniform network of which all `archs`, which share a geometry, are slices."""
+    """The smallest uniform network of which all `archs`, of one family and geometry, are slices."""
     archs = list(archs)
+    heads_add_weights = archs[0].family == AutoFormerArch.family
     return uniform_arch(
         max(arch.embed_dim for arch in archs),
         max(arch.depth for arch in archs),
-        max(max(arch.num_heads) for arch in archs),
+        max(max(arch.num_heads) for arch in archs) if heads_add_weights else 1,
         max(max(arch.mlp_ratio) for arch in archs),
         archs[0].geometry,
+        archs[0].family,
     )
 
 
 def is_slice(arch: AutoFormerArch, supernet: AutoFormerArch) -> bool:
     """Whether every tensor of `arch` is the leading part of one of `supernet`'s."""
     return (
-        arch.geometry == supernet.geometry
+        (arch.family, arch.geometry) == (supernet.family, supernet.geometry)
         and arch.embed_dim <= supernet.embed_dim
         and arch.depth <= supernet.depth
         and all(
-            part.heads <= whole.heads and part.hidden <= whole.hidden
+            part.attention <= whole.attention and part.hidden <= whole.hidden
             for part, whole in zip(block_shapes(arch), block_shapes(supernet), strict=False)
         )
     )
@@ -43,14 +47,16 @@ def is_slice(arch: AutoFormerArch, supernet: AutoFormerArch) -> bool:
 class AutoFormerSpace:
     """Each tuple of choices is in ascending order."""
 
-    family: ClassVar[str] = AutoFormerArch.family
-
     name: str
     embed_dim: tuple[int, ...]
     depth: tuple[int, ...]
     num_heads: tuple[int, ...]
     mlp_ratio: tuple[float, ...]
     supernet: AutoFormerArch
+
+    @property
+    def family(self) -> str:
+        return self.supernet.family
 
     @property
     def geometry(self) -> Geometry:
@@ -67,7 +73,7 @@ class AutoFormerSpace:
     def __contains__(self, arch: Architecture) -> bool:
         return (
             isinstance(arch, AutoFormerArch)
-            and arch.geometry == self.geometry
+            and (arch.family, arch.geometry) == (self.family, self.geometry)
             and arch.embed_dim in self.embed_dim
             and arch.depth in self.depth
             and set(arch.num_heads) <= set(self.num_heads)
@@ -81,7 +87,7 @@ class AutoFormerSpace:
 
     def build(self, width: int, blocks: Iterable[tuple[int, float]]) -> AutoFormerArch:
         heads, ratios = zip(*blocks, strict=True)
-        return AutoFormerArch(width, heads, ratios, self.geometry)
+        return type(self.supernet)(width, heads, ratios, self.geometry)
 
     def draw(self, rng: Random) -> AutoFormerArch:
         width, depth = rng.choice(self.embed_dim), rng.choice(self.depth)
@@ -90,7 +96,7 @@ class AutoFormerSpace:
     def extremes(self) -> Iterator[AutoFormerArch]:
         """Members among which any sum over blocks has its least and its greatest value."""
         for width, depth, block in product(self.embed_dim, self.depth, self.block_choices):
-            yield uniform_arch(width, depth, *block, self.geometry)
+            yield uniform_arch(width, depth, *block, self.geometry, self.family)
 
 
 @dataclass(frozen=True)

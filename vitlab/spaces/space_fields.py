@@ -1,10 +1,12 @@
 """A space from its fields, as vitlab's or AutoFormer's YAML states them."""
 
 from collections.abc import Callable, Mapping
+from itertools import product
 from typing import Any, TypeVar
 
 from vitlab.errors import VitlabError, unknown_name
 from vitlab.spaces.architecture import (
+    AUTOFORMERS,
     MAX_DEPTH,
     MAX_HEADS,
     MAX_WIDTH,
@@ -19,7 +21,10 @@ from vitlab.spaces.space import AutoFormerSpace, PitSpace, Space, is_slice, unif
 SPACE_FORMAT = 1
 MAX_PIT_SPACE = 100_000  # PiT spaces are enumerated
 _AUTOFORMER_GENES = ("embed_dim", "depth", "num_heads", "mlp_ratio")
-_GENES = {AutoFormerArch.family: _AUTOFORMER_GENES, PitArch.family: ("base_dim", *_AUTOFORMER_GENES[1:])}
+_GENES = {
+    **dict.fromkeys(AUTOFORMERS, _AUTOFORMER_GENES),
+    PitArch.family: ("base_dim", *_AUTOFORMER_GENES[1:]),
+}
 _GEOMETRY_KEYS = ("img_size", "patch_size", "num_classes")
 _WEIGHT_KEYS = ("checkpoint", "qkv_order")  # they share a config group with the space
 Choice = TypeVar("Choice", int, float, tuple[int, ...])
@@ -40,13 +45,15 @@ def parse_space(fields: Any, default_name: str = "custom") -> Space:
     if family not in _GENES:
         raise VitlabError(unknown_name("family", family, _GENES))
     valid = ["format", "name", "family", *_GENES[family], *_GEOMETRY_KEYS]
-    valid += ["largest"] * (family == AutoFormerArch.family)
+    valid += ["largest"] * (family in AUTOFORMERS)
     for key in fields:
         if key not in (*valid, *_WEIGHT_KEYS):
             raise VitlabError(unknown_name("key", key, valid))
     geometry = Geometry(**{key: fields[key] for key in _GEOMETRY_KEYS if key in fields})
-    build = _autoformer_space if family == AutoFormerArch.family else _pit_space
-    return build(str(fields.get("name", default_name)), fields, geometry)
+    name = str(fields.get("name", default_name))
+    if family in AUTOFORMERS:
+        return _autoformer_space(name, fields, geometry, family)
+    return _pit_space(name, fields, geometry)
 
 
 def _from_autoformer_yaml(document: Mapping[str, Any]) -> dict[str, Any]:
@@ -65,19 +72,22 @@ def _choices(fields: Mapping[str, Any], key: str, parse: Callable[[Any], Choice]
     return tuple(sorted({parse(value) for value in (values if isinstance(values, list) else [values])}))
 
 
-def _autoformer_space(name: str, fields: Mapping[str, Any], geometry: Geometry) -> AutoFormerSpace:
+def _autoformer_space(
+    name: str, fields: Mapping[str, Any], geometry: Geometry, family: str
+) -> AutoFormerSpace:
     widths = _choices(fields, "embed_dim", lambda value: whole_number("embed_dim", value, MAX_WIDTH))
     depths = _choices(fields, "depth", lambda value: whole_number("depth", value, MAX_DEPTH))
     heads = _choices(fields, "num_heads", lambda value: whole_number("num_heads", value, MAX_HEADS))
     ratios = _choices(fields, "mlp_ratio", ratio)
-    uniform_arch(widths[0], depths[0], heads[0], ratios[0], geometry)  # refuses an MLP without channels
-    supernet = biggest = uniform_arch(widths[-1], depths[-1], heads[-1], ratios[-1], geometry)
+    for width, count in product(widths, heads):  # each checks that its heads and its MLP can be built
+        uniform_arch(width, 1, count, ratios[0], geometry, family)
+    supernet = biggest = uniform_arch(widths[-1], depths[-1], heads[-1], ratios[-1], geometry, family)
     if (largest := fields.get("largest")) is not None:
         if not isinstance(largest, Mapping) or set(largest) != set(_AUTOFORMER_GENES):
             raise VitlabError(f"largest must hold one value each for {', '.join(_AUTOFORMER_GENES)}")
         depth = whole_number("depth", largest["depth"], MAX_DEPTH)
         stated = uniform_arch(
-            largest["embed_dim"], depth, largest["num_heads"], largest["mlp_ratio"], geometry
+            largest["embed_dim"], depth, largest["num_heads"], largest["mlp_ratio"], geometry, family
         )
         # Widening a bundled space on the command line should not also need its supernet restated.
         supernet = stated if is_slice(biggest, stated) else biggest

@@ -30,15 +30,21 @@ class NumberCache:
 
     def read(self, columns: Sequence[str]) -> dict[str, list[float]]:
         """Every row that has a number in all of `columns`."""
-        found: dict[str, dict[str, float]] = defaultdict(dict)
-        for path in sorted(self.folder.glob("*.json")):
-            entry = self._intact(path)
-            for column in set(columns) & set(entry.get("columns", ())):
-                for row, number in zip(entry["rows"], entry["columns"][column], strict=True):
-                    found[row][column] = number
+        found = self.rows(columns)
         return {
             row: [cells[c] for c in columns] for row, cells in found.items() if cells.keys() >= {*columns}
         }
+
+    def rows(self, columns: Sequence[str] | None = None) -> dict[str, dict[str, float]]:
+        """Each row's numbers, in all columns or in those of `columns`."""
+        found: dict[str, dict[str, float]] = defaultdict(dict)
+        for path in sorted(self.folder.glob("*.json")):
+            entry = self._intact(path)
+            for column, numbers in entry.get("columns", {}).items():
+                if columns is None or column in columns:
+                    for row, number in zip(entry["rows"], numbers, strict=True):
+                        found[row][column] = number
+        return dict(found)
 
     def write(self, rows: Sequence[str], columns: Mapping[str, Sequence[float]]) -> None:
         """Add numbers. A cache that cannot be written costs time later, so it is no error."""

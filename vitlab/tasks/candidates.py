@@ -3,19 +3,20 @@
 import math
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from random import Random
 
 from vitlab.benchmarks.architecture_files import read_architecture, read_architectures
-from vitlab.benchmarks.published import MICRO_TABLE, PUBLISHED
+from vitlab.benchmarks.published import MICRO_TABLE, PUBLISHED, VIT_BENCH_TARGETS
 from vitlab.benchmarks.reading import read_table
 from vitlab.config.ranking import Selection
 from vitlab.config.schema import Config
 from vitlab.errors import UnavailableError, VitlabError
 from vitlab.runtime.job import Job
-from vitlab.spaces.architecture import Architecture
+from vitlab.spaces.architecture import Architecture, AutoFormerArch, VitBenchArch, as_family
 from vitlab.spaces.budget import ENUMERABLE, Budget, Limit, admissible_draws
 from vitlab.spaces.costs import count_params
 from vitlab.spaces.space import Space
@@ -32,6 +33,15 @@ class Candidates:
     accuracies: Sequence[float] | None = None
     target: str | None = None
     why_no_accuracies: str = "there is no accuracy table (see the benchmark group)"
+
+    @property
+    def trained(self) -> Sequence[Architecture]:
+        """The networks that reached the accuracies. ViT-Bench trained its own for AutoFormer's genes."""
+        if self.target in VIT_BENCH_TARGETS:
+            with suppress(VitlabError):  # a user's table may share the column's name and nothing else
+                family = VitBenchArch.family
+                return [as_family(a, family) if isinstance(a, AutoFormerArch) else a for a in self.archs]
+        return self.archs
 
 
 def choose_candidates(config: Config, job: Job, space: Space | None = None) -> Candidates:

@@ -11,7 +11,7 @@ from vitlab.runtime.launcher import launch
 from vitlab.runtime.run_folder import RunFolder
 from vitlab.tasks.publishing import publish
 
-ONE_PROCESS_TASKS = ("inspect", "export")
+ONE_PROCESS_TASKS = ("inspect", "export", "collapse")
 log = logging.getLogger(__name__)
 
 

@@ -1,10 +1,13 @@
-"""The report of a proxy run: the ranking, and its correlations beside those of plain size."""
+"""The report of a proxy run: the ranking, and its audit where there are accuracies."""
 
 import math
 from collections.abc import Mapping, Sequence
 
-from vitlab.benchmarks.correlation import FEWEST_ROWS, Correlation, correlate
+from vitlab.benchmarks.audit import Audit, audit
+from vitlab.benchmarks.correlation import correlate
 from vitlab.config.schema import Config
+from vitlab.proxies.closed_form import closed_form, has_closed_form
+from vitlab.proxies.forward import ForwardScorer
 from vitlab.proxies.module import ProxyModule
 from vitlab.reports.figures import Series, scatter_panels
 from vitlab.reports.report import Picture, Report
@@ -12,10 +15,10 @@ from vitlab.reports.tables import Table
 from vitlab.spaces.costs import count_flops, count_params
 from vitlab.spaces.counts import short_count
 from vitlab.spaces.ranking import rank_key
+from vitlab.tasks.audit_report import audit_files, audit_metrics, audit_tables, verdict
 from vitlab.tasks.candidates import Candidates
 
 BEST_SHOWN = 5
-_YARDSTICKS = {"params": "parameters", "flops": "FLOPs", "depth": "depth"}
 Columns = Mapping[str, list]
 
 
@@ -23,41 +26,47 @@ def proxy_report(module: ProxyModule, candidates: Candidates, config: Config) ->
     columns = _ranked_columns(module, candidates)
     non_finite = sum(not math.isfinite(score) for score in module.scores)
     metrics: dict[str, float | None] = {"n": len(module.archs)}
-    tables = [_best_table(columns, candidates)]
-    conclusions = [_timing(module)]
+    tables, lines = [_best_table(columns, candidates)], [_timing(module)]
+    files = {"scores": Table("Scores", list(columns), list(zip(*columns.values(), strict=True)))}
     if non_finite:
-        conclusions.append(f"{non_finite:,} scores are not finite; they rank last and are not correlated.")
-    correlations: dict[str, Correlation] = {}
+        lines.append(f"{non_finite:,} scores are not finite; they rank last and are not correlated.")
+    if (agreement := _closed_form_agreement(module)) is not None:
+        metrics["closed_form_spearman"] = agreement
+        lines.append(f"The scores agree with the closed form, which sees only shape, at ρ = {agreement:.3f}.")
+    found = None
     if candidates.accuracies is None:
-        conclusions.append(f"Nothing was correlated: {candidates.why_no_accuracies}")
+        lines.append(f"Nothing was correlated: {candidates.why_no_accuracies}")
     else:
-        correlations = {
-            name: correlate(columns[name], columns["accuracy"]) for name in ("score", *_YARDSTICKS)
-        }
-        for name, correlation in correlations.items():
-            suffix = "" if name == "score" else f"/{name}"
-            metrics |= {kind + suffix: value for kind, value in correlation._asdict().items()}
-        metrics |= {"top_pick_accuracy": columns["accuracy"][0], "best_accuracy": max(columns["accuracy"])}
-        tables.append(_correlation_table(correlations, str(module.scorer), candidates))
-        conclusions += _verdict(correlations, columns)
+        found = audit(candidates.trained, module.scores, candidates.accuracies, config.seed)
+        top, best, worst = columns["accuracy"][0], max(columns["accuracy"]), min(columns["accuracy"])
+        metrics |= audit_metrics(found) | {"top_pick_accuracy": top, "best_accuracy": best}
+        tables += audit_tables(found, candidates.target)
+        files |= audit_files(found)
+        if candidates.trained[0] != candidates.archs[0]:
+            lines.append(
+                "The scores are of AutoFormer's own network, as in the paper. Parameters and FLOPs are of "
+                "the one that ViT-Bench trained, which supernet=vitbench_autoformer scores."
+            )
+        lines += [
+            f"The top pick's accuracy is {top:.2f}; the rows span {worst:.2f} to {best:.2f}.",
+            verdict(found),
+        ]
     metrics |= {
         "scoring_seconds": module.scoring_seconds,
         "from_cache": module.from_cache,
         "non_finite": non_finite,
     }
-    saved = ("arch", "params", "flops", "score", "accuracy")
     return Report(
         title=f"{len(module.archs):,} architectures from {candidates.origin}, ranked without training",
         metrics=metrics,
         tables=tables,
-        conclusions=conclusions,
-        csv_files={
-            "scores": Table("Scores", saved, list(zip(*map(columns.__getitem__, saved), strict=True)))
-        },
-        pictures={"scores": _plot(columns, correlations, candidates)},
+        conclusions=lines,
+        csv_files=files,
+        pictures={"scores": _plot(columns, found, candidates)},
         details={
             "proxy": str(config.proxy.definition),
             "engine": config.proxy.engine,
+            "variant": getattr(config.proxy.definition, "variant", None),
             "space": candidates.space,
             "target": candidates.target,
             "best_arch": columns["arch"][0],
@@ -67,18 +76,24 @@ def proxy_report(module: ProxyModule, candidates: Candidates, config: Config) ->
 
 def _ranked_columns(module: ProxyModule, candidates: Candidates) -> Columns:
     accuracies: Sequence[float | None] = candidates.accuracies or [None] * len(module.archs)
-    rows = sorted(
-        zip(module.archs, module.scores, accuracies, strict=True), key=lambda row: rank_key(*row[:2])
-    )
-    archs = [arch for arch, _, _ in rows]
-    return {
-        "arch": [arch.text for arch in archs],
-        "params": list(map(count_params, archs)),
-        "flops": list(map(count_flops, archs)),
-        "depth": [arch.depth for arch in archs],
-        "score": [score for _, score, _ in rows],
-        "accuracy": [accuracy for _, _, accuracy in rows],
+    trained = candidates.trained
+    order = sorted(range(len(trained)), key=lambda row: rank_key(trained[row], module.scores[row]))
+    columns: dict[str, Sequence] = {
+        "arch": [arch.text for arch in module.archs],
+        "params": list(map(count_params, trained)),
+        "flops": list(map(count_flops, trained)),
+        "score": module.scores,
+        "accuracy": accuracies,
+        **module.parts,
     }
+    return {name: [column[row] for row in order] for name, column in columns.items()}
+
+
+def _closed_form_agreement(module: ProxyModule) -> float | None:
+    scorer = module.scorer
+    if not isinstance(scorer, ForwardScorer) or not has_closed_form(scorer.proxy):
+        return None
+    return correlate(module.scores, list(map(closed_form(scorer.proxy), module.archs))).spearman
 
 
 def _best_table(columns: Columns, candidates: Candidates) -> Table:
@@ -86,12 +101,6 @@ def _best_table(columns: Columns, candidates: Candidates) -> Table:
     rows = list(zip(*(columns[name][:BEST_SHOWN] for name in names), strict=True))
     formats = {"params": short_count, "flops": short_count, "accuracy": "{:.2f}".format}
     return Table("Best architectures", names, rows, formats)
-
-
-def _correlation_table(correlations: Mapping[str, Correlation], proxy: str, candidates: Candidates) -> Table:
-    rows = [(_YARDSTICKS.get(name, proxy), *correlation) for name, correlation in correlations.items()]
-    title = f"Rank correlation with accuracy ({candidates.target}, {len(candidates.archs):,} rows)"
-    return Table(title, ("ranked by", "Spearman ρ", "Kendall τ"), rows, blank="undefined")
 
 
 def _timing(module: ProxyModule) -> str:
@@ -102,31 +111,18 @@ def _timing(module: ProxyModule) -> str:
     return f"Scored {computed:,} architectures in {module.scoring_seconds:.1f} s ({module.scorer}).{cached}"
 
 
-def _rho(correlation: Correlation) -> str:
-    return "ρ undefined" if correlation.spearman is None else f"ρ = {correlation.spearman:.3f}"
-
-
-def _verdict(correlations: Mapping[str, Correlation], columns: Columns) -> list[str]:
-    score, params, accuracies = correlations["score"], correlations["params"], columns["accuracy"]
-    lines = [f"The proxy has {_rho(score)} here, and plain parameter count {_rho(params)}."]
-    if score.spearman is None:
-        lines.append(f"A correlation needs at least {FEWEST_ROWS} rows whose scores and accuracies vary.")
-    elif params.spearman is not None and params.spearman > score.spearman:
-        lines[0] += " Parameter count ranks these rows better."
-    best, worst = max(accuracies), min(accuracies)
-    return [
-        *lines,
-        f"The top pick's accuracy is {accuracies[0]:.2f}; the rows span {worst:.2f} to {best:.2f}.",
-    ]
-
-
-def _plot(columns: Columns, correlations: Mapping[str, Correlation], candidates: Candidates) -> Picture:
+def _plot(columns: Columns, found: Audit | None, candidates: Candidates) -> Picture:
     score = Series("proxy score", columns["score"])
     size = Series("parameters (millions)", [count / 1e6 for count in columns["params"]])
-    if not correlations:
+    if found is None:
         return scatter_panels([size], score, [""], "Each architecture's score against its size.")
+
+    def rho(name: str) -> str:
+        value = found.standings[name].spearman
+        return "ρ undefined" if value is None else f"ρ = {value:.3f}"
+
     accuracy = Series(f"accuracy ({candidates.target})", columns["accuracy"])
-    titles = [f"Proxy: {_rho(correlations['score'])}", f"Parameter count: {_rho(correlations['params'])}"]
+    titles = [f"Proxy: {rho('score')}", f"Parameter count: {rho('params')}"]
     return scatter_panels(
         [score, size], accuracy, titles, "Accuracy against the proxy, and against size alone."
     )

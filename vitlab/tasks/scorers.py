@@ -1,5 +1,6 @@
 """The scorer that the `proxy` config describes."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +8,10 @@ from vitlab.config.schema import Config
 from vitlab.config.validation import parse_config
 from vitlab.data.probe import draw_images
 from vitlab.models.autoformer_import import load_autoformer
+from vitlab.proxies.baselines.catalogue import Baseline, Size
+from vitlab.proxies.baselines.functions import module_file
+from vitlab.proxies.baselines.inputs import baseline_inputs
+from vitlab.proxies.baselines.scorer import BaselineScorer
 from vitlab.proxies.closed_form import ClosedFormScorer
 from vitlab.proxies.feature_proxy import FeatureProxy
 from vitlab.proxies.fingerprint import tensors_sha256
@@ -23,13 +28,22 @@ def make_scorer(
     config: Config, geometry: Geometry, job: Job, *, cached: bool = True, prefix_bytes: int = 0
 ) -> Scorer:
     proxy, checkpoint = config.proxy, config.supernet.checkpoint or config.checkpoint
-    if proxy.engine == "closed_form":
+    definition = proxy.definition
+    if isinstance(definition, Size):
+        return ClosedFormScorer(definition)
+    if isinstance(definition, FeatureProxy) and proxy.engine == "closed_form":
         if checkpoint or config.dataset.name != "gaussian":
             job.note("Warning: the closed form reads neither the checkpoint nor any image.")
-        return ClosedFormScorer(proxy.definition)
+        return ClosedFormScorer(definition)
     first = 0 if proxy.sample_index == "random" else proxy.sample_index
-    count, size = first + proxy.num_inputs, geometry.img_size
-    probe = draw_images(config.dataset, count=count, size=size, seed=config.seed, noise=proxy.noise)
+    draw = partial(baseline_inputs, definition) if isinstance(definition, Baseline) else draw_images
+    probe = draw(
+        config.dataset,
+        count=first + proxy.num_inputs,
+        size=geometry.img_size,
+        seed=config.seed,
+        noise=proxy.noise,
+    )
     images = probe.images[first:].clone()
     job.note(*probe.notes)
     job.record_input("images", tensors_sha256([images]))
@@ -40,16 +54,20 @@ def make_scorer(
         job.record_input("checkpoint", Path(checkpoint).expanduser())
     # Without the shared cache, the run's own folder still lets it continue after a kill.
     folder = cache_dir() / "scores" if proxy.cache else job.path / "progress"
+    common: dict[str, Any] = {"seed": config.seed, "supernet": supernet, "batch_size": proxy.batch_size}
+    common["cache_dir"] = folder if cached else None
+    if isinstance(definition, Baseline):
+        scorer = BaselineScorer(definition, images, probe.labels, **common)
+        if proxy.function:
+            job.record_input("function", module_file(proxy.function) or proxy.function)
+        return scorer
     return ForwardScorer(
-        proxy.definition,
-        seed=config.seed,
+        definition,
         images=images,
         pick_per_module=proxy.sample_index == "random",
-        supernet=supernet,
-        batch_size=proxy.batch_size,
-        cache_dir=folder if cached else None,
         companions=_companions(config, job) if proxy.cache else (),
         prefix_bytes=prefix_bytes,
+        **common,
     )
 
 
@@ -64,4 +82,4 @@ def _companions(config: Config, job: Job) -> list[FeatureProxy]:
     """The proxies of the sweep's other jobs that this job's pass can serve."""
     others = map(parse_config, job.spec.sweep_configs if config.task.name == "proxy" else ())
     served = (other.proxy.definition for other in others if _forward_pass(other) == _forward_pass(config))
-    return list(dict.fromkeys(served))
+    return [proxy for proxy in dict.fromkeys(served) if isinstance(proxy, FeatureProxy)]

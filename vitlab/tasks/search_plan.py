@@ -12,6 +12,7 @@ from vitlab.config.schema import Config
 from vitlab.config.search import SearchConfig
 from vitlab.errors import VitlabError
 from vitlab.proxies.closed_form import closed_form, has_closed_form
+from vitlab.proxies.feature_proxy import FeatureProxy
 from vitlab.search.genetics import MutationRates
 from vitlab.search.optimum import optimum, span_within
 from vitlab.search.programme import UndecidedError
@@ -108,9 +109,9 @@ class SearchPlan:
 
     def warnings(self) -> list[str]:
         search = self.search
-        if search.fitness != "proxy" or (search.max_params or math.inf) <= WIDE_BUDGET * (
-            search.min_params or 0
-        ):
+        if search.fitness != "proxy" or not isinstance(self.config.proxy.definition, FeatureProxy):
+            return []
+        if (search.max_params or math.inf) <= WIDE_BUDGET * (search.min_params or 0):
             return []
         least, most = self._span(count_params)
         if most <= WIDE_BUDGET * least:

@@ -8,7 +8,7 @@ from vitlab.benchmarks.space_files import bundled_spaces, load_space
 from vitlab.config.ranking import SupernetConfig
 from vitlab.errors import VitlabError
 from vitlab.runtime.job import Job
-from vitlab.spaces.architecture import IMAGENET, Architecture, AutoFormerArch
+from vitlab.spaces.architecture import IMAGENET, Architecture, AutoFormerArch, as_family
 from vitlab.spaces.space import AutoFormerSpace, Space, is_slice
 
 
@@ -32,6 +32,10 @@ def place_in_space(
         homes = (name for name, space in bundled_spaces().items() if all(arch in space for arch in archs))
         return list(archs), next(homes, None)
     space = configured_space(config, job)
+    if isinstance(space, AutoFormerSpace):  # the same genes describe AutoFormer's network and ViT-Bench's
+        archs = [
+            as_family(arch, space.family) if isinstance(arch, AutoFormerArch) else arch for arch in archs
+        ]
     for arch in archs:
         if arch.family != space.family or arch.geometry not in (IMAGENET, space.geometry):
             raise VitlabError(f"{arch.text} is not of {space.name}'s family and geometry; use supernet=auto")

@@ -16,7 +16,7 @@ from vitlab.training.recipe import Recipe
 def largest_member(space: AutoFormerSpace) -> AutoFormerArch:
     """It may be smaller than the supernet, whose outermost channels then never train."""
     genes = space.embed_dim[-1], space.depth[-1], space.num_heads[-1], space.mlp_ratio[-1]
-    return uniform_arch(*genes, space.geometry)
+    return uniform_arch(*genes, space.geometry, space.family)
 
 
 class SupernetModule(ClassifierModule):

@@ -1,0 +1,5 @@
+# @package _global_
+# Rank ViT-Bench-101's 100 AutoFormers against their distilled CIFAR-100 accuracy
+defaults:
+  - override /task: proxy
+  - override /benchmark: vitbench_autoformer

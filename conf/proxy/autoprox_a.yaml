@@ -1,0 +1,4 @@
+# AutoProxA.
+name: autoprox_a
+variant: intended  # the formula; released: what its public code computes
+cache: true  # false: neither read nor write the shared cache

@@ -1,0 +1,2 @@
+# The number of blocks.
+name: depth

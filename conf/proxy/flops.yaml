@@ -1,0 +1,2 @@
+# The FLOPs.
+name: flops

@@ -1,0 +1,5 @@
+# NASWOT.
+name: naswot
+num_inputs: 64  # images in the batch
+noise: 0.0  # deviation of Gaussian noise added to the normalised images
+cache: true  # false: neither read nor write the shared cache

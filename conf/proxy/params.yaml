@@ -1,0 +1,2 @@
+# The number of parameters.
+name: params

@@ -1,0 +1,3 @@
+# SynFlow.
+name: synflow
+cache: true  # false: neither read nor write the shared cache

@@ -1,0 +1,6 @@
+# ZiCo. It needs a labelled data set.
+name: zico
+num_inputs: 64  # images in each of its two batches
+noise: 0.0  # deviation of Gaussian noise added to the normalised images
+batch_size: null  # images in one pass; null suits the device
+cache: true  # false: neither read nor write the shared cache

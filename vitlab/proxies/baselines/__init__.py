@@ -1,0 +1,1 @@
+"""The proxies that the feature proxies are compared with, and the way to add another."""

@@ -1,0 +1,57 @@
+"""A proxy's function: found by name, and checked in what it returns."""
+
+import inspect
+import re
+from collections.abc import Callable, Mapping
+from importlib import import_module
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor
+
+from vitlab.errors import VitlabError
+from vitlab.proxies.scorer import Parts
+
+WHOLE = "score"  # the one part of a function that returns a number
+_OTHER_COLUMNS = ("arch", "params", "flops", WHOLE, "accuracy")  # of scores.csv
+
+
+def find_function(dotted: str) -> Callable[..., Any]:
+    if not re.fullmatch(r"\w+(\.\w+)+", dotted):
+        raise VitlabError(f"proxy.function={dotted}: write it as module.function")
+    module, _, name = dotted.rpartition(".")
+    try:
+        function = getattr(import_module(module), name, None)
+    except ImportError as error:
+        raise VitlabError(
+            f"proxy.function={dotted}: {error}; install it, or put it in the working folder or on PYTHONPATH"
+        ) from error
+    try:
+        inspect.signature(function).bind("network", "batch")  # type: ignore[arg-type]
+    except (TypeError, ValueError) as error:
+        raise VitlabError(
+            f"proxy.function={dotted}: {module} has no function {name}(network, batch)"
+        ) from error
+    return function  # type: ignore[return-value]
+
+
+def module_file(dotted: str) -> Path | None:
+    path = getattr(import_module(dotted.rpartition(".")[0]), "__file__", None)
+    return Path(path) if path else None
+
+
+def as_parts(returned: Any, dotted: str) -> Parts:
+    is_named = isinstance(returned, Mapping) and bool(returned)
+    parts = {}
+    for name, value in (returned if is_named else {WHOLE: returned}).items():
+        number = value.item() if isinstance(value, Tensor) and value.numel() == 1 else value
+        if not isinstance(number, Real):
+            raise VitlabError(
+                f"proxy.function={dotted}: returned a {type(value).__name__}; "
+                "it must return one number, or a mapping from names to numbers"
+            )
+        if is_named and name in _OTHER_COLUMNS:
+            raise VitlabError(f"proxy.function={dotted}: {name} is a column of scores.csv; rename that part")
+        parts[str(name)] = float(number)
+    return parts

@@ -1,0 +1,86 @@
+"""The audit as metrics, tables and one sentence."""
+
+from vitlab.benchmarks.audit import RIVALS, Audit, Standing
+from vitlab.benchmarks.bootstrap import FEWEST_RESAMPLED_ROWS
+from vitlab.benchmarks.correlation import FEWEST_ROWS
+from vitlab.reports.tables import Table
+
+_NAMES = {"score": "the proxy", "params": "parameters", "flops": "FLOPs", "depth": "depth"}
+
+
+def audit_metrics(audit: Audit) -> dict[str, float | None]:
+    return {
+        figure if name == "score" else f"{figure}/{name}": value
+        for name, standing in audit.standings.items()
+        for figure, value in standing._asdict().items()
+        if name != "score" or not figure.startswith("lead")
+    }
+
+
+def audit_files(audit: Audit) -> dict[str, Table]:
+    standings = [(name, *standing) for name, standing in audit.standings.items()]
+    groups = [(group.width, group.depth, group.rows, *group.spearman.values()) for group in audit.groups]
+    within = ("width", "depth", "rows", "spearman", *(f"spearman/{name}" for name in RIVALS))
+    return {
+        "audit": Table("Audit", ("ranked_by", *Standing._fields), standings),
+        "audit_groups": Table("Within each width and depth", within, groups),
+    }
+
+
+def audit_tables(audit: Audit, target: str | None) -> list[Table]:
+    rows = [(_NAMES[name], standing) for name, standing in audit.standings.items()]
+    correlations = [
+        (
+            name,
+            s.spearman,
+            _span(s.spearman_low, s.spearman_high),
+            s.kendall,
+            "" if s.lead is None else f"{s.lead:+.3f}",
+            "" if s.lead is None else _span(s.lead_low, s.lead_high),
+        )
+        for name, s in rows
+    ]
+    return [
+        Table(
+            f"Rank correlation with accuracy ({target}, {audit.rows:,} rows)",
+            ("ranked by", "Spearman ρ", "95% interval", "Kendall τ", "the proxy's lead", "paired interval"),
+            correlations,
+            blank="undefined",
+        ),
+        Table(
+            "With size held fixed, and at the top",
+            ("ranked by", "partial ρ", "ρ in a width and depth", "top 10% found", "regret, points"),
+            [(name, s.partial, s.within, s.top_precision, s.regret) for name, s in rows],
+            {"top 10% found": "{:.0%}".format, "regret, points": "{:.2f}".format},
+            blank="undefined",
+        ),
+    ]
+
+
+def _span(low: float | None, high: float | None) -> str:
+    return "undefined" if low is None else f"{low:+.3f} to {high:+.3f}"
+
+
+def verdict(audit: Audit) -> str:
+    """Does the proxy beat parameter count here?"""
+    score, params = audit.standings["score"], audit.standings["params"]
+    if score.spearman is None:
+        return (
+            "The proxy cannot be compared with parameter count here: a correlation needs at least "
+            f"{FEWEST_ROWS} rows whose scores and accuracies vary."
+        )
+    if params.spearman is None:
+        return f"Parameter count is constant here, so the proxy's ρ = {score.spearman:.3f} has no rival."
+    figures = f"ρ = {score.spearman:.3f} against {params.spearman:.3f}"
+    if params.lead_low is None or params.lead_high is None:
+        return (
+            f"Fewer than {FEWEST_RESAMPLED_ROWS} rows cannot show whether the proxy beats parameter count "
+            f"here: {figures}."
+        )
+    outcome = "cannot be told apart from"
+    if params.lead_low > 0 or params.lead_high < 0:
+        outcome = "beats" if params.lead_low > 0 else "loses to"
+    return (
+        f"The proxy {outcome} parameter count here: {figures} "
+        f"(95% interval of the difference: {_span(params.lead_low, params.lead_high)})."
+    )
