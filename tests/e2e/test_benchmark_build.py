@@ -1,3 +1,4 @@
+import argparse
 import json
 from dataclasses import replace
 
@@ -83,7 +84,8 @@ def test_a_supernet_of_no_bundled_space_needs_its_space_named(tmp_path, keys):
 
 
 def test_the_official_layout_on_corrupted_images(tmp_path, data_file):
-    official = torch.load(data_file("autoformer-parity/supernet.pth"), weights_only=True)
+    with torch.serialization.safe_globals([argparse.Namespace]):
+        official = torch.load(data_file("autoformer-parity/supernet.pth"), weights_only=True)
     head = {"head.weight": torch.zeros(1000, 128), "head.bias": torch.eye(1000)[3]}  # always the fourth class
     torch.save({"model": official["model"] | head}, tmp_path / "supernet.pth")
     write_tree(tmp_path / "c", {f"fog/2/{wnid}": 1 for wnid in ImageNetInfo().label_names()[2:6]})

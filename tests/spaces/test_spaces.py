@@ -141,7 +141,7 @@ def test_a_supernet_that_is_too_small_grows():
     [
         ([1, 2], "a space is a mapping"),
         (AUTOFORMER | {"format": 2}, "format 2 is unknown"),
-        (AUTOFORMER | {"family": "swin"}, "'swin'.*autoformer, pit"),
+        (AUTOFORMER | {"family": "swin"}, "'swin'.*autoformer, vitbench, pit"),
         (AUTOFORMER | {"num_head": [1]}, "did you mean num_heads"),
         (AUTOFORMER | {"depth": []}, "depth has no choices"),
         ({"embed_dim": [32]}, "depth has no choices"),
