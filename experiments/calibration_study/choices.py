@@ -53,6 +53,7 @@ def tune(root: Path) -> tuple[Records, list[str]]:
     kept: list[str] = []
     for stage, metric, changes in CHOICES:
         options = [kept, *([*kept, change] for change in changes)]
+        run_all(root, dict([trial(stage, kept)]), 1)  # alone first, so that the others reuse its arms
         results |= run_all(root, dict(trial(stage, option) for option in options), usable_cores())
         scores = [results[trial(stage, option)[0]].metrics[metric] for option in options]
         kept = options[scores.index(max(scores))]
