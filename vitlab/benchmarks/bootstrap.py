@@ -20,6 +20,7 @@ def resampled_spearman(columns: Sequence[np.ndarray], target: np.ndarray, seed: 
     """[columns, resamples]: each column's ρ with `target`, all on the same resamples. NaN where undefined.
 
     A resample only changes how often each row counts, so its ranks follow from one sort of the whole.
+    `scipy.stats.bootstrap` sorts each one anew, which is several times slower.
     """
     rng, rows = np.random.default_rng(seed), len(target)
     found = np.full((len(columns), RESAMPLES), np.nan)
