@@ -4,7 +4,7 @@ PYTHON ?= $(shell for p in python3 python3.13 python3.12 python3.11; do \
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: run install test lint bench
+.PHONY: run install test lint bench tables
 
 run: $(INSTALLED)
 	$(BIN)/python -m vitlab +experiment=proxy_tiny $(ARGS)
@@ -22,6 +22,9 @@ lint: $(INSTALLED)
 
 bench: $(INSTALLED)
 	$(BIN)/python -m experiments.bench $(ARGS)
+
+tables: $(INSTALLED)
+	$(BIN)/python -m experiments.paper_tables $(ARGS)
 
 $(INSTALLED): pyproject.toml
 	@test -n "$(PYTHON)" || { echo "vitlab needs Python 3.11, 3.12 or 3.13; name one with PYTHON=" >&2; exit 1; }

@@ -23,6 +23,7 @@ COMMON = (
     "calibration.baseline.epochs=2",
     "recipe.epochs=1",
     "recipe.batch_size=64",
+    "trainer.precision=bf16-mixed",
     "logger=csv",
 )
 

@@ -35,10 +35,7 @@ def _ones_pass(network: nn.Module, images: Tensor, variant: str | None) -> _Pass
     return _Pass({name: (weight.detach(), slope) for (name, weight), slope in pairs}, is_released)
 
 
-def dss(network: nn.Module, batch: ProxyBatch) -> dict[str, float]:
-    """Synaptic diversity of attention and synaptic saliency of the MLPs (Zhou et al., 2022)."""
-    found = _ones_pass(network, batch.images, batch.variant)
-
+def _dss_parts(found: _Pass) -> dict[str, float]:
     def nuclear(matrix: Tensor) -> Tensor:
         return torch.linalg.matrix_norm(matrix, "nuc")
 
@@ -48,11 +45,25 @@ def dss(network: nn.Module, batch: ProxyBatch) -> dict[str, float]:
     }
 
 
-def autoprox_a(network: nn.Module, batch: ProxyBatch) -> float:
-    """Σ |G| over attention, plus the mean sigmoid of each MLP matrix's G (Wei et al., 2024)."""
-    found = _ones_pass(network, batch.images, batch.variant)
+def _autoprox_a_score(found: _Pass) -> float:
     attention = total(slope.abs() for _, slope in found.attention())
     return attention + total(slope.sigmoid().mean() for _, slope in found.ending(*MLP))
+
+
+def dss(network: nn.Module, batch: ProxyBatch) -> dict[str, float]:
+    """Synaptic diversity of attention and synaptic saliency of the MLPs (Zhou et al., 2022)."""
+    return _dss_parts(_ones_pass(network, batch.images, batch.variant))
+
+
+def autoprox_a(network: nn.Module, batch: ProxyBatch) -> float:
+    """Σ |G| over attention, plus the mean sigmoid of each MLP matrix's G (Wei et al., 2024)."""
+    return _autoprox_a_score(_ones_pass(network, batch.images, batch.variant))
+
+
+def dss_and_autoprox_a(network: nn.Module, batch: ProxyBatch) -> dict[str, float]:
+    """The parts of both, from one pass."""
+    found = _ones_pass(network, batch.images, batch.variant)
+    return _dss_parts(found) | {"autoprox_a": _autoprox_a_score(found)}
 
 
 def synflow(network: nn.Module, batch: ProxyBatch) -> float:

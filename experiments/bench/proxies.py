@@ -1,0 +1,34 @@
+"""Every proxy's cost for one architecture of the Tiny table."""
+
+from collections.abc import Iterator
+
+from experiments.bench.timing import Figure
+from experiments.paper_tables.costs import seconds_each
+from experiments.paper_tables.protocol import ONE_PASS, Protocol, Rival, Setting
+from vitlab.errors import UnavailableError
+from vitlab.proxies.baselines.catalogue import BASELINES
+from vitlab.proxies.feature_proxy import FeatureProxy
+
+FEATURE_PROXIES = (
+    FeatureProxy(),
+    FeatureProxy(axis="embedding"),
+    FeatureProxy("min_eigen", u=8),
+    FeatureProxy("min_eigen", axis="embedding", u=8),
+)
+
+
+def figures() -> Iterator[Figure]:
+    protocol, tiny = Protocol(images="shapes"), Setting("ood_tiny")
+    try:
+        default = seconds_each(protocol, tiny, FeatureProxy())
+    except UnavailableError as error:
+        yield Figure(str(error), "")
+        return
+    names = {proxy: str(proxy) for proxy in FEATURE_PROXIES}
+    for name in BASELINES:
+        rival = Rival(name, "intended" if name in ONE_PASS else None)
+        batch = protocol.batch(rival)
+        names[rival] = name + f", batch of {batch}" * (batch > 1)
+    for proxy, name in names.items():
+        seconds = seconds_each(protocol, tiny, proxy)
+        yield Figure(name, f"{seconds * 1000:,.3f} ms", f"{seconds / default:.3g} × the default")

@@ -1,0 +1,1 @@
+"""The feature-proxy paper's tables, beside our own figures."""

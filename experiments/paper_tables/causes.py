@@ -1,0 +1,2 @@
+def cause(line, ours):
+    return ""

@@ -1,0 +1,31 @@
+"""What a proxy costs. Nothing here reads the cache, so use an idle machine."""
+
+from functools import cache
+from random import Random
+
+from experiments.bench.timing import timings
+from experiments.paper_tables.protocol import Protocol, Proxy, Setting, accuracies
+from experiments.paper_tables.scoring import baseline_scorer, forward_scorer
+from vitlab.proxies.baselines.catalogue import Size
+from vitlab.proxies.closed_form import ClosedFormScorer
+from vitlab.proxies.feature_proxy import FeatureProxy
+from vitlab.proxies.scorer import Scorer
+
+# The feature proxies share sublayers between architectures, so their cost shows only over many.
+FEATURE_ROWS, BASELINE_ROWS = 100, 2
+
+
+@cache
+def seconds_each(protocol: Protocol, setting: Setting, proxy: Proxy) -> float:
+    """For one architecture: the mean over a seeded sample, once the weights are drawn."""
+    scorer: Scorer
+    if isinstance(proxy, FeatureProxy):
+        scorer, count = forward_scorer(protocol, setting, [proxy], None), FEATURE_ROWS
+    elif isinstance(proxy.definition, Size):
+        scorer, count = ClosedFormScorer(proxy.definition), FEATURE_ROWS
+    else:
+        scorer, count = baseline_scorer(protocol, setting, proxy, None), BASELINE_ROWS
+    first, *archs = Random(0).sample(list(accuracies(setting.benchmark)), count + 1)
+    scorer.prepare([first, *archs])
+    scorer([first], protocol.device)
+    return timings(lambda: scorer(archs, protocol.device), 1)[0] / count
