@@ -3,6 +3,8 @@ defaults:
   - supernet: auto
   - proxy: entropy
   - benchmark: none
+  - leaderboard: instant
+  - predict: default
   - search: evolution
   - dataset: gaussian
   - recipe: none

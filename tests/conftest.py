@@ -39,3 +39,9 @@ def data_file():
         return DATA / relative
 
     return find
+
+
+@pytest.fixture
+def published(data_file, monkeypatch):
+    """The published accuracy tables can be found."""
+    monkeypatch.setenv("VITLAB_DATA", str(data_file("benchmarks").parent))

@@ -5,16 +5,12 @@ from functools import cache
 from random import Random
 from typing import Literal, NamedTuple
 
-from vitlab.benchmarks.published import PUBLISHED
-from vitlab.benchmarks.reading import read_table
+from vitlab.benchmarks.suite import PAPER_SIZES, RankingTask
 from vitlab.data.source import Source
 from vitlab.proxies.baselines.catalogue import BASELINES, Baseline, Size
 from vitlab.proxies.feature_proxy import FeatureProxy
 from vitlab.spaces.architecture import Architecture
-from vitlab.spaces.costs import count_params
-from vitlab.storage.download import fetch
 
-PAPER_RANGES = {"ood_small": (15e6, 19e6), "ood_base": (45e6, 47e6)}
 ONE_PASS = ("dss", "dss_plus", "autoprox_a")
 SAMPLE_ROWS, REDUCED_BATCH, PUBLISHED_BATCH = 100, 8, 64
 
@@ -49,10 +45,7 @@ Proxy = FeatureProxy | Rival
 @cache
 def accuracies(benchmark: str, target: str | None = None) -> dict[Architecture, float]:
     """The rows of a published table that lie in the paper's range."""
-    table = read_table(fetch(PUBLISHED[benchmark]), target)
-    least, most = PAPER_RANGES.get(benchmark, (0, float("inf")))
-    rows = zip(table.archs, table.accuracies, strict=True)
-    return {arch: accuracy for arch, accuracy in rows if least <= count_params(arch) <= most}
+    return RankingTask(benchmark, target, PAPER_SIZES.get(benchmark)).accuracies()
 
 
 @dataclass(frozen=True)

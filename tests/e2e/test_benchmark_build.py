@@ -62,14 +62,15 @@ def test_the_table_matches_evaluate_on_any_process_count_and_proxy_reads_it(tmp_
     assert scored == {row["arch"]: row["accuracy"] for row in rows}
 
 
-def test_a_search_by_inherited_accuracy_never_sees_the_test_labels(tmp_path, keys):
+@pytest.mark.parametrize("strategy", ["search.fitness=accuracy", "search=guided"])
+def test_a_search_by_inherited_accuracy_never_sees_the_test_labels(tmp_path, keys, strategy):
     search = (
         "+experiment=search_micro",
         "supernet=space.yaml",
         "search.min_params=null",
-        "search.evaluations=70",
+        "search.evaluations=70" if "accuracy" in strategy else "search.evaluations=12",
     )
-    search += ("search.fitness=accuracy", *keys, "dataset.val_fraction=0.4")
+    search += (strategy, *keys, "dataset.val_fraction=0.4")
     assert "on 20 val images" in run_here(*search, "hydra.run.dir=before", cwd=tmp_path).succeeded()
     test = tmp_path / "images/test"
     for old, new in (("class0", "swap"), ("class1", "class0"), ("swap", "class1")):

@@ -140,7 +140,7 @@ def test_a_latency_budget_is_measured_once_and_checked_on_the_winner(tmp_path, m
         (["search.max_flops=1G"], ["max_flops=1,000,000,000", "flops from"]),
         (["search.max_params=six"], ["search.max_params", "6M"]),
         (["search=exact", "proxy=min_eigen"], ["no closed form"]),
-        (["search=annealing"], ["evolution, exact, pareto, random"]),
+        (["search=annealing"], ["evolution, exact, guided, pareto, random"]),
         (["search.fitness=accuracy"], ["checkpoint is missing"]),
         (["search.mutations=0", "search.crossovers=0"], ["search.mutations"]),
         (["proxy.u=198"], ["1 to 197"]),

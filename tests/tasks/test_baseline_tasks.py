@@ -8,7 +8,7 @@ from lightning import Trainer
 from scipy import stats
 
 from tests.data.pictures import write_tree
-from tests.e2e.commands import read_result, read_rows, read_scores, run, run_here
+from tests.e2e.commands import read_result, read_rows, read_scores, run
 from tests.e2e.miniature import ARCHS, QUIET, on_space, on_table
 from tests.proxies.test_baselines import scorer
 from vitlab.benchmarks.space_files import load_space
@@ -29,14 +29,6 @@ def mine(network, batch):
 def wordy(network, batch):
     return "high"
 """
-
-
-@pytest.fixture
-def command(tmp_path):
-    def command(*overrides, folder="run"):
-        return run_here(*overrides, f"hydra.run.dir={folder}", cwd=tmp_path)
-
-    return command
 
 
 @pytest.mark.parametrize("name", BASELINES)

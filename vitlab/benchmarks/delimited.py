@@ -52,6 +52,13 @@ def delimited_records(text: str) -> list[Record] | None:
     return records
 
 
+def header_line(text: str) -> tuple[list[str], str] | None:
+    """The header's cells and its delimiter."""
+    lines = text.split("\n")
+    found = _find_header(lines)
+    return (next(_rows(lines, *found))[1], found[1]) if found else None
+
+
 def missing_header(text: str) -> str:
     """Say why no line of `text` is a header."""
     for index, _, cells in _candidates(text.split("\n")):

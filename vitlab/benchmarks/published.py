@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from vitlab.storage.download import RemoteFile
+from vitlab.storage.download import RemoteFile, fetch
 
 MICRO_TABLE = Path(__file__).parent / "tables" / "micro.csv"
 _HOST = "https://raw.githubusercontent.com"
@@ -40,3 +40,8 @@ PUBLISHED: dict[str, RemoteFile] = {
         "gt_pit.pth", "bdda89841d4105f99ab759e3243e7a2402929ba7a8430dac12a50256aa533bb2", _VIT_BENCH
     ),
 }
+
+
+def table_path(name: str) -> Path:
+    """It is downloaded if need be."""
+    return MICRO_TABLE if name == "micro" else fetch(PUBLISHED[name])

@@ -29,11 +29,14 @@ _LABELS = ("family", "format", "retrain", "supernet", "search_space")
 _TOTALS = ("total", "sum", "mean", "average", "median")
 
 
-def read_table(path: Path, target: str | None = None) -> AccuracyTable:
-    """The table in `path`, with the accuracies of the column `target`, or of the format's usual one."""
+def read_table(path: Path, target: str | None = None, *, keep_unmeasured: bool = False) -> AccuracyTable:
+    """The table in `path`, with the accuracies of the column `target`, or of the format's usual one.
+
+    With `keep_unmeasured`, a row whose accuracy is blank is kept apart, and all rows may be such.
+    """
     records = _read_records(path)
     with located(path):
-        return _build(path, records, target)
+        return _build(path, records, target, keep_unmeasured)
 
 
 def _read_records(path: Path) -> list[Record]:
@@ -51,7 +54,7 @@ def _read_records(path: Path) -> list[Record]:
         raise VitlabError(missing_header(text))
 
 
-def _build(path: Path, records: list[Record], target: str | None) -> AccuracyTable:
+def _build(path: Path, records: list[Record], target: str | None, keep_unmeasured: bool) -> AccuracyTable:
     records = [record for record in records if record.value not in (None, {})]
     if not records:
         raise VitlabError("has no rows")
@@ -63,32 +66,33 @@ def _build(path: Path, records: list[Record], target: str | None) -> AccuracyTab
             rows.append(
                 measurements({key: cell for key, cell in row.items() if not _is_structural(key, cell)})
             )
-    target = choose_target(rows, target)
+    target = choose_target(rows, target, may_be_blank=keep_unmeasured)
 
     values: dict[Architecture, list[float]] = {}
+    places: dict[Architecture, str] = {}
     cells: list[Record] = []
     dropped: list[str] = []
     for (place, row, is_short), measured in zip(records, rows, strict=True):
         cell = next((cell for name, cell in measured.items() if folded(name) == folded(target)), None)
         with located(place):
-            arch = None if is_blank(cell) else _architecture(row)
+            arch = None if is_blank(cell) and not keep_unmeasured else _architecture(row)
             if arch is None:
                 dropped.append(place)
                 continue
-            first = next(iter(values), arch)
-            if arch.family != first.family:
-                raise VitlabError(f"is {arch.family} but {cells[0].place} is {first.family}; keep one family")
-            values.setdefault(arch, []).append(accuracy(target, cell))
-            cells.append(Record(place, cell, is_short))
-    if not values:
+            places.setdefault(arch, place)
+            if arch.family != (first := next(iter(places))).family:
+                raise VitlabError(f"is {arch.family} but {places[first]} is {first.family}; keep one family")
+            if not is_blank(cell):
+                values.setdefault(arch, []).append(accuracy(target, cell))
+                cells.append(Record(place, cell, is_short))
+    if not places:
         raise VitlabError(f"no row has both an architecture and a value of {target}")
 
     notes = []
     if dropped:
-        places = ", ".join(dropped[:5]) + (", …" if len(dropped) > 5 else "")
-        notes.append(
-            f"Dropped {len(dropped)} of {len(records)} rows for a blank architecture or {target}: {places}."
-        )
+        listed = ", ".join(dropped[:5]) + (", …" if len(dropped) > 5 else "")
+        blank = "architecture" if keep_unmeasured else f"architecture or {target}"
+        notes.append(f"Dropped {len(dropped)} of {len(records)} rows for a blank {blank}: {listed}.")
     if repeated := [len(found) for found in values.values() if len(found) > 1]:
         notes.append(f"Averaged {sum(repeated)} rows that repeat an architecture into {len(repeated)}.")
     if short := [cell.place for cell in cells if cell.is_short]:
@@ -97,7 +101,8 @@ def _build(path: Path, records: list[Record], target: str | None) -> AccuracyTab
             "The last columns count as blank there: check that no value has moved."
         )
     notes += target_notes(target, cells)
-    return AccuracyTable(tuple(values), tuple(map(fmean, values.values())), target, path, tuple(notes))
+    means, unmeasured = tuple(map(fmean, values.values())), tuple(a for a in places if a not in values)
+    return AccuracyTable(tuple(values), means, target, path, tuple(notes), unmeasured)
 
 
 def _is_structural(key: Any, cell: Any) -> bool:

@@ -18,3 +18,4 @@ class AccuracyTable:
     target: str
     path: Path
     notes: tuple[str, ...] = ()
+    unmeasured: tuple[Architecture, ...] = ()  # only where the reader was asked to keep them

@@ -29,13 +29,13 @@ def measurements(cells: dict[Any, Any]) -> dict[str, Any]:
     return found
 
 
-def choose_target(rows: list[dict[str, Any]], target: str | None) -> str:
+def choose_target(rows: list[dict[str, Any]], target: str | None, *, may_be_blank: bool = False) -> str:
     """The table's own name for `target`, or for the default one."""
     names = {folded(name): name for row in rows for name in row}
     filled = {folded(name) for row in rows for name, cell in row.items() if not is_blank(cell)}
     valid = [name for key, name in names.items() if key in filled]
     wanted = [name for name in ([target] if target else DEFAULT_TARGETS) if folded(name) in names]
-    if wanted and folded(wanted[0]) in filled:
+    if wanted and (may_be_blank or folded(wanted[0]) in filled):
         return names[folded(wanted[0])]
     if not valid:
         raise VitlabError(f"has no accuracies: the column {target or 'accuracy'} is missing or blank")

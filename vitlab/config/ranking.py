@@ -11,6 +11,7 @@ from vitlab.proxies.baselines.catalogue import BASELINES, Baseline, Combination,
 from vitlab.proxies.closed_form import closed_form
 from vitlab.proxies.feature_proxy import MEASURES, FeatureProxy
 from vitlab.proxies.features import parse_features
+from vitlab.proxies.recommended import Recommended
 from vitlab.spaces.space import Space
 from vitlab.spaces.space_fields import parse_space
 from vitlab.storage.places import located
@@ -67,15 +68,17 @@ class ProxyConfig(Section):
     combine: Combination = "sum"
 
     @property
-    def definition(self) -> FeatureProxy | Baseline | Size:
+    def definition(self) -> FeatureProxy | Baseline | Size | Recommended:
         if self.function is not None:
             return Baseline(self.name, self.function, self.inputs, self.combine, variant=self.variant)
         if known := BASELINES.get(self.name):
             if isinstance(known, Baseline) and known.variant and self.variant:
                 return replace(known, variant=self.variant)
             return known
+        if self.name == "recommended":
+            return Recommended()
         if self.name not in MEASURES:
-            choices = [*MEASURES, *BASELINES]
+            choices = [*MEASURES, "recommended", *BASELINES]
             raise VitlabError(unknown_name("proxy.name", self.name, choices) + "; or give proxy.function")
         features = self.features if isinstance(self.features, str) else "+".join(self.features)
         with located("proxy.features"):
@@ -85,7 +88,7 @@ class ProxyConfig(Section):
     @model_validator(mode="after")
     def _check(self) -> Self:
         definition = self.definition
-        if self.engine == "closed_form":
+        if self.engine == "closed_form" and not isinstance(definition, Recommended):
             closed_form(definition)
         if self.variant and not getattr(definition, "variant", None):
             raise VitlabError(

@@ -8,6 +8,7 @@ from vitlab.config.backbone import BackboneConfig, EvaluateConfig, ExportConfig
 from vitlab.config.calibration import CalibrationConfig
 from vitlab.config.diagnose import DiagnoseConfig
 from vitlab.config.fields import Index, Section
+from vitlab.config.rankers import LeaderboardConfig, PredictConfig
 from vitlab.config.ranking import BenchmarkConfig, ProxyConfig, SupernetConfig
 from vitlab.config.running import LoggerConfig, TrainerConfig
 from vitlab.config.search import SearchConfig
@@ -21,6 +22,8 @@ class TaskConfig(Section):
     name: Literal[
         "proxy",
         "collapse",
+        "leaderboard",
+        "predict",
         "search",
         "inspect",
         "retrain",
@@ -40,6 +43,8 @@ class Config(Section):
     supernet: SupernetConfig
     proxy: ProxyConfig
     benchmark: BenchmarkConfig
+    leaderboard: LeaderboardConfig
+    predict: PredictConfig
     search: SearchConfig
     dataset: Source
     recipe: RecipeConfig

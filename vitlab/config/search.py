@@ -1,19 +1,20 @@
 """Schema of the `search` group."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from vitlab.config.fields import Count, Index, PositiveCount, PositiveInt, Section
+from vitlab.errors import VitlabError
 
 Chance = Annotated[float, Field(ge=0, le=1)]
 MOST_PER_GENERATION = 100_000
 
 
 class SearchConfig(Section):
-    name: Literal["evolution", "random", "exact", "pareto"] = "evolution"
+    name: Literal["evolution", "random", "exact", "pareto", "guided"] = "evolution"
     evaluations: PositiveCount = 1000
-    fitness: Literal["proxy", "accuracy"] = "proxy"
+    fitness: Literal["auto", "proxy", "accuracy", "table", "sheet"] = "proxy"
     min_params: Count | None = None
     max_params: Count | None = None
     max_flops: Count | None = None
@@ -28,3 +29,17 @@ class SearchConfig(Section):
     block_mutation: Chance = 0.2
     cost: Literal["params", "flops", "latency_ms"] = "params"
     prefix_memory_mb: Index = 512
+    batch: PositiveInt | None = Field(None, le=1000)  # this and the next two are guided search's
+    pool: PositiveCount = Field(5000, le=1_000_000)
+    sheet: str | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.name != "guided" and (self.sheet or self.fitness not in ("proxy", "accuracy")):
+            given = "search.sheet" if self.sheet else f"search.fitness={self.fitness}"
+            raise VitlabError(f"{given} needs search=guided")
+        if self.fitness != "auto" and (self.fitness == "sheet") != bool(self.sheet):
+            raise VitlabError(
+                "search.sheet=FILE and search.fitness=sheet need each other; auto infers the second"
+            )
+        return self

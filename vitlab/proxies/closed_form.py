@@ -12,6 +12,7 @@ from vitlab.errors import VitlabError
 from vitlab.proxies.baselines.catalogue import Baseline, Size
 from vitlab.proxies.feature_proxy import FeatureProxy
 from vitlab.proxies.features import TRUNK_FEATURES, block_feature_size, trunk_feature_size
+from vitlab.proxies.recommended import Recommended
 from vitlab.proxies.scorer import even_chunks
 from vitlab.spaces.architecture import Architecture
 from vitlab.spaces.shapes import BlockSum
@@ -22,18 +23,19 @@ if TYPE_CHECKING:
 CHUNK = 20_000
 
 
-def has_closed_form(proxy: FeatureProxy | Baseline | Size) -> bool:
+def has_closed_form(proxy: FeatureProxy | Baseline | Size | Recommended) -> bool:
     if not isinstance(proxy, FeatureProxy):
         return isinstance(proxy, Size)
     return proxy.kind == "softmax" or (proxy.kind == "min_eigen" and proxy.u == 1)
 
 
-def closed_form(proxy: FeatureProxy | Baseline | Size) -> BlockSum[Any]:
+def closed_form(proxy: FeatureProxy | Baseline | Size | Recommended) -> BlockSum[Any]:
     if isinstance(proxy, Size):
         return proxy.count
-    if isinstance(proxy, Baseline) or not has_closed_form(proxy):
+    if not isinstance(proxy, FeatureProxy) or not has_closed_form(proxy):
         raise VitlabError(
-            f"{proxy} has no closed form, which proxy.engine=closed_form and search=exact need; "
+            f"{proxy} has no closed form as a sum over blocks, which proxy.engine=closed_form and "
+            "search=exact need; "
             "valid choices: softmax entropy at any u, min_eigen at u=1, params, flops, depth"
         )
 

@@ -22,3 +22,4 @@ class Report:
     csv_files: Mapping[str, Table] = field(default_factory=dict)  # by file name, without the suffix
     pictures: Mapping[str, Picture] = field(default_factory=dict)  # likewise
     details: Mapping[str, Any] = field(default_factory=dict)  # facts for result.json that are no numbers
+    is_final: bool = True  # if not, the run waits for its user, and the same folder can continue it

@@ -22,6 +22,7 @@ _FREE_KEYS = ("logger", "trainer.workers", "calibration.reuse")
 _OUTPUT_NAMES = {
     *("config.yaml", RESULT_FILE, "report.html", "run.log", "metrics.csv", "scores.csv", "scores.png"),
     *("audit.csv", "audit_groups.csv", "spectra.csv", "spectra.png"),
+    *("leaderboard.csv", "leaderboard.png", "tasks.csv", "trials.csv", "holdout.png", "proposals.csv"),
     *("best_arch.yaml", "history.csv", "history.png", "search.json", "latency.json"),
     *(
         "pareto",

@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +14,10 @@ MAX_BYTES = 64 * 2**20
 
 # UTF-32's little-endian mark starts with UTF-16's, so it goes first.
 _MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
+    codecs.BOM_UTF32_LE: "utf-32-le",
+    codecs.BOM_UTF32_BE: "utf-32-be",
+    codecs.BOM_UTF16_LE: "utf-16-le",
+    codecs.BOM_UTF16_BE: "utf-16-be",
     codecs.BOM_UTF8: "utf-8",
 }
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x19\x1c-\x1f]")
@@ -50,7 +51,8 @@ def read_text(path: Path) -> str:
     content = read_bytes(path)
     if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise VitlabError(f"{path}: is a workbook or an archive, not text; save it as CSV or unpack it")
-    text = _decode(content)
+    encoding = encoding_of(content)
+    text = content.decode(encoding) if encoding else None
     if text is None or _CONTROL_CHARACTER.search(text):
         raise VitlabError(f"{path}: is not text, or its encoding is damaged; save it as UTF-8")
     text = re.sub(r"\r\r?\n|\r", "\n", _INVISIBLE.sub("", text).translate(_PLAIN))
@@ -67,7 +69,8 @@ def read_document(path: Path) -> Any:
         return parse_document(text, json_only=path.suffix.lower() == ".json")
 
 
-def _decode(content: bytes) -> str | None:
+def encoding_of(content: bytes) -> str | None:
+    """One that decodes `content`, and adds no byte-order mark when it encodes."""
     marked = [encoding for mark, encoding in _MARKS.items() if content.startswith(mark)]
     if marked:
         encodings = marked[:1]
@@ -77,8 +80,7 @@ def _decode(content: bytes) -> str | None:
     else:
         encodings = ["utf-8", "cp1252"]
     for encoding in encodings:
-        try:
-            return content.decode(encoding)
-        except UnicodeDecodeError:
-            continue
+        with suppress(UnicodeDecodeError):
+            content.decode(encoding)
+            return encoding
     return None

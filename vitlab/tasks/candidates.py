@@ -10,7 +10,7 @@ from pathlib import Path
 from random import Random
 
 from vitlab.benchmarks.architecture_files import read_architecture, read_architectures
-from vitlab.benchmarks.published import MICRO_TABLE, PUBLISHED, VIT_BENCH_TARGETS
+from vitlab.benchmarks.published import VIT_BENCH_TARGETS, table_path
 from vitlab.benchmarks.reading import read_table
 from vitlab.config.ranking import Selection
 from vitlab.config.schema import Config
@@ -20,7 +20,6 @@ from vitlab.spaces.architecture import Architecture, AutoFormerArch, VitBenchArc
 from vitlab.spaces.budget import ENUMERABLE, Budget, Limit, admissible_draws
 from vitlab.spaces.costs import count_params
 from vitlab.spaces.space import Space
-from vitlab.storage.download import fetch
 from vitlab.storage.places import located
 from vitlab.tasks.space_choice import configured_space, place_in_space
 
@@ -33,6 +32,7 @@ class Candidates:
     accuracies: Sequence[float] | None = None
     target: str | None = None
     why_no_accuracies: str = "there is no accuracy table (see the benchmark group)"
+    unmeasured: Sequence[Architecture] = ()  # a table's rows without an accuracy, where they were asked for
 
     @property
     def trained(self) -> Sequence[Architecture]:
@@ -48,22 +48,17 @@ def choose_candidates(config: Config, job: Job, space: Space | None = None) -> C
     """A sample is drawn from `space`; by default, from the configured one."""
     benchmark = config.benchmark
     if config.arch is not None:
-        return _listed(config.arch, config, job)
+        return listed_candidates(config.arch, config, job)
     if benchmark.name == "none":
-        return _sampled(benchmark, config, job, space)
-    if benchmark.path:
-        return _tabled(Path(benchmark.path).expanduser(), config, job)
-    if benchmark.name == "micro":
-        return _tabled(MICRO_TABLE, config, job)
+        return sampled_candidates(benchmark, config, job, space)
     try:
-        path = fetch(PUBLISHED[benchmark.name])
+        return table_candidates(config, job)
     except UnavailableError as error:
         if benchmark.fallback is None or benchmark.target is not None:
             raise
         asked = benchmark.model_dump(include=set(Selection.model_fields), exclude_none=True)
-        sample = _sampled(benchmark.fallback.model_copy(update=asked), config, job)
+        sample = sampled_candidates(benchmark.fallback.model_copy(update=asked), config, job)
         return Candidates(sample.archs, sample.origin, sample.space, why_no_accuracies=str(error))
-    return _tabled(path, config, job)
 
 
 def _params_budget(selection: Selection) -> Budget:
@@ -73,7 +68,9 @@ def _params_budget(selection: Selection) -> Budget:
     return Budget((Limit("params", count_params, least or 0, math.inf if most is None else most),))
 
 
-def _sampled(selection: Selection, config: Config, job: Job, space: Space | None = None) -> Candidates:
+def sampled_candidates(
+    selection: Selection, config: Config, job: Job, space: Space | None = None
+) -> Candidates:
     space, budget = space or configured_space(config.supernet, job), _params_budget(selection)
     if selection.limit is None and space.size > ENUMERABLE:
         raise VitlabError(
@@ -107,20 +104,27 @@ def _selected_rows(archs: Sequence[Architecture], source: object, config: Config
     return rows
 
 
-def _tabled(path: Path, config: Config, job: Job) -> Candidates:
-    table = read_table(path, config.benchmark.target)
+def table_candidates(config: Config, job: Job, *, keep_unmeasured: bool = False) -> Candidates:
+    benchmark = config.benchmark
+    path = Path(benchmark.path).expanduser() if benchmark.path else table_path(benchmark.name)
+    table = read_table(path, benchmark.target, keep_unmeasured=keep_unmeasured)
     job.record_input("benchmark", path)
     job.note(*table.notes)
     with located(path):
-        archs, space = place_in_space(table.archs, config.supernet, job)
+        archs, space = place_in_space(table.archs + table.unmeasured, config.supernet, job)
     rows = _selected_rows(archs, path, config, job)
-    origin = path.name if config.benchmark.path else config.benchmark.name
+    measured = [row for row in rows if row < len(table.archs)]
     return Candidates(
-        [archs[row] for row in rows], origin, space, [table.accuracies[row] for row in rows], table.target
+        [archs[row] for row in measured],
+        path.name if benchmark.path else benchmark.name,
+        space,
+        [table.accuracies[row] for row in measured],
+        table.target,
+        unmeasured=[archs[row] for row in rows[len(measured) :]],
     )
 
 
-def _listed(source: str, config: Config, job: Job) -> Candidates:
+def listed_candidates(source: str, config: Config, job: Job) -> Candidates:
     path = Path(source).expanduser()
     if os.path.isfile(path):  # noqa: PTH113 (pathlib raises on a line too long to be a file's name)
         archs = read_architectures(path)

@@ -11,7 +11,7 @@ from vitlab.runtime.launcher import launch
 from vitlab.runtime.run_folder import RunFolder
 from vitlab.tasks.publishing import publish
 
-ONE_PROCESS_TASKS = ("inspect", "export", "collapse")
+ONE_PROCESS_TASKS = ("inspect", "export", "collapse", "predict")
 log = logging.getLogger(__name__)
 
 
@@ -20,7 +20,7 @@ def start_job(spec: JobSpec) -> None:
     if result := RunFolder(Path(spec.folder), spec.config).finished_result():
         log.info("%s", "\n".join([*result["conclusions"], f"This run had already finished: {spec.folder}"]))
         return
-    trainer, is_shared = config.trainer, config.task.name not in ONE_PROCESS_TASKS
+    trainer, is_shared = config.trainer, config.task.name not in ONE_PROCESS_TASKS and not config.search.sheet
     if is_shared and (processes := process_count(trainer.accelerator, trainer.devices)) > 1:
         launch(spec, processes)
     else:

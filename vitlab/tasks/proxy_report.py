@@ -9,6 +9,7 @@ from vitlab.config.schema import Config
 from vitlab.proxies.closed_form import closed_form, has_closed_form
 from vitlab.proxies.forward import ForwardScorer
 from vitlab.proxies.module import ProxyModule
+from vitlab.proxies.recommended import DEEPEST_CHECKED, RecommendedScorer
 from vitlab.reports.figures import Series, scatter_panels
 from vitlab.reports.report import Picture, Report
 from vitlab.reports.tables import Table
@@ -33,6 +34,11 @@ def proxy_report(module: ProxyModule, candidates: Candidates, config: Config) ->
     if (agreement := _closed_form_agreement(module)) is not None:
         metrics["closed_form_spearman"] = agreement
         lines.append(f"The scores agree with the closed form, which sees only shape, at ρ = {agreement:.3f}.")
+    if isinstance(module.scorer, RecommendedScorer) and max(a.depth for a in module.archs) > DEEPEST_CHECKED:
+        lines.append(
+            f"Warning: this score is untested beyond {DEEPEST_CHECKED} blocks, and values later ones only by "
+            "their size. Measure a few, and use +experiment=predict."
+        )
     found = None
     if candidates.accuracies is None:
         lines.append(f"Nothing was correlated: {candidates.why_no_accuracies}")

@@ -29,16 +29,16 @@ def publish(report: Report, config: Config, job: Job) -> None:
         write_csv(job.path / "metrics.csv", Table("", list(metrics), [list(metrics.values())]))
     appendices = {"Metrics": metrics, "Config": job.spec.config, "Provenance": provenance}
     write_text(job.path / "report.html", render_page(report, job.notes, appendices))
-    job.folder.write_result(
-        {
-            "task": config.task.name,
-            "metrics": metrics,
-            "details": dict(report.details),
-            "conclusions": list(report.conclusions),
-            "notes": job.notes,
-            "provenance": provenance,
-        }
-    )
+    result = {
+        "task": config.task.name,
+        "metrics": metrics,
+        "details": dict(report.details),
+        "conclusions": list(report.conclusions),
+        "notes": job.notes,
+        "provenance": provenance,
+    }
+    if report.is_final:
+        job.folder.write_result(result)
     closing = "\n".join([*report.conclusions, f"Report: {job.path / 'report.html'}"])
     log.info("\n%s", "\n\n".join([*map(as_text, report.tables), closing]))
     if job.wandb:

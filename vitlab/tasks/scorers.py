@@ -16,6 +16,7 @@ from vitlab.proxies.closed_form import ClosedFormScorer
 from vitlab.proxies.feature_proxy import FeatureProxy
 from vitlab.proxies.fingerprint import tensors_sha256
 from vitlab.proxies.forward import ForwardScorer
+from vitlab.proxies.recommended import Recommended, RecommendedScorer
 from vitlab.proxies.scorer import Scorer
 from vitlab.runtime.job import Job
 from vitlab.spaces.architecture import Geometry
@@ -29,6 +30,8 @@ def make_scorer(
 ) -> Scorer:
     proxy, checkpoint = config.proxy, config.supernet.checkpoint or config.checkpoint
     definition = proxy.definition
+    if isinstance(definition, Recommended):
+        return RecommendedScorer(definition)
     if isinstance(definition, Size):
         return ClosedFormScorer(definition)
     if isinstance(definition, FeatureProxy) and proxy.engine == "closed_form":

@@ -3,6 +3,8 @@
 Whatever needs torch is imported late, so that a bad budget is refused at once.
 """
 
+from importlib import import_module
+
 from vitlab.config.schema import Config
 from vitlab.reports.report import Report
 from vitlab.runtime.job import Job
@@ -11,6 +13,11 @@ from vitlab.tasks.space_choice import configured_space
 
 
 def run(config: Config, job: Job) -> Report:
+    config = _with_fitness(config)
+    if config.search.fitness in ("table", "sheet"):
+        return import_module(f"vitlab.tasks.guided_{config.search.fitness}").run(config, job)
+    if config.arch is not None or config.benchmark.name != "none":
+        job.note("Warning: this search draws from the space, and reads neither arch nor benchmark.")
     if config.search.fitness == "accuracy":
         return _by_inherited_accuracy(config, job)
     plan = SearchPlan(config, configured_space(config.supernet, job), COUNTED)
@@ -22,6 +29,19 @@ def run(config: Config, job: Job) -> Report:
     return run_search(
         plan, make_scorer(config, plan.space.geometry, job, cached=False, prefix_bytes=prefix_bytes), job
     )
+
+
+def _with_fitness(config: Config) -> Config:
+    """`auto` is the first source of measurements that the config names."""
+    if config.search.fitness != "auto":
+        return config
+    named = {
+        "sheet": config.search.sheet,
+        "table": config.benchmark.name != "none",
+        "accuracy": config.checkpoint or config.supernet.checkpoint,
+    }
+    fitness = next((name for name, is_named in named.items() if is_named), "proxy")
+    return config.model_copy(update={"search": config.search.model_copy(update={"fitness": fitness})})
 
 
 def _by_inherited_accuracy(config: Config, job: Job) -> Report:

@@ -4,7 +4,8 @@ import math
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from random import Random
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from vitlab.config.search import SearchConfig
 from vitlab.errors import VitlabError
 from vitlab.proxies.closed_form import closed_form, has_closed_form
 from vitlab.proxies.feature_proxy import FeatureProxy
+from vitlab.search.archive import Archive
 from vitlab.search.genetics import MutationRates
 from vitlab.search.optimum import optimum, span_within
 from vitlab.search.programme import UndecidedError
@@ -32,12 +34,24 @@ from vitlab.spaces.shapes import BlockSum
 from vitlab.spaces.space import Space
 from vitlab.storage.places import located
 
+if TYPE_CHECKING:
+    from vitlab.search.guided import GuidedSearch
+
 # The proxy beats parameter count on the published tables whose sizes span 1.3 times or less. On
 # AutoFormer-Base (1.7 times), AutoFormer-Small (2.2 times) and PiT it loses.
 WIDE_BUDGET = 1.5
 PARETO_STARTS = 16
 Costs = Mapping[str, BlockSum[Any]]
 COUNTED: Costs = {"params": count_params, "flops": count_flops}
+
+
+def configured_budget(search: SearchConfig, costs: Costs) -> Budget:
+    limits = []
+    for name, cost in costs.items():
+        least, most = getattr(search, f"min_{name}", None), getattr(search, f"max_{name}")
+        if least is not None or most is not None:
+            limits.append(Limit(name, cost, least or 0, math.inf if most is None else most))
+    return Budget(tuple(limits))
 
 
 @dataclass(frozen=True)
@@ -53,7 +67,7 @@ class SearchPlan:
             closed_form(self.config.proxy.definition)  # it says which proxies have one
             raise VitlabError(
                 "search=exact optimises the closed form, which knows neither accuracy nor a checkpoint's "
-                "weights; valid choices here: evolution, random, pareto"
+                "weights; valid choices here: evolution, random, pareto, guided"
             )
         with located("search"):
             check_budget(self.space, self.budget)
@@ -71,12 +85,7 @@ class SearchPlan:
 
     @property
     def budget(self) -> Budget:
-        limits = []
-        for name, cost in self.costs.items():
-            least, most = getattr(self.search, f"min_{name}", None), getattr(self.search, f"max_{name}")
-            if least is not None or most is not None:
-                limits.append(Limit(name, cost, least or 0, math.inf if most is None else most))
-        return Budget(tuple(limits))
+        return configured_budget(self.search, self.costs)
 
     @property
     def closed_form(self) -> BlockSum[float] | None:
@@ -94,11 +103,22 @@ class SearchPlan:
             return ExactSearch(space, budget, self.closed_form)
         if search.name == "random":
             return RandomSearch(space, budget, population=search.population)
+        if search.name == "guided":
+            return self.guided()
         options = search.model_dump(include={"population", "parents", "mutations", "crossovers"})
         options["rates"] = MutationRates(search.shape_mutation, search.block_mutation)
         if search.name == "pareto" and search.cost in self.costs:
             return ParetoSearch(space, budget, self.costs[search.cost], starts=self._exact_front(), **options)
         return Evolution(space, budget, **options)
+
+    def guided(self) -> "GuidedSearch":
+        """Over a seeded sample of the budget, and mutants of the best so far."""
+        from vitlab.search.guided import GuidedSearch  # SciPy's statistics are slow to import
+        from vitlab.tasks.predictors import make_predictor
+
+        sampler = RandomSearch(self.space, self.budget, population=self.search.pool)
+        pool = sampler.ask(Archive(), Random(self.config.seed))
+        return GuidedSearch(pool, make_predictor, batch=self.search.batch or 1, genetics=sampler.genetics)
 
     def yardstick(self, *limits: Limit) -> Architecture | None:
         """The closed form's optimum within the budget and `limits`. A search goes on without it."""
@@ -119,7 +139,7 @@ class SearchPlan:
         return [
             f"Warning: the budget admits about {short_count(least)} to {short_count(most)} parameters. "
             "Across so wide a range the proxy ranks worse than plain parameter count on most published "
-            "tables; raise search.min_params to compare networks of like size."
+            "tables; raise search.min_params to compare networks of like size, or use proxy=recommended."
         ]
 
     def _span(self, cost: BlockSum[Any]) -> tuple[float, float]:

@@ -2,17 +2,19 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from vitlab.reports.figures import Series
 from vitlab.reports.report import Picture, Report
 from vitlab.reports.search_figures import front_figure, history_figure
 from vitlab.reports.tables import Table
 from vitlab.search.archive import Trial
-from vitlab.search.module import SearchModule
 from vitlab.spaces.costs import count_macs
 from vitlab.spaces.counts import short_count
-from vitlab.tasks.search_plan import SearchPlan
+from vitlab.tasks.search_plan import Costs, SearchPlan
+
+if TYPE_CHECKING:
+    from vitlab.search.module import SearchModule
 
 BEST_SHOWN = 5
 _FORMATS = {"params": short_count, "flops": short_count, "latency_ms": "{:.2f}".format}
@@ -30,7 +32,7 @@ class Findings(NamedTuple):
     latency: tuple[float, str] | None  # the winner's measured milliseconds, and on what
 
 
-def search_report(plan: SearchPlan, module: SearchModule, findings: Findings) -> Report:
+def search_report(plan: SearchPlan, module: "SearchModule", findings: Findings) -> Report:
     archive, search = module.archive, plan.search
     (winner,) = archive.best(1)
     metrics: dict[str, Any] = {
@@ -66,8 +68,8 @@ def search_report(plan: SearchPlan, module: SearchModule, findings: Findings) ->
         metrics["latency_measured_ms"] = findings.latency[0]
         lines.append(_latency_line(metrics["latency_ms"], *findings.latency, search.max_latency_ms))
 
-    history = _trial_table(
-        "History", archive.trials, plan, generation=[trial.generation for trial in archive.trials]
+    history = trial_table(
+        "History", archive.trials, plan.costs, generation=[trial.generation for trial in archive.trials]
     )
     scores = Series(
         "score" if search.fitness == "proxy" else "inherited top-1", [t.score for t in archive.trials]
@@ -75,8 +77,8 @@ def search_report(plan: SearchPlan, module: SearchModule, findings: Findings) ->
     csv_files = {"history": history}
     pictures = {"history": history_figure(scores, findings.exact.score if findings.exact else None)}
     if findings.front:
-        csv_files["pareto"] = _trial_table(
-            "Front", list(findings.front.values()), plan, file=list(findings.front)
+        csv_files["pareto"] = trial_table(
+            "Front", list(findings.front.values()), plan.costs, file=list(findings.front)
         )
         pictures = {"pareto": _front_picture(plan, archive.trials, scores, findings), **pictures}
         metrics["front_size"] = len(findings.front)
@@ -86,7 +88,7 @@ def search_report(plan: SearchPlan, module: SearchModule, findings: Findings) ->
     return Report(
         title=f"Search of {plan.space.name} ({search.name}) with {plan.budget}",
         metrics=metrics,
-        tables=[_trial_table("Best architectures", archive.best(BEST_SHOWN), plan)],
+        tables=[trial_table("Best architectures", archive.best(BEST_SHOWN), plan.costs)],
         conclusions=[*lines, f"Winner, in best_arch.yaml: {winner.arch.text}"],
         csv_files=csv_files,
         pictures=pictures,
@@ -94,11 +96,11 @@ def search_report(plan: SearchPlan, module: SearchModule, findings: Findings) ->
     )
 
 
-def _trial_table(title: str, trials: Sequence[Trial], plan: SearchPlan, **leading: Sequence[Any]) -> Table:
+def trial_table(title: str, trials: Sequence[Trial], costs: Costs, **leading: Sequence[Any]) -> Table:
     columns = {
         **leading,
         "score": [trial.score for trial in trials],
-        **{name: [cost(trial.arch) for trial in trials] for name, cost in plan.costs.items()},
+        **{name: [cost(trial.arch) for trial in trials] for name, cost in costs.items()},
         "arch": [trial.arch.text for trial in trials],
     }
     return Table(title, list(columns), list(zip(*columns.values(), strict=True)), _FORMATS)

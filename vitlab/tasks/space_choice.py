@@ -55,3 +55,15 @@ def place_in_space(
             f"Warning: {len(outside):,} of {len(placed):,} architectures lie outside the space {space.name}."
         )
     return placed, space.name
+
+
+def space_named(name: str | None, origin: object, config: SupernetConfig, job: Job) -> Space:
+    """The space whose name `place_in_space` gave for the architectures of `origin`."""
+    if config.name != "auto":
+        return configured_space(config, job)
+    if name is None:
+        raise VitlabError(
+            f"{origin}: its architectures lie in no bundled space; "
+            "name theirs with supernet=FILE, or list the candidates with arch=FILE"
+        )
+    return load_space(name)

@@ -15,6 +15,7 @@ HEADLINE_METRICS = (
     "spearman",
     "kendall",
     "spearman/params",
+    "coverage",
     "regret",
     "scoring_seconds",
     "from_cache",

@@ -1,0 +1,1 @@
+"""The recommended score, the predictor and guided search on the published tables."""

@@ -1,0 +1,80 @@
+"""A table that a person fills in over days. vitlab only ever adds lines to its end."""
+
+import csv
+import io
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from vitlab.benchmarks.delimited import delimited_records, header_line
+from vitlab.benchmarks.reading import read_table
+from vitlab.benchmarks.records import JSON_SUFFIXES, PICKLE_SUFFIXES, YAML_SUFFIXES
+from vitlab.benchmarks.table import AccuracyTable
+from vitlab.errors import VitlabError
+from vitlab.spaces.architecture import Architecture
+from vitlab.spaces.keys import standard_name
+from vitlab.storage.atomic import write_text
+from vitlab.storage.places import located
+from vitlab.storage.text import encoding_of, read_bytes, read_text
+
+
+def read_sheet(path: Path, target: str | None = None) -> AccuracyTable:
+    """A sheet that does not exist yet, or is only a header, is empty."""
+    if path.exists():
+        _layout(path)
+        text = read_text(path)
+        with located(path):
+            has_rows = bool(delimited_records(text))
+        if has_rows:
+            return read_table(path, target, keep_unmeasured=True)
+    return AccuracyTable((), (), target or "accuracy", path)
+
+
+def _layout(path: Path) -> tuple[list[str], str]:
+    """The columns and the delimiter of a sheet that lines can be added to."""
+    is_table = path.suffix.lower() not in JSON_SUFFIXES + PICKLE_SUFFIXES + YAML_SUFFIXES
+    text = read_text(path) if is_table else ""
+    with located(path):
+        found = header_line(text)
+    if found is None or "arch" not in map(standard_name, found[0]):
+        raise VitlabError(
+            f"{path}: is no CSV file with a column arch, so proposals cannot be added to it; "
+            "name a new file, or the scores.csv that a proxy run makes of this one"
+        )
+    return found
+
+
+def add_to_sheet(path: Path, archs: Sequence[Architecture], target: str = "accuracy") -> None:
+    """In the file's own columns, delimiter, line ends and encoding. `target` heads a new file's column."""
+    if not path.exists():
+        write_text(path, _lines([["arch", target], *([arch.text, ""] for arch in archs)], ",", "\n"))
+        return
+    (columns, delimiter), content = _layout(path), read_bytes(path)
+    encoding = encoding_of(content) or "utf-8"
+    text = content.decode(encoding)
+    line_end = found[0] if (found := re.search(r"\r\n|\r|\n", text)) else "\n"
+    rows = [[arch.text if standard_name(name) == "arch" else "" for name in columns] for arch in archs]
+    addition = line_end * (not text.endswith(("\r", "\n"))) + _lines(rows, delimiter, line_end)
+    _append(path, addition.encode(encoding))
+
+
+def _lines(rows: Sequence[Sequence[str]], delimiter: str, line_end: str) -> str:
+    text = io.StringIO()
+    csv.writer(text, delimiter=delimiter, lineterminator=line_end).writerows(rows)
+    return text.getvalue()
+
+
+def _append(path: Path, addition: bytes) -> None:
+    """In place, which keeps links and permissions; all of it, or none."""
+    try:
+        with path.open("ab", buffering=0) as file:
+            size = file.tell()
+            if file.write(addition) != len(addition):
+                file.truncate(size)
+                raise OSError("the disk is full")
+            os.fsync(file.fileno())
+    except OSError as error:
+        raise VitlabError(
+            f"{path}: cannot be written: {error.strerror or error}; if a program has it open, close it"
+        ) from error

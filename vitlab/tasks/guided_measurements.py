@@ -1,0 +1,58 @@
+"""What the guided searches against a table and by hand share: their budget, and their report."""
+
+from collections.abc import Sequence
+
+from vitlab.benchmarks.architecture_files import write_architecture
+from vitlab.config.search import SearchConfig
+from vitlab.errors import VitlabError
+from vitlab.reports.figures import Series
+from vitlab.reports.report import Report
+from vitlab.reports.search_figures import history_figure
+from vitlab.runtime.job import Job
+from vitlab.search.archive import Archive
+from vitlab.spaces.architecture import Architecture
+from vitlab.spaces.budget import Budget
+from vitlab.tasks.search_plan import COUNTED, configured_budget
+from vitlab.tasks.search_report import BEST_SHOWN, trial_table
+
+
+def counted_budget(search: SearchConfig) -> Budget:
+    if search.max_latency_ms is not None:
+        raise VitlabError(
+            f"search.max_latency_ms does not apply to a {search.fitness}; use search.max_flops, or list "
+            "only architectures that are fast enough"
+        )
+    return configured_budget(search, COUNTED)
+
+
+def admissible_pool(archs: Sequence[Architecture], origin: str, budget: Budget) -> list[Architecture]:
+    """Sorted, so that the order of a file's rows cannot change a search."""
+    pool = sorted(filter(budget.admits, set(archs)), key=lambda arch: arch.text)
+    if not pool:
+        raise VitlabError(f"{origin}: no architecture meets the search's {budget}; null lifts a limit")
+    return pool
+
+
+def measured_report(
+    title: str, archive: Archive, budget: Budget, target: str, seconds: float, job: Job
+) -> Report:
+    """It writes best_arch.yaml, once there is a measurement within the budget."""
+    best = [trial for trial in archive.best(len(archive)) if budget.admits(trial.arch)]
+    metrics: dict[str, float] = {"evaluations": len(archive), "search_seconds": seconds}
+    if not best:
+        return Report(title, metrics)
+    winner, trials = best[0], archive.trials
+    write_architecture(job.path / "best_arch.yaml", winner.arch)
+    history = trial_table("History", trials, COUNTED, generation=[trial.generation for trial in trials])
+    return Report(
+        title,
+        {"score": winner.score, **{name: cost(winner.arch) for name, cost in COUNTED.items()}, **metrics},
+        tables=[trial_table("Best architectures", best[:BEST_SHOWN], COUNTED)],
+        conclusions=[
+            f"The best of {len(archive):,} measured has {winner.score:g}, and is in best_arch.yaml: "
+            f"{winner.arch.text}"
+        ],
+        csv_files={"history": history},
+        pictures={"history": history_figure(Series(target, [trial.score for trial in trials]), None)},
+        details={"fitness": target, "best_arch": winner.arch.text},
+    )
