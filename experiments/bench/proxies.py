@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 
-from experiments.bench.timing import Figure
+from experiments.bench.timing import Figure, typical_seconds
 from experiments.paper_tables.costs import seconds_each
-from experiments.paper_tables.protocol import ONE_PASS, Protocol, Rival, Setting
+from experiments.paper_tables.protocol import ONE_PASS, Protocol, Rival, Setting, accuracies
 from vitlab.errors import UnavailableError
 from vitlab.proxies.baselines.catalogue import BASELINES
 from vitlab.proxies.feature_proxy import FeatureProxy
+from vitlab.proxies.recommended import RecommendedScorer
 
 FEATURE_PROXIES = (
     FeatureProxy(),
@@ -29,6 +30,8 @@ def figures() -> Iterator[Figure]:
         rival = Rival(name, "intended" if name in ONE_PASS else None)
         batch = protocol.batch(rival)
         names[rival] = name + f", batch of {batch}" * (batch > 1)
-    for proxy, name in names.items():
-        seconds = seconds_each(protocol, tiny, proxy)
+    costs = {name: seconds_each(protocol, tiny, proxy) for proxy, name in names.items()}
+    archs = list(accuracies(tiny.benchmark))
+    costs["recommended"] = typical_seconds(lambda: RecommendedScorer()(archs), 3) / len(archs)
+    for name, seconds in costs.items():
         yield Figure(name, f"{seconds * 1000:,.3f} ms", f"{seconds / default:.3g} × the default")

@@ -25,7 +25,10 @@ def lines_of(name: str) -> list[Line]:
 
 
 def preface(line: Line) -> str:
-    words = "Ours, the paper's (Nguyen and Cheung), and ours minus the paper's; n is our number of rows."
+    words = (
+        "Ours, the paper's (Nguyen and Cheung), and ours minus the paper's; n is our number of rows. Unless "
+        "the setting says otherwise, our feature proxies read a Gaussian image, and the paper's a photograph."
+    )
     if line.is_resampled:
         words += (
             " The paper draws new architectures for each seed. The public tables are fixed, so here the seed"

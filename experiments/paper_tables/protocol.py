@@ -76,8 +76,8 @@ class Protocol:
         archs = list(accuracies(setting.benchmark))
         if self.full or isinstance(proxy, FeatureProxy) or isinstance(proxy.definition, Size):
             return archs
-        if proxy.is_costly and setting != Setting("ood_tiny"):
-            return []
         if not proxy.is_costly and setting.seed == 0:
             return archs
-        return Random(0).sample(archs, min(SAMPLE_ROWS, len(archs)))
+        if setting.benchmark != "ood_tiny" or (proxy.is_costly and setting.seed):
+            return []
+        return Random(0).sample(archs, SAMPLE_ROWS)

@@ -61,3 +61,10 @@ def test_a_file_without_an_arch_column_is_refused(tmp_path):
     )
     with pytest.raises(VitlabError, match="column arch"):
         read_sheet(path)
+
+
+@pytest.mark.parametrize("header", ["arch", "arch,top1"])
+def test_a_header_without_the_target_is_refused_before_any_line_is_added(tmp_path, header):
+    (path := tmp_path / "sheet.csv").write_text(header)
+    with pytest.raises(VitlabError, match="column accuracy is missing"):
+        read_sheet(path)

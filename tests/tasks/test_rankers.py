@@ -99,6 +99,13 @@ def test_predict_ranks_blank_rows_listed_ones_and_a_sample(tmp_path, command):
     assert read_architecture(tmp_path / "run/best_arch.yaml")[0].text == max(scores, key=scores.get)
 
 
+def test_a_bound_on_the_sample_drops_no_measurement(tmp_path, command):
+    options = "benchmark=micro", "predict.sample=30", "predict.max_params=0.2M", "predict.trials=1"
+    assert "From all 300" in command(PREDICT, *options, *QUIET).succeeded()
+    sizes = [int(row["params"]) for row in read_rows(tmp_path / "run/predictions.csv")]
+    assert len(sizes) == 30 and max(sizes) <= 200_000
+
+
 def test_predict_can_use_any_proxy(tmp_path, command):
     options = PREDICT, *on_table(tmp_path), "predict.labels=8", "proxy=dss"
     command(*options, folder="without").succeeded()
@@ -159,6 +166,11 @@ def test_guided_search_by_hand_over_several_rounds(tmp_path, command):
     assert "done" in command(*options).succeeded()
     assert read_result(tmp_path / "run")["metrics"]["params"] == max(sizes.values())
     assert min([*sizes.values()][5:]) > fmean([*sizes.values()][:5])
+    sheet.write_text(sheet.read_text() + "pit:b16:l1-6-6:h2-2-2:r2,99\n")
+    command(*options).succeeded()
+    assert read_result(tmp_path / "run")["metrics"]["score"] == 99
+    assert "13 of 15" in command(*options, "search.evaluations=15").succeeded()
+    assert not (tmp_path / "run/result.json").exists()
 
 
 @pytest.mark.parametrize(
@@ -170,6 +182,9 @@ def test_guided_search_by_hand_over_several_rounds(tmp_path, command):
         (["benchmark=micro", "search.max_params=10"], "no architecture meets"),
         (["benchmark=micro", "search.max_latency_ms=3"], "max_flops"),
         (["search.sheet=table.csv"], "supernet=FILE"),
+        (["search.sheet=run/history.csv"], "another name"),
+        (["search.sheet=new.xlsx"], ".csv"),
+        (["checkpoint=absent.ckpt"], "absent.ckpt"),
     ],
 )
 def test_guided_search_refuses(tmp_path, command, options, words):

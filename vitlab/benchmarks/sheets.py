@@ -9,8 +9,8 @@ from pathlib import Path
 
 from vitlab.benchmarks.delimited import delimited_records, header_line
 from vitlab.benchmarks.reading import read_table
-from vitlab.benchmarks.records import JSON_SUFFIXES, PICKLE_SUFFIXES, YAML_SUFFIXES
 from vitlab.benchmarks.table import AccuracyTable
+from vitlab.benchmarks.targets import choose_target, measurements
 from vitlab.errors import VitlabError
 from vitlab.spaces.architecture import Architecture
 from vitlab.spaces.keys import standard_name
@@ -18,30 +18,33 @@ from vitlab.storage.atomic import write_text
 from vitlab.storage.places import located
 from vitlab.storage.text import encoding_of, read_bytes, read_text
 
+SUFFIXES = (".csv", ".tsv", ".txt", ".md", "")
+
 
 def read_sheet(path: Path, target: str | None = None) -> AccuracyTable:
     """A sheet that does not exist yet, or is only a header, is empty."""
-    if path.exists():
-        _layout(path)
-        text = read_text(path)
-        with located(path):
-            has_rows = bool(delimited_records(text))
-        if has_rows:
-            return read_table(path, target, keep_unmeasured=True)
-    return AccuracyTable((), (), target or "accuracy", path)
+    if path.suffix.lower() not in SUFFIXES:
+        raise VitlabError(f"{path}: proposals can be added only to a CSV file; name one that ends in .csv")
+    if not path.exists():
+        return AccuracyTable((), (), target or "accuracy", path)
+    (columns, _), text = _layout(path), read_text(path)
+    with located(path):
+        if not delimited_records(text):
+            blanks = measurements(dict.fromkeys(filter(None, columns)))
+            return AccuracyTable((), (), choose_target([blanks], target, may_be_blank=True), path)
+    return read_table(path, target, keep_unmeasured=True)
 
 
 def _layout(path: Path) -> tuple[list[str], str]:
-    """The columns and the delimiter of a sheet that lines can be added to."""
-    is_table = path.suffix.lower() not in JSON_SUFFIXES + PICKLE_SUFFIXES + YAML_SUFFIXES
-    text = read_text(path) if is_table else ""
+    """The columns and the delimiter."""
+    text = read_text(path)
     with located(path):
         found = header_line(text)
-    if found is None or "arch" not in map(standard_name, found[0]):
-        raise VitlabError(
-            f"{path}: is no CSV file with a column arch, so proposals cannot be added to it; "
-            "name a new file, or the scores.csv that a proxy run makes of this one"
-        )
+        if found is None or "arch" not in map(standard_name, found[0]):
+            raise VitlabError(
+                "has no column arch, so proposals cannot be added to it; "
+                "name a new file, or a copy of the scores.csv that a proxy run makes of this one"
+            )
     return found
 
 

@@ -4,7 +4,7 @@ from typing import Any, Self
 
 from pydantic import Field, ValidationError, model_validator
 
-from vitlab.config.fields import PositiveCount, PositiveInt, Section
+from vitlab.config.fields import Count, PositiveCount, PositiveInt, Section
 from vitlab.config.ranking import ProxyConfig
 from vitlab.errors import VitlabError
 from vitlab.storage.places import located
@@ -38,4 +38,6 @@ class PredictConfig(Section):
     labels: PositiveInt = 50
     trials: PositiveInt = Field(20, le=1000)
     sample: PositiveCount | None = Field(None, le=1_000_000)
+    min_params: Count | None = None
+    max_params: Count | None = None
     use_proxy: bool = False

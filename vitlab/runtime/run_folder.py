@@ -1,7 +1,7 @@
 """A run's folder: whose it is, whether it is finished, and what it holds."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,8 @@ _REQUIRED = {RUN_FILE: {"config", "inputs"}, RESULT_FILE: {"metrics"}}
 _ELSEWHERE = "choose another folder with hydra.run.dir"
 # They do not change a result.
 _FREE_KEYS = ("logger", "trainer.workers", "calibration.reuse")
+# A search by hand keeps its state in its sheet, so its rounds may differ in these too.
+_FREE_BY_HAND = ("search.evaluations", "search.batch")
 # What any task may write. A folder that has one of these, and is no run's, is someone else's.
 _OUTPUT_NAMES = {
     *("config.yaml", RESULT_FILE, "report.html", "run.log", "metrics.csv", "scores.csv", "scores.png"),
@@ -58,13 +60,15 @@ def read_record(path: Path) -> dict[str, Any] | None:
     return record
 
 
-def _differences(stored: Mapping[str, Any], wanted: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
+def _differences(
+    stored: Mapping[str, Any], wanted: Mapping[str, Any], free: Sequence[str], prefix: str = ""
+) -> Iterator[str]:
     """Keys that only `wanted` has are passed over: a later release may add some."""
     for key, value in stored.items():
-        if prefix + key in _FREE_KEYS:
+        if prefix + key in free:
             continue
         if isinstance(value, Mapping) and isinstance(wanted.get(key), Mapping):
-            yield from _differences(value, wanted[key], f"{prefix}{key}.")
+            yield from _differences(value, wanted[key], free, f"{prefix}{key}.")
         elif wanted.get(key) != value:
             yield f"{prefix}{key}={value}, not {wanted.get(key, 'unset')}"
 
@@ -73,6 +77,7 @@ class RunFolder:
     def __init__(self, path: Path, config: Mapping[str, Any]) -> None:
         self.path, self.config = path, config
         self.resumed = False
+        self._by_hand = bool(config.get("search", {}).get("sheet"))  # never over: the sheet may change
         self._lock = FileLock(path / ".lock")
 
     def finished_result(self) -> dict[str, Any] | None:
@@ -84,14 +89,23 @@ class RunFolder:
                     f"{self.path}: is no run folder, and its {taken[0]} would be lost; {_ELSEWHERE}"
                 )
             return None
-        for difference in _differences(record["config"], self.config):
+        for difference in _differences(
+            record["config"], self.config, _FREE_KEYS + _FREE_BY_HAND * self._by_hand
+        ):
             raise VitlabError(
                 f"{self.path}: holds a run with a different config ({difference}); {_ELSEWHERE}"
             )
         for source in record["inputs"].values():
             if (path := Path(source.get("path", ""))).is_file() and file_sha256(path) != source["sha256"]:
                 raise VitlabError(f"{self.path}: holds a run on an earlier version of {path}; {_ELSEWHERE}")
-        return read_record(self.path / RESULT_FILE)
+        return None if self._by_hand else read_record(self.path / RESULT_FILE)
+
+    def would_replace(self, path: Path) -> bool:
+        """Whether a run may write to `path`."""
+        return path.resolve().parent == self.path.resolve() and path.resolve().name.lower() in {
+            RUN_FILE,
+            *_OUTPUT_NAMES,
+        }
 
     def claim(self, overrides: list[str], inputs: Mapping[str, Mapping[str, str]]) -> None:
         """Take the folder for this run, until `release`."""
@@ -109,8 +123,8 @@ class RunFolder:
                 raise VitlabError(
                     f"{self.path}: holds a run whose {name} differed from today's; {_ELSEWHERE}"
                 )
-        for partial in self.path.glob(".*.partial"):
-            partial.unlink()
+        for stale in (*self.path.glob(".*.partial"), *[self.path / RESULT_FILE] * self._by_hand):
+            stale.unlink(missing_ok=True)
         run = {"format": RUN_FORMAT, "overrides": overrides, "config": self.config, "inputs": inputs}
         write_json(self.path / RUN_FILE, run)
         write_text(

@@ -12,6 +12,7 @@ from vitlab.benchmarks.predictor import FEWEST_LABELS
 from vitlab.benchmarks.sheets import add_to_sheet, read_sheet
 from vitlab.benchmarks.table import AccuracyTable
 from vitlab.config.schema import Config
+from vitlab.errors import VitlabError
 from vitlab.reports.report import Report
 from vitlab.reports.tables import Table
 from vitlab.runtime.job import Job
@@ -67,6 +68,8 @@ def run(config: Config, job: Job) -> Report:
 
 def _read_sheet(path: Path, config: Config, job: Job) -> tuple[AccuracyTable, str | None]:
     """With the name of the space that its architectures belong to."""
+    if job.folder.would_replace(path):
+        raise VitlabError(f"search.sheet: the run writes a {path.name} of its own there; choose another name")
     if path.exists():
         job.record_input("sheet", path, may_change=True)
     table = read_sheet(path, config.benchmark.target)

@@ -63,7 +63,7 @@ def leaderboard_report(results: Sequence[Result], config: LeaderboardConfig) -> 
     if any(isinstance(proxy.definition, Recommended) for proxy in entrants.values()):
         lines.append(
             "The recommended score's constants were chosen on these tables, which flatters it. "
-            "docs/rankers.md gives its figures with each table left out."
+            "docs/rankers-evidence.md gives its figures with each table left out."
         )
     if config.limit:
         lines.append(f"Reduced run: at most {config.limit:,} seeded rows of each task.")

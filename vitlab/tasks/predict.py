@@ -43,6 +43,8 @@ def run(config: Config, job: Job) -> Report:
     labels = _labels_for_check(config.predict.labels, len(measured), bool(others), job)
     columns = [_proxy_ranks(archs, config, job)] if config.predict.use_proxy else []
     if not columns:
+        if config.proxy.name != "entropy":
+            job.note(f"Warning: proxy={config.proxy.name} is read only with predict.use_proxy=true.")
         job.begin()
 
     start, predictor = time.perf_counter(), make_predictor(archs, *columns)
@@ -62,11 +64,14 @@ def _unmeasured(table: Candidates, config: Config, job: Job) -> list[Architectur
     if config.arch is not None:
         archs += listed_candidates(config.arch, config, job).archs
     if count := config.predict.sample:
-        sizes = config.benchmark.model_dump(include={"min_params", "max_params"})
+        sizes = config.predict.model_dump(include={"min_params", "max_params"})
         space = space_named(table.space, table.origin, config.supernet, job)
-        archs += sampled_candidates(
-            Selection(limit=min(count, space.size), **sizes), config, job, space
-        ).archs
+        # The measured ones may come from this very draw, so they must not use the sample up.
+        known = {*table.archs}
+        drawn = sampled_candidates(
+            Selection(limit=min(count + len(known), space.size), **sizes), config, job, space
+        )
+        archs += [arch for arch in drawn.archs if arch not in known][:count]
     return archs
 
 

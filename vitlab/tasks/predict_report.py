@@ -63,7 +63,7 @@ def predict_report(
     }
     if trials:
         title = (
-            f"{len(trials)} draws of {check.labels} labels, judged on the {len(trials[0].rows):,} other rows"
+            f"From {check.labels} labels, on the {len(trials[0].rows):,} other rows (trials: {len(trials)})"
         )
         summary = [[_NAMES[name], means[name], *_span(values)] for name, values in figures.items()]
         tables.append(Table(title, ("figure", "mean", "least", "most"), summary, blank="undefined"))

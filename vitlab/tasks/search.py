@@ -16,7 +16,7 @@ def run(config: Config, job: Job) -> Report:
     config = _with_fitness(config)
     if config.search.fitness in ("table", "sheet"):
         return import_module(f"vitlab.tasks.guided_{config.search.fitness}").run(config, job)
-    if config.arch is not None or config.benchmark.name != "none":
+    if config.arch is not None or (config.benchmark.name != "none" and config.search.name != "guided"):
         job.note("Warning: this search draws from the space, and reads neither arch nor benchmark.")
     if config.search.fitness == "accuracy":
         return _by_inherited_accuracy(config, job)
@@ -37,8 +37,8 @@ def _with_fitness(config: Config) -> Config:
         return config
     named = {
         "sheet": config.search.sheet,
-        "table": config.benchmark.name != "none",
         "accuracy": config.checkpoint or config.supernet.checkpoint,
+        "table": config.benchmark.name != "none",
     }
     fitness = next((name for name, is_named in named.items() if is_named), "proxy")
     return config.model_copy(update={"search": config.search.model_copy(update={"fitness": fitness})})
