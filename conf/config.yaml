@@ -29,6 +29,8 @@ hydra:
   callbacks:
     new_folders:
       _target_: vitlab.runtime.empty_folders.NoteNewFolders  # so that bad input leaves none behind
+    plan:
+      _target_: vitlab.runtime.distant_jobs.PlanBeforeSubmitting  # so that a bad config reaches no queue
   job:
     name: vitlab
   run:

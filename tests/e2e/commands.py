@@ -43,11 +43,14 @@ class Outcome(NamedTuple):
 
 
 @contextmanager
-def started(*arguments, cwd, env=None):
-    """The command as a process of its own. `env` adds variables, and None removes one."""
+def started(*arguments, cwd, env=None, through=()):
+    """The command as a process of its own. `env` adds variables, and None removes one.
+
+    `through` are Python's arguments for a launcher.
+    """
     variables = os.environ | {"PYTHONPATH": ROOT, "PYTHONIOENCODING": "utf-8"} | (env or {})
     with subprocess.Popen(
-        [sys.executable, "-m", "vitlab", *map(str, arguments)],
+        [sys.executable, *through, "-m", "vitlab", *map(str, arguments)],
         cwd=cwd,
         env={name: str(value) for name, value in variables.items() if value is not None},
         stdin=subprocess.PIPE,

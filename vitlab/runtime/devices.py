@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from vitlab.errors import VitlabError
 from vitlab.runtime.provenance import usable_cores
+from vitlab.runtime.torchrun import torchrun_group
 
 MAX_CPU_PROCESSES = 256
 MAX_AUTO_WORKERS = 12
@@ -12,7 +13,12 @@ MAX_AUTO_WORKERS = 12
 
 class Devices(NamedTuple):
     accelerator: str  # cpu or cuda
-    indices: list[int]  # one for each process
+    indices: list[int]  # one for each process of this node
+    nodes: int = 1
+
+    @property
+    def processes(self) -> int:
+        return self.nodes * len(self.indices)
 
     def data_workers(self, wanted: int | None) -> int:
         """How many processes decode images for each device."""
@@ -29,7 +35,19 @@ def process_count(accelerator: str, devices: int | str | Sequence[int]) -> int:
 
 
 def choose_devices(accelerator: str, devices: int | str | Sequence[int]) -> Devices:
-    gpus = 0
+    """Under torchrun, `devices` may only say which GPUs its processes take."""
+    gpus, nodes = 0, 1
+    if group := torchrun_group():
+        nodes, uneven = divmod(group.processes, group.on_this_node)
+        if uneven:
+            raise VitlabError("torchrun: every node needs the same --nproc-per-node")
+        count = devices if isinstance(devices, int | str) else len(set(devices))
+        if count != group.on_this_node and devices not in (1, -1, "auto"):
+            raise VitlabError(
+                f"trainer.devices={devices}, but torchrun started {group.on_this_node} on this node; "
+                "leave it out"
+            )
+        devices = group.on_this_node if isinstance(devices, int | str) else devices
     if accelerator != "cpu":
         import torch
 
@@ -48,4 +66,4 @@ def choose_devices(accelerator: str, devices: int | str | Sequence[int]) -> Devi
         raise VitlabError(
             f"trainer.devices={devices} is out of range: {limit}; valid choices: 1 to {most}, auto"
         )
-    return Devices("cuda" if gpus else "cpu", indices)
+    return Devices("cuda" if gpus else "cpu", indices, nodes)

@@ -6,12 +6,13 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from lightning import Callback, LightningModule, Trainer
-from lightning.fabric.plugins.environments import LightningEnvironment
+from lightning.fabric.plugins.environments import LightningEnvironment, TorchElasticEnvironment
 from lightning.pytorch.loggers import CSVLogger, Logger
 from tqdm import tqdm
 
 from vitlab.runtime.devices import Devices
 from vitlab.runtime.job import Job
+from vitlab.runtime.torchrun import torchrun_group
 
 Value = TypeVar("Value")
 
@@ -67,8 +68,14 @@ def make_trainer(job: Job, devices: Devices, callbacks: Sequence[Callback] = (),
     defaults: dict[str, Any] = {
         "accelerator": devices.accelerator,
         "devices": devices.indices if devices.accelerator == "cuda" else len(devices.indices),
-        "strategy": "ddp" if len(devices.indices) > 1 else "auto",
-        "plugins": [LightningEnvironment()],  # inside a SLURM allocation too, the processes are vitlab's own
+        "strategy": "ddp" if devices.processes > 1 else "auto",
+        "num_nodes": devices.nodes,
+        # Named, or inside a SLURM allocation Lightning would take the processes and requeueing over.
+        "plugins": [
+            TorchElasticEnvironment()
+            if devices.processes > 1 and torchrun_group()
+            else LightningEnvironment()
+        ],
         "logger": CSVLogger(job.path, name="logs") if is_csv else JobLogger(job),
         "default_root_dir": job.path,
         "enable_checkpointing": False,
@@ -80,7 +87,7 @@ def make_trainer(job: Job, devices: Devices, callbacks: Sequence[Callback] = (),
 
 def from_first_process(compute: Callable[[], Value], job: Job, devices: Devices) -> Value:
     """What `compute` gives in the first process. The others wait for it."""
-    if len(devices.indices) == 1:
+    if devices.processes == 1:
         return compute()
     strategy = make_trainer(job, devices).strategy
     strategy.setup_environment()

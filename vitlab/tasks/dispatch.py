@@ -5,10 +5,12 @@ from importlib import import_module
 from pathlib import Path
 
 from vitlab.config.validation import parse_config
+from vitlab.errors import VitlabError
 from vitlab.runtime.devices import process_count
 from vitlab.runtime.job import Job, JobSpec
 from vitlab.runtime.launcher import launch
-from vitlab.runtime.run_folder import RunFolder
+from vitlab.runtime.run_folder import RESULT_FILE, RunFolder
+from vitlab.runtime.torchrun import torchrun_group
 from vitlab.tasks.publishing import publish
 
 ONE_PROCESS_TASKS = ("inspect", "export", "collapse", "predict")
@@ -16,12 +18,17 @@ log = logging.getLogger(__name__)
 
 
 def start_job(spec: JobSpec) -> None:
-    config = parse_config(spec.config)
-    if result := RunFolder(Path(spec.folder), spec.config).finished_result():
+    config, folder = parse_config(spec.config), RunFolder(Path(spec.folder), spec.config)
+    trainer, group = config.trainer, torchrun_group()
+    is_shared = config.task.name not in ONE_PROCESS_TASKS and not config.search.sheet
+    if group and not is_shared:
+        raise VitlabError(f"this {config.task.name} task runs in one process; start it without torchrun")
+    if group and group.rank:  # the first process judges the folder, and may be writing to it by now
+        if not (folder.path / RESULT_FILE).exists():
+            run_process(spec, group.rank)
+    elif result := folder.finished_result():
         log.info("%s", "\n".join([*result["conclusions"], f"This run had already finished: {spec.folder}"]))
-        return
-    trainer, is_shared = config.trainer, config.task.name not in ONE_PROCESS_TASKS and not config.search.sheet
-    if is_shared and (processes := process_count(trainer.accelerator, trainer.devices)) > 1:
+    elif is_shared and not group and (processes := process_count(trainer.accelerator, trainer.devices)) > 1:
         launch(spec, processes)
     else:
         run_process(spec, rank=0)
@@ -30,6 +37,8 @@ def start_job(spec: JobSpec) -> None:
 def run_process(spec: JobSpec, rank: int) -> None:
     """Each task module has `run(config, job) -> Report`. It is imported late, since most need torch."""
     config, job = parse_config(spec.config), Job(spec, rank)
+    if group := torchrun_group():  # the config does not say how many, and training depends on it
+        job.record_input("number of processes", str(group.processes))
     with job.running():
         report = import_module(f"vitlab.tasks.{config.task.name}").run(config, job)
         if job.is_main:

@@ -42,7 +42,7 @@ class Fitting:
     def __init__(self, config: Config, job: Job) -> None:
         self.config, self.job = config, job
         self.devices = choose_devices(config.trainer.accelerator, config.trainer.devices)
-        self.processes = len(self.devices.indices)
+        self.processes = self.devices.processes
         self.workers = self.devices.data_workers(config.trainer.workers)
         self.precision = _precision(config.trainer.precision, self.devices)
 
