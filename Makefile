@@ -4,7 +4,7 @@ PYTHON ?= $(shell for p in python3 python3.13 python3.12 python3.11; do \
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: run install test lint bench tables
+.PHONY: run install test lint bench tables gpu-check
 
 run: $(INSTALLED)
 	$(BIN)/python -m vitlab +experiment=proxy_tiny $(ARGS)
@@ -25,6 +25,9 @@ bench: $(INSTALLED)
 
 tables: $(INSTALLED)
 	$(BIN)/python -m experiments.paper_tables $(ARGS)
+
+gpu-check: $(INSTALLED)
+	$(BIN)/python -m experiments.gpu_check $(ARGS)
 
 $(INSTALLED): pyproject.toml
 	@test -n "$(PYTHON)" || { echo "vitlab needs Python 3.11, 3.12 or 3.13; name one with PYTHON=" >&2; exit 1; }

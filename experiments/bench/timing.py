@@ -56,11 +56,18 @@ def at_most(value: float, limit: float, unit: str = "") -> str:
 
 
 @contextmanager
-def whole_command(*overrides: str) -> Iterator[Run]:
-    """`python -m vitlab` on the CPU with no cached score, timed from outside."""
+def whole_command(*overrides: str, accelerator: str = "cpu") -> Iterator[Run]:
+    """`python -m vitlab` with no cached score, timed from outside."""
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch) / "run"
-        command = [sys.executable, "-m", "vitlab", *overrides, "trainer.accelerator=cpu", "proxy.cache=false"]
+        command = [
+            sys.executable,
+            "-m",
+            "vitlab",
+            *overrides,
+            f"trainer.accelerator={accelerator}",
+            "proxy.cache=false",
+        ]
         start = time.perf_counter()
         process = subprocess.Popen(
             [*command, f"hydra.run.dir={folder}"],
