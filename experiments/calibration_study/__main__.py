@@ -11,13 +11,14 @@ from experiments.calibration_study.tables import difference_table, publish, seed
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--folder", type=Path, default=Path("outputs/calibration_study"), help="for the runs")
 parser.add_argument("--seeds", type=int, nargs="*", default=[0, 1, 2])
+parser.add_argument("--precision", default="32-true", help="bf16-mixed is faster on processors that have it")
 arguments = parser.parse_args()
 root = arguments.folder.resolve()
 
-trials, changes = tune(root)
+trials, changes = tune(root, arguments.precision)
 publish("trials", trial_table(trials))
 print(f"Changes kept: {', '.join(changes) or 'none'}", flush=True)
 if runs := {f"seed_{seed}": (f"seed={seed}", *overrides(changes)) for seed in arguments.seeds}:
-    seeds = run_all(root, runs, len(runs))
+    seeds = run_all(root, arguments.precision, runs, len(runs))
     publish("seeds", seed_table(seeds))
     publish("differences", difference_table(seeds))

@@ -47,14 +47,14 @@ def trial(stage: str, changes: Sequence[str]) -> tuple[str, list[str]]:
     return "_".join([stage, *(changes or ["default"])]), [*alone, *overrides(changes)]
 
 
-def tune(root: Path) -> tuple[Records, list[str]]:
+def tune(root: Path, precision: str) -> tuple[Records, list[str]]:
     """Every trial on the first seed's validation images, and the changes that were kept."""
     results: Records = {}
     kept: list[str] = []
     for stage, metric, changes in CHOICES:
         options = [kept, *([*kept, change] for change in changes)]
-        run_all(root, dict([trial(stage, kept)]), 1)  # alone first, so that the others reuse its arms
-        results |= run_all(root, dict(trial(stage, option) for option in options), usable_cores())
+        run_all(root, precision, dict([trial(stage, kept)]), 1)  # alone first: the others reuse its arms
+        results |= run_all(root, precision, dict(trial(stage, option) for option in options), usable_cores())
         scores = [results[trial(stage, option)[0]].metrics[metric] for option in options]
         kept = options[scores.index(max(scores))]
     return results, kept

@@ -23,9 +23,9 @@ COMMON = (
     "calibration.baseline.epochs=2",
     "recipe.epochs=1",
     "recipe.batch_size=64",
-    "trainer.precision=bf16-mixed",
     "logger=csv",
 )
+PRECISION = "trainer.precision="
 
 
 class Record(NamedTuple):
@@ -52,14 +52,18 @@ def record_of(folder: Path, overrides: list[str]) -> Record:
     return Record(overrides, result["metrics"], result["provenance"], right)
 
 
-def run_all(root: Path, runs: Mapping[str, Sequence[str]], at_once: int) -> Records:
-    """Runs share the arms that they have in common, and each continues where it stopped."""
+def run_all(root: Path, precision: str, runs: Mapping[str, Sequence[str]], at_once: int) -> Records:
+    """Runs share the arms that they have in common, and each continues where it stopped. A record stands
+    whatever its precision, which suits the processor and is no setting of the study."""
     threads = {"OMP_NUM_THREADS": str(max(1, usable_cores() // min(at_once, len(runs))))}
 
     def run(name: str) -> Record:
         path, overrides = RESULTS / "runs" / f"{name}.json", [*COMMON, *runs[name]]
-        if path.is_file() and (record := Record(**json.loads(path.read_text()))).overrides == overrides:
-            return record
+        if path.is_file():
+            record = Record(**json.loads(path.read_text()))
+            if [key for key in record.overrides if not key.startswith(PRECISION)] == overrides:
+                return record
+        overrides.append(PRECISION + precision)
         places = f"calibration.reuse={root / 'shared'}", f"hydra.run.dir={root / name}"
         with (root / f"{name}.log").open("a") as log:
             command = [sys.executable, "-m", "vitlab", *overrides, *places]
