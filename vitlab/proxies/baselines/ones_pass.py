@@ -8,9 +8,11 @@ from torch import Tensor, nn
 
 from vitlab.proxies.baselines.batch import ProxyBatch
 from vitlab.proxies.baselines.weights import MLP, PROJECTION, QKV, gradients, layer_weights, total
+from vitlab.proxies.fingerprint import tensors_sha256
 
 # The released code slices its weights before it linearises, so only these change, and qkv has no gradient.
 _LINEARISED_AS_RELEASED = ("cls_token", "pos_embed")
+_WEIGHT_NORMS: dict[str, float] = {}
 
 
 class _Pass(NamedTuple):
@@ -35,12 +37,22 @@ def _ones_pass(network: nn.Module, images: Tensor, variant: str | None) -> _Pass
     return _Pass({name: (weight.detach(), slope) for (name, weight), slope in pairs}, is_released)
 
 
-def _dss_parts(found: _Pass) -> dict[str, float]:
-    def nuclear(matrix: Tensor) -> Tensor:
-        return torch.linalg.matrix_norm(matrix, "nuc")
+def _nuclear_norm(matrix: Tensor) -> Tensor:
+    """From the smaller Gram matrix: in float64 that is as exact as float32's SVD, and twice as fast."""
+    wide = (matrix if len(matrix) <= matrix.shape[1] else matrix.T).double()
+    return torch.linalg.eigvalsh(wide @ wide.T).clamp_min(0).sqrt().sum()
 
+
+def _known_norm(weight: Tensor) -> float:
+    """The networks of one space share most of their weight matrices."""
+    if (key := tensors_sha256([weight])) not in _WEIGHT_NORMS:
+        _WEIGHT_NORMS[key] = float(_nuclear_norm(weight))
+    return _WEIGHT_NORMS[key]
+
+
+def _dss_parts(found: _Pass) -> dict[str, float]:
     return {
-        "diversity": total(nuclear(weight) * nuclear(slope) for weight, slope in found.attention()),
+        "diversity": total(_known_norm(weight) * _nuclear_norm(slope) for weight, slope in found.attention()),
         "saliency": total((weight * slope).abs() for weight, slope in found.ending(*MLP)),
     }
 
