@@ -27,6 +27,7 @@ class PaperTable(NamedTuple):
     title: str
     common: str = ""  # what all of its lines share, in the words of printed/
     seed: int | None = None  # of the weights, and of a resample of the rows
+    added: tuple[str, ...] = ()  # baselines that the paper does not compare with
 
 
 class PaperFigure(NamedTuple):
@@ -41,7 +42,7 @@ class PaperFigure(NamedTuple):
 _AUTOFORMER, _PIT = "vitbench_autoformer", "vitbench_pit u=8"
 TABLES = {
     1: PaperTable("Every feature on Tiny"),
-    2: PaperTable("Token entropy against the baselines"),
+    2: PaperTable("Token entropy against the baselines", added=("synflow", "meco", "zico", "az_nas")),
     3: PaperTable("Each proxy's top pick on Tiny"),
     5: PaperTable("Each proxy's top pick on Tiny and Small"),
     8: PaperTable("Table 2 at seed 0", seed=0),
@@ -84,7 +85,7 @@ FIGURES = dict(enumerate(_figures(), start=9))
 
 
 def table_lines(number: int) -> list[Line]:
-    """The paper's lines, a baseline once for each variant; then parameter count, which it leaves out."""
+    """The paper's lines, a baseline once for each variant; then the rivals that it leaves out."""
     table, lines = TABLES[number], []
     for row in csv.DictReader((PRINTED / f"table_{number}.csv").read_text().splitlines()):
         label, column = row.pop("proxy"), row.pop("setting")
@@ -101,9 +102,9 @@ def table_lines(number: int) -> list[Line]:
         else:
             lines.append(line._replace(proxy=FeatureProxy(features=name, **keys)))
     contests = {line.column: line for line in lines if isinstance(line.proxy, Rival)}.values()
-    size = Rival("params")
     return lines + [
-        line._replace(label=_title(size), proxy=size, printed=dict.fromkeys(line.printed))
+        line._replace(label=_title(rival), proxy=rival, printed=dict.fromkeys(line.printed))
+        for rival in map(Rival, (*table.added, "params"))
         for line in contests
     ]
 
