@@ -4,6 +4,7 @@ Parameters have the official names and layout, so published state dicts load as 
 ViT-Bench's network is the same but for plain attention and a smaller ε.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -17,6 +18,8 @@ from vitlab.models.seeding import seed_weights
 from vitlab.spaces.architecture import HEAD_WIDTH, AutoFormerArch
 from vitlab.spaces.shapes import BlockShape, block_shapes, patch_grids
 from vitlab.spaces.space import is_slice
+
+Linear = Callable[[Tensor, Tensor, Tensor | None], Tensor]
 
 
 class Nudge(NamedTuple):
@@ -34,8 +37,8 @@ def _bias(layer: nn.Linear, outputs: int) -> Tensor | None:
     return None if layer.bias is None else layer.bias[:outputs]
 
 
-def _linear(layer: nn.Linear, x: Tensor, outputs: int) -> Tensor:
-    return F.linear(x, layer.weight[:outputs, : x.shape[-1]], _bias(layer, outputs))
+def _linear(layer: nn.Linear, x: Tensor, outputs: int, linear: Linear = F.linear) -> Tensor:
+    return linear(x, layer.weight[:outputs, : x.shape[-1]], _bias(layer, outputs))
 
 
 def _layer_norm(family: str, width: int) -> nn.LayerNorm:
@@ -52,6 +55,7 @@ class Attention(nn.Module):
         super().__init__()
         self.qkv = nn.Linear(shape.width, 3 * shape.attention)
         self.proj = nn.Linear(shape.attention, shape.width)
+        self.linear: Linear = F.linear
         self.is_relative = shape.family == AutoFormerArch.family
         if self.is_relative:
             self.rel_pos_embed_k = RelativeTables()
@@ -62,7 +66,7 @@ class Attention(nn.Module):
         channels = 3 * (HEAD_WIDTH * heads if self.is_relative else width)
         # The weight's rows alternate Q, K, V, while the bias is in plain order. Published weights rely on it.
         weight = self.qkv.weight[:channels, :width].unflatten(0, (-1, 3)).transpose(0, 1).flatten(0, 1)
-        thirds = tap_qkv(tap, F.linear(x, weight, _bias(self.qkv, channels)))
+        thirds = tap_qkv(tap, self.linear(x, weight, _bias(self.qkv, channels)))
         q, k, v = (third.unflatten(-1, (heads, -1)) for third in thirds)
         if nudge is not None and nudge.values is not None:
             v = v + F.linear(nudge.values, weight[-channels // 3 :]).view_as(v)
@@ -73,7 +77,7 @@ class Attention(nn.Module):
             q, k, v = (third.transpose(1, 2) for third in (q, k, v))
             mixed = F.scaled_dot_product_attention(q, k, v, mask).transpose(1, 2)
         tap("v_attn", attended := mixed.flatten(2))
-        return _linear(self.proj, attended, width)
+        return _linear(self.proj, attended, width, self.linear)
 
 
 class Block(nn.Module):
@@ -87,6 +91,7 @@ class Block(nn.Module):
         self.fc1 = nn.Linear(shape.width, shape.hidden)
         self.fc2 = nn.Linear(shape.hidden, shape.width)
         self.drop_path: nn.Module = nn.Identity()
+        self.linear: Linear = F.linear
 
     def attention(
         self, x: Tensor, heads: int, grid: GridAttention, tap: Tap = no_tap, nudge: Nudge | None = None
@@ -99,9 +104,9 @@ class Block(nn.Module):
 
     def mlp(self, x: Tensor, hidden: int, tap: Tap = no_tap) -> Tensor:
         tap("ln_2_sc_out", normed := _norm(self.ffn_layer_norm, x))
-        tap("m1", expanded := _linear(self.fc1, normed, hidden))
+        tap("m1", expanded := _linear(self.fc1, normed, hidden, self.linear))
         tap("gelu_out", activated := F.gelu(expanded))
-        tap("m2", update := _linear(self.fc2, activated, x.shape[-1]))
+        tap("m2", update := _linear(self.fc2, activated, x.shape[-1], self.linear))
         tap("sc_mlp_out", x := x + self.drop_path(update))
         return x
 

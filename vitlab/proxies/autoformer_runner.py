@@ -3,8 +3,9 @@
 import torch
 from torch import Tensor, nn
 
-from vitlab.models.autoformer import AutoFormer
+from vitlab.models.autoformer import Attention, AutoFormer, Block
 from vitlab.models.features import Tap
+from vitlab.proxies.products import fastest_linear
 from vitlab.proxies.sublayers import Sublayer
 
 
@@ -14,6 +15,8 @@ class AutoFormerRunner:
         for layer in supernet.modules():
             if isinstance(layer, nn.Linear) and not layer.bias.any():
                 layer.register_parameter("bias", None)  # adding zeros would cost a pass over each output
+            if isinstance(layer, Attention | Block):
+                layer.linear = fastest_linear(device)
         self.supernet = supernet.to(device).eval().requires_grad_(False)
 
     def __call__(self, sublayer: Sublayer, x: Tensor, tap: Tap) -> Tensor:
