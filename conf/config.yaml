@@ -45,6 +45,7 @@ hydra:
 
       Without arguments, vitlab lists the experiments. -m sweeps over comma-separated values.
       --cfg job prints an experiment's config, and --hydra-help Hydra's own flags.
+      --dashboard ENTITY/PROJECT saves a ready layout in a W&B project.
 
       Groups and their options:
 

@@ -1,11 +1,8 @@
 """The command line: Hydra's entry point, dispatch and the exit status."""
 
-import logging
 import os
 import signal
 import sys
-from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,34 +15,28 @@ from omegaconf.errors import OmegaConfBaseException
 
 from vitlab.config.command_line import check_flags, is_task_override, tidy_arguments
 from vitlab.config.composition import ROOT_CONFIG, experiments, explain, plain_values, sweep_values
-from vitlab.config.validation import parse_config
 from vitlab.errors import VitlabError
 from vitlab.runtime.console import set_up_console
-from vitlab.runtime.distant_jobs import Outcomes, planning_before_submission
+from vitlab.runtime.dashboard import save_dashboard
+from vitlab.runtime.distant_jobs import planning_before_submission
 from vitlab.runtime.empty_folders import leaving_no_empty_folders
 from vitlab.runtime.job import JobSpec
 from vitlab.runtime.launcher import WORKER_FLAG, work
-from vitlab.runtime.run_folder import RESULT_FILE
 from vitlab.runtime.torchrun import torchrun_group
 from vitlab.storage.locations import conf_dir
 from vitlab.tasks.dispatch import run_process, start_job
-from vitlab.tasks.sweep_summary import summarise_sweep
+from vitlab.tasks.sweep import Sweep
 
 BAD_INPUT = 2
-log = logging.getLogger(__name__)
 
 
 class Command:
-    """The jobs of one command line. A job of a sweep may fail without stopping the others."""
+    """Hands what Hydra composes from one command line to a job or a sweep."""
 
     def __init__(self, arguments: list[str]) -> None:
         self.arguments = arguments
-        self.jobs: list[JobSpec] = []
-        self.failures: list[tuple[JobSpec, VitlabError]] = []
-        self.sweep_folder: Path | None = None
-        self.sweep_configs: list[dict[str, Any]] | None = None
+        self.sweep: Sweep | None = None
         self.refusal: Exception | None = None
-        self.outcomes: Outcomes | None = None  # where a launcher runs the jobs elsewhere
 
     def run(self) -> None:
         os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises its errors instead of printing them
@@ -59,84 +50,41 @@ class Command:
             except (VitlabError, HydraException, OmegaConfBaseException, OSError) as error:
                 self.refusal = error  # raised from here, it would get a second line from Hydra
 
+        launcher_error = None
         with leaving_no_empty_folders(), planning_before_submission(self._plan_submission):
-            self._await(job)
+            try:
+                job()
+            except RuntimeError as error:
+                if not (self.sweep and self.sweep.outcomes):
+                    raise
+                launcher_error = error
         if self.refusal:
             raise self.refusal
-        if self.sweep_folder:
-            summarise_sweep(self.sweep_folder, self.jobs, [spec for spec, _ in self.failures])
-        if self.failures:
-            count = f"{len(self.failures)} of {len(self.jobs)} jobs failed, the first with: "
-            raise VitlabError(count * bool(self.sweep_folder) + str(self.failures[0][1]))
-
-    def _await(self, run_jobs: Callable[[], None]) -> None:
-        """Where the jobs ran elsewhere, learn what became of them. A lost one must not cost the summary."""
-        cause = "it ended without a result"
-        try:
-            run_jobs()
-        except RuntimeError as error:
-            if self.outcomes is None:
-                raise
-            cause = str(error).strip().partition("\n")[0]
-            if not any(self.outcomes.read()):
-                raise VitlabError(f"the launcher failed: {cause}") from error
-        for spec, failure in self.outcomes.read() if self.outcomes else ():
-            self.jobs.append(spec)
-            if failure or not (Path(spec.folder) / RESULT_FILE).exists():
-                self.failures.append((spec, failure or VitlabError(f"{cause}; see the launcher's logs")))
+        if self.sweep:
+            self.sweep.finish(launcher_error)
 
     def _job(self, composed: DictConfig, settings: Any) -> None:
         if torchrun_group():
             _check_for_torchrun(settings)
-        folder = Path(settings.runtime.output_dir)
+        folder = str(Path(settings.runtime.output_dir))
         overrides = list(map(str, OmegaConf.to_container(settings.overrides.task) or ()))  # as typed
         name = settings.runtime.choices.get("experiment") or composed.task.name
-        sweep = None
         if settings.mode == RunMode.MULTIRUN:
-            self._plan_sweep(settings)
-            assert self.sweep_folder
-            sweep = "/".join(self.sweep_folder.parts[-2:])
+            sweep, number = self._planned(settings), int(settings.job.num)
             name = " ".join([name, *(item for item in overrides if item not in self.arguments)])
-            log.info("\nJob %s: %s", settings.job.num, name)
-        spec = JobSpec(plain_values(composed), str(folder), name, overrides, sweep)
-        if self.outcomes:
-            _run_submitted(spec, self.outcomes, int(settings.job.num))
-            return
-        # Jobs that run one after another can share a forward pass.
-        self.jobs.append(spec := replace(spec, sweep_configs=self.sweep_configs or []))
-        try:
-            start_job(spec)
-        except VitlabError as error:
-            self.failures.append((spec, error))
-            if sweep:
-                log.info("Failed: %s", error)
+            sweep.run(JobSpec(plain_values(composed), folder, name, overrides, sweep.group), number)
+        else:
+            start_job(JobSpec(plain_values(composed), folder, name, overrides, None))
 
     def _plan_submission(self, settings: Any) -> None:
-        self._plan_sweep(settings)
-        assert self.sweep_folder
-        self.outcomes = Outcomes(self.sweep_folder)
-        self.outcomes.clear()
+        self._planned(settings).expect_outcomes()
 
-    def _plan_sweep(self, settings: Any) -> None:
-        """Check every job's config before the first one runs."""
-        if self.sweep_configs is None:
-            self.sweep_folder = Path(settings.runtime.cwd, settings.sweep.dir).resolve()
+    def _planned(self, settings: Any) -> Sweep:
+        if self.sweep is None:
             grid = [f"{key}={values}" for key, values in (settings.sweeper.get("params") or {}).items()]
-            typed = [item for item in self.arguments if is_task_override(item)]
-            self.sweep_configs = sweep_values(grid + typed)
-            for values in self.sweep_configs:
-                parse_config(values)
-
-
-def _run_submitted(spec: JobSpec, outcomes: Outcomes, number: int) -> None:
-    """In the process that a launcher started. After a requeue it finds its own folder, and continues."""
-    set_up_console()
-    outcomes.write(number, spec, None)
-    try:
-        start_job(spec)
-    except (VitlabError, OSError) as error:
-        outcomes.write(number, spec, error)
-        log.info("Failed: %s", error)
+            configs = sweep_values(grid + [item for item in self.arguments if is_task_override(item)])
+            self.sweep = Sweep(Path(settings.runtime.cwd, settings.sweep.dir).resolve(), configs)
+        return self.sweep
 
 
 def _check_for_torchrun(settings: Any) -> None:
@@ -173,6 +121,8 @@ def main() -> None:
     try:
         if is_worker:
             work(Path(arguments[1]), run_process)
+        elif arguments[:1] == ["--dashboard"]:
+            print(save_dashboard(" ".join(arguments[1:])))
         elif arguments:
             arguments = tidy_arguments(arguments)
             check_flags(arguments)
