@@ -9,7 +9,7 @@ from experiments.bench.timing import Figure
 from vitlab.reports.tables import Table, as_text
 from vitlab.runtime.provenance import cpu_name
 
-PARTS = ("scoring", "proxies", "predictor", "search", "training", "calibration")
+PARTS = ("scoring", "proxies", "predictor", "search", "training", "calibration", "scaling")
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("parts", nargs="*", metavar="part", help=f"any of {', '.join(PARTS)}; by default all")

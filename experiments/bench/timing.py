@@ -14,6 +14,8 @@ from typing import Any, NamedTuple
 
 import torch
 
+from vitlab.proxies.products import fastest_linear
+
 MATRIX_SIDE = 2048
 
 
@@ -46,9 +48,10 @@ def typical_seconds(work: Callable[[], object], repeats: int) -> float:
 
 
 def matrix_product_rate() -> float:
-    """FLOP a second of a large float32 product on all cores."""
-    matrix = torch.randn(MATRIX_SIDE, MATRIX_SIDE)
-    return 2 * MATRIX_SIDE**3 / typical_seconds(lambda: matrix @ matrix, 30)
+    """FLOP a second of a large float32 product on all cores, by the faster of torch's two libraries."""
+    matrix, linear = torch.randn(MATRIX_SIDE, MATRIX_SIDE), fastest_linear(torch.device("cpu"))
+    products = (lambda: matrix @ matrix), (lambda: linear(matrix, matrix, None))
+    return 2 * MATRIX_SIDE**3 / min(typical_seconds(product, 15) for product in products)
 
 
 def at_most(value: float, limit: float, unit: str = "") -> str:
