@@ -1,21 +1,17 @@
 """`make bench`, or `make bench ARGS=scoring` for one part. Run it on an idle machine."""
 
-import argparse
 from importlib import import_module
 
 import torch
 
 from experiments.bench.timing import Figure
+from experiments.common import chosen_parts
 from vitlab.reports.tables import Table, as_text
 from vitlab.runtime.provenance import cpu_name
 
 PARTS = ("scoring", "proxies", "predictor", "search", "training", "calibration", "scaling")
 
-parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("parts", nargs="*", metavar="part", help=f"any of {', '.join(PARTS)}; by default all")
-parts = parser.parse_args().parts or PARTS
-if not set(parts) <= set(PARTS):
-    parser.error(f"valid parts: {', '.join(PARTS)}")
+parts = chosen_parts(__doc__, PARTS)
 print(f"{cpu_name()}, {torch.get_num_threads()} threads, torch {torch.__version__}")
 for part in parts:
     figures = list(import_module(f"experiments.bench.{part}").figures())

@@ -5,8 +5,9 @@ import argparse
 from pathlib import Path
 
 from experiments.calibration_study.choices import overrides, tune
-from experiments.calibration_study.runs import run_all
-from experiments.calibration_study.tables import difference_table, publish, seed_table, trial_table
+from experiments.calibration_study.runs import RESULTS, run_all
+from experiments.calibration_study.tables import difference_table, seed_table, trial_table
+from experiments.common import publish
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--folder", type=Path, default=Path("outputs/calibration_study"), help="for the runs")
@@ -16,9 +17,9 @@ arguments = parser.parse_args()
 root = arguments.folder.resolve()
 
 trials, changes = tune(root, arguments.precision)
-publish("trials", trial_table(trials))
+publish(RESULTS / "trials.csv", trial_table(trials), 2)
 print(f"Changes kept: {', '.join(changes) or 'none'}", flush=True)
 if runs := {f"seed_{seed}": (f"seed={seed}", *overrides(changes)) for seed in arguments.seeds}:
     seeds = run_all(root, arguments.precision, runs, len(runs))
-    publish("seeds", seed_table(seeds))
-    publish("differences", difference_table(seeds))
+    publish(RESULTS / "seeds.csv", seed_table(seeds), 2)
+    publish(RESULTS / "differences.csv", difference_table(seeds), 2)

@@ -1,12 +1,12 @@
-"""The study's results, as CSV files beside this one."""
+"""The study's results, as tables."""
 
 from statistics import fmean
 
 import numpy as np
 from scipy import stats
 
-from experiments.calibration_study.runs import RESULTS, Records
-from vitlab.reports.tables import Table, as_text, write_csv
+from experiments.calibration_study.runs import Records
+from vitlab.reports.tables import Table
 
 # Each arm against its control, then the pairs that show what a gain is owed to.
 PAIRS = (
@@ -21,12 +21,6 @@ PAIRS = (
     ("all", "dim"),
     ("fold_back", "all"),
 )
-
-
-def publish(name: str, table: Table) -> None:
-    rows = [[round(cell, 2) if isinstance(cell, float) else cell for cell in row] for row in table.rows]
-    write_csv(RESULTS / f"{name}.csv", Table(table.title, table.columns, rows))
-    print(as_text(table), end="\n\n")
 
 
 def trial_table(trials: Records) -> Table:
