@@ -22,6 +22,7 @@ from vitlab.spaces.keys import standard_name
 from vitlab.spaces.lines import find_tuples, is_canonical
 from vitlab.spaces.numerals import shown
 from vitlab.storage.atomic import write_json, write_text
+from vitlab.storage.locations import user_path
 from vitlab.storage.places import located
 from vitlab.storage.text import read_text
 
@@ -36,7 +37,7 @@ def read_architecture(source: str | Path) -> tuple[Architecture, str]:
     if is_inline and not os.path.exists(text):  # noqa: PTH110
         with located(f"architecture {shown(text)}"):
             return recognise(with_inline_mappings(text))
-    path = Path(os.path.expanduser(text))  # noqa: PTH111  # Path's raises for an unknown ~user
+    path = user_path(text)
     found = _read(path, whole_log=True)
     if len(distinct := {arch for arch, _ in found}) > 1:
         raise VitlabError(f"{path}: holds {len(distinct)} architectures where one is needed")

@@ -5,7 +5,7 @@ from pathlib import Path
 from vitlab.errors import VitlabError, unknown_name
 from vitlab.spaces.space import Space
 from vitlab.spaces.space_fields import parse_space
-from vitlab.storage.locations import conf_dir
+from vitlab.storage.locations import conf_dir, user_path
 from vitlab.storage.places import located
 from vitlab.storage.text import read_document
 
@@ -17,7 +17,7 @@ def bundled_spaces() -> dict[str, Space]:
 
 def load_space(source: str | Path) -> Space:
     """A bundled space by its name, or the space in a file."""
-    bundled, path = bundled_spaces(), Path(source).expanduser()
+    bundled, path = bundled_spaces(), user_path(source)
     if source in bundled:
         return bundled[str(source)]
     if not path.suffix and not path.exists():

@@ -1,17 +1,16 @@
 """Turn `dataset.root`, or its absence, into a folder."""
 
-import os
 from pathlib import Path
 
 from vitlab.data.archives import ARCHIVE_SUFFIXES, unpacked
 from vitlab.data.source import Source
 from vitlab.errors import UnavailableError, VitlabError
-from vitlab.storage.locations import cache_dir, data_dir
+from vitlab.storage.locations import cache_dir, data_dir, user_path
 
 
 def given_root(root: str) -> Path:
     """The folder that the user named, or the unpacked content of the archive that they named."""
-    given = Path(os.path.expanduser(root))  # noqa: PTH111 (Path.expanduser raises on an unknown ~name)
+    given = user_path(root)
     places = [given.absolute()]
     if not given.is_absolute() and (data := data_dir()):
         places.append((data / given).absolute())

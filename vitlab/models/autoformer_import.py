@@ -10,6 +10,7 @@ from vitlab.errors import VitlabError, unknown_name
 from vitlab.models.autoformer import AutoFormer
 from vitlab.models.weight_files import Weights, load_exactly, read_weights
 from vitlab.spaces.architecture import HEAD_WIDTH, AutoFormerArch, Geometry, hidden_width
+from vitlab.storage.locations import user_path
 from vitlab.storage.places import located
 
 QKV_ORDERS = ("auto", "interleaved", "plain")
@@ -63,7 +64,7 @@ def autoformer_from_weights(weights: Weights, qkv_order: str = "auto") -> tuple[
 
 def load_autoformer(path: str | Path, qkv_order: str = "auto") -> tuple[AutoFormer, str]:
     """The network in a checkpoint, and a sentence that says what was read."""
-    path = Path(path).expanduser()
+    path = user_path(path)
     weights = read_weights(path)
     with located(path):
         if (spec := weights.spec) is not None:  # vitlab's own files need no guess at the order

@@ -1,6 +1,5 @@
 """Other people's models by name or folder: timm's, and Transformers' ViT and DINOv2."""
 
-import os
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
@@ -18,6 +17,7 @@ from vitlab.models.repositories import Repository, unavailable
 from vitlab.models.timm_networks import head_prefixes, require_timm_name, translated
 from vitlab.models.transformers_import import converted_weights, transformers_spec
 from vitlab.models.weight_files import FORMAT, load_exactly
+from vitlab.storage.locations import user_path
 from vitlab.storage.places import located
 
 
@@ -77,7 +77,7 @@ def describe(name: str) -> Backbone:
     place = rest if source in ("hf-hub", "hf_hub", "local-dir") else name
     if source != "local-dir" and timm.is_model(registered := name.removeprefix("timm/")):
         return _registered(registered)
-    folder = Path(os.path.expanduser(place))  # noqa: PTH111 (Path's raises for an unknown ~user)
+    folder = user_path(place)
     if not source.startswith("hf") or place == name:
         if folder.is_dir():
             with located(place):

@@ -1,6 +1,5 @@
 """Writing vitlab's `model.ckpt`, and reading any checkpoint that users bring."""
 
-import os
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -17,6 +16,7 @@ from vitlab.models.repositories import WEIGHT_FILES, Repository
 from vitlab.models.weight_files import FORMAT, Weights, header, load_exactly, read_weights, unwrapped
 from vitlab.spaces.architecture import Architecture
 from vitlab.storage.atomic import atomic_file
+from vitlab.storage.locations import user_path
 from vitlab.storage.places import located
 
 CHECKPOINT_NAME = "model.ckpt"
@@ -36,7 +36,7 @@ def save_checkpoint(path: str | Path, classifier: Classifier) -> None:
 
 def checkpoint_files(path: str | Path) -> list[Path]:
     """The file `path`, or the files in that folder which make up a model."""
-    path = Path(os.path.expanduser(path))  # noqa: PTH111 (Path's raises for an unknown ~user)
+    path = user_path(path)
     if not path.is_dir():
         return [path]
     if (path / CHECKPOINT_NAME).is_file():

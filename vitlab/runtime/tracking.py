@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from vitlab.storage.locations import user_path
+
 MAX_TABLE_ROWS = 10_000  # W&B's own limit
 INIT_SECONDS = 30
 log = logging.getLogger(__name__)
@@ -21,7 +23,7 @@ def has_login(base_url: str) -> bool:
     host = urlsplit(base_url)
     for path in [os.environ["NETRC"]] if os.environ.get("NETRC") else ["~/.netrc", "~/_netrc"]:
         with suppress(OSError, ValueError, netrc.NetrcParseError):
-            if {host.netloc, host.hostname} & netrc.netrc(Path(path).expanduser()).hosts.keys():
+            if {host.netloc, host.hostname} & netrc.netrc(user_path(path)).hosts.keys():
                 return True
     return False
 

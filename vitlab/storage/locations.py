@@ -6,15 +6,20 @@ from pathlib import Path
 from platformdirs import user_cache_path
 
 
+def user_path(path: str | Path) -> Path:
+    """With a leading ~ expanded. A ~name that is no user's stays, where `Path.expanduser` would raise."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 def data_dir() -> Path | None:
     """`VITLAB_DATA`, which is searched first and never written to."""
     value = os.environ.get("VITLAB_DATA")
-    return Path(value).expanduser() if value else None
+    return user_path(value) if value else None
 
 
 def cache_dir() -> Path:
     value = os.environ.get("VITLAB_CACHE")
-    return Path(value).expanduser() if value else user_cache_path("vitlab", appauthor=False)
+    return user_path(value) if value else user_cache_path("vitlab", appauthor=False)
 
 
 def downloads_allowed() -> bool:

@@ -13,6 +13,7 @@ from typing import Any
 from vitlab.errors import VitlabError
 from vitlab.storage.atomic import atomic_file, write_json
 from vitlab.storage.checksums import file_sha256, value_sha256
+from vitlab.storage.locations import user_path
 
 ARMS = "arms"
 ARM_FORMAT = 1
@@ -25,11 +26,10 @@ def copy_file(source: Path, target: Path) -> None:
 
 def check_store(store: str) -> None:
     try:
-        (path := Path(store).expanduser()).mkdir(parents=True, exist_ok=True)
+        (path := user_path(store)).mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=path).close()
-    except (OSError, RuntimeError) as error:
-        cause = getattr(error, "strerror", error)
-        raise VitlabError(f"calibration.reuse={store}: cannot be written: {cause}") from error
+    except OSError as error:
+        raise VitlabError(f"calibration.reuse={store}: cannot be written: {error.strerror}") from error
 
 
 @cache

@@ -25,6 +25,7 @@ from vitlab.proxies.fingerprint import tensors_sha256
 from vitlab.runtime.job import Job
 from vitlab.runtime.trainer import ProgressBar, from_first_process, make_trainer
 from vitlab.storage.checksums import file_sha256, value_sha256
+from vitlab.storage.locations import user_path
 from vitlab.storage.places import located
 from vitlab.tasks.arm_folders import ARMS, ArmFolder, training_code_sha256
 from vitlab.tasks.calibration_start import Start
@@ -175,7 +176,7 @@ class ArmRunner:
             weights = file_sha256(self.model_path(source))
         images = [split and split.fingerprint for split in (splits.train, splits.val)]
         key = value_sha256([weights, images, causes, training_code_sha256()])
-        return ArmFolder(own, Path(store).expanduser() / f"{arm.name}-{key[:16]}")
+        return ArmFolder(own, user_path(store) / f"{arm.name}-{key[:16]}")
 
     def _fetch(self, folder: ArmFolder, *names: str) -> str | None:
         """The first process answers for all, which also makes the others wait for its files."""

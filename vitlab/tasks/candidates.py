@@ -1,15 +1,12 @@
 """The architectures that a proxy run ranks: a table's rows, a user's list, or a sample of a space."""
 
 import math
-import os
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
-from pathlib import Path
 from random import Random
 
-from vitlab.benchmarks.architecture_files import read_architecture, read_architectures
 from vitlab.benchmarks.published import VIT_BENCH_TARGETS, table_path
 from vitlab.benchmarks.reading import read_table
 from vitlab.config.ranking import Selection
@@ -20,7 +17,9 @@ from vitlab.spaces.architecture import Architecture, AutoFormerArch, VitBenchArc
 from vitlab.spaces.budget import ENUMERABLE, Budget, Limit, admissible_draws
 from vitlab.spaces.costs import count_params
 from vitlab.spaces.space import Space
+from vitlab.storage.locations import user_path
 from vitlab.storage.places import located
+from vitlab.tasks.arch_choice import given_archs
 from vitlab.tasks.space_choice import configured_space, place_in_space
 
 
@@ -106,7 +105,7 @@ def _selected_rows(archs: Sequence[Architecture], source: object, config: Config
 
 def table_candidates(config: Config, job: Job, *, keep_unmeasured: bool = False) -> Candidates:
     benchmark = config.benchmark
-    path = Path(benchmark.path).expanduser() if benchmark.path else table_path(benchmark.name)
+    path = user_path(benchmark.path) if benchmark.path else table_path(benchmark.name)
     table = read_table(path, benchmark.target, keep_unmeasured=keep_unmeasured)
     job.record_input("benchmark", path)
     job.note(*table.notes)
@@ -125,12 +124,7 @@ def table_candidates(config: Config, job: Job, *, keep_unmeasured: bool = False)
 
 
 def listed_candidates(source: str, config: Config, job: Job) -> Candidates:
-    path = Path(source).expanduser()
-    if os.path.isfile(path):  # noqa: PTH113 (pathlib raises on a line too long to be a file's name)
-        archs = read_architectures(path)
-        job.record_input("arch", path)
-    else:
-        archs = [read_architecture(source)[0]]
+    archs = given_archs(source, job)
     with located(source):
         archs, space = place_in_space(archs, config.supernet, job)
     return Candidates(archs, "arch", space, why_no_accuracies="arch lists architectures without accuracies")

@@ -1,6 +1,5 @@
 """What a diagnosis takes over from the folder of a calibration."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +16,7 @@ from vitlab.errors import VitlabError
 from vitlab.models.checkpoints import CHECKPOINT_NAME
 from vitlab.runtime.job import Job
 from vitlab.runtime.run_folder import RUN_FILE, read_record
+from vitlab.storage.locations import user_path
 from vitlab.storage.places import located
 from vitlab.tasks.arm_folders import ARMS, ArmFolder
 
@@ -73,7 +73,7 @@ def calibration_run(checkpoint: str | None) -> CalibrationRun | None:
     """None where `checkpoint` is anything but a calibration's folder."""
     if not checkpoint:
         return None
-    folder = Path(os.path.expanduser(checkpoint))  # noqa: PTH111 (Path's raises for an unknown ~user)
+    folder = user_path(checkpoint)
     record = read_record(folder / RUN_FILE)
     if record is None or record["config"].get("task", {}).get("name") != "calibrate":
         return None

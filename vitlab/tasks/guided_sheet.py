@@ -19,6 +19,7 @@ from vitlab.runtime.job import Job
 from vitlab.search.archive import Archive, Trial
 from vitlab.search.guided import GuidedSearch
 from vitlab.spaces.budget import Budget
+from vitlab.storage.locations import user_path
 from vitlab.storage.places import located
 from vitlab.tasks.candidates import listed_candidates
 from vitlab.tasks.guided_measurements import admissible_pool, counted_budget, measured_report
@@ -29,7 +30,7 @@ from vitlab.tasks.space_choice import place_in_space, space_named
 
 def run(config: Config, job: Job) -> Report:
     search, budget, start = config.search, counted_budget(config.search), time.perf_counter()
-    path = Path(str(search.sheet)).expanduser()
+    path = user_path(str(search.sheet))
     table, space = _read_sheet(path, config, job)
     measured, waiting = dict(zip(table.archs, table.accuracies, strict=True)), table.unmeasured
     strategy = _strategy(config, space, budget, job)

@@ -1,10 +1,7 @@
 """The inspect task: what an architecture file or a checkpoint is, and what it costs."""
 
-import os
-from pathlib import Path
 from typing import Any
 
-from vitlab.benchmarks.architecture_files import read_architecture
 from vitlab.config.schema import Config
 from vitlab.errors import VitlabError
 from vitlab.reports.report import Report
@@ -14,6 +11,7 @@ from vitlab.spaces.architecture import Architecture
 from vitlab.spaces.costs import count_flops, count_macs, count_params
 from vitlab.spaces.counts import short_count
 from vitlab.spaces.shapes import block_shapes
+from vitlab.tasks.arch_choice import given_arch
 from vitlab.tasks.space_choice import place_in_space
 
 _COSTS = {"params": count_params, "flops": count_flops, "macs": count_macs}
@@ -24,9 +22,7 @@ def run(config: Config, job: Job) -> Report:
         return _inspect_model(config, job)
     if config.arch is None:
         raise VitlabError("nothing to inspect; valid choices: arch=FILE, checkpoint=FILE, backbone.name=NAME")
-    arch, form = read_architecture(config.arch)
-    if os.path.isfile(path := os.path.expanduser(config.arch)):  # noqa: PTH111, PTH113 (a line may be too long)
-        job.record_input("arch", Path(path))
+    arch, form = given_arch(config.arch, job)
     return _arch_report(arch, f"Read as: {form}.", config, job)
 
 

@@ -1,9 +1,5 @@
 """The model that the keys `checkpoint`, `arch` and `backbone.name` choose."""
 
-import os
-from pathlib import Path
-
-from vitlab.benchmarks.architecture_files import read_architecture
 from vitlab.calibration.loading import load_checkpoint
 from vitlab.config.schema import Config
 from vitlab.errors import VitlabError
@@ -11,8 +7,8 @@ from vitlab.models.checkpoints import checkpoint_files
 from vitlab.models.classifier import Classifier, ModelSpec, from_spec
 from vitlab.proxies.fingerprint import tensors_sha256
 from vitlab.runtime.job import Job
-from vitlab.spaces.architecture import Architecture
 from vitlab.storage.places import located
+from vitlab.tasks.arch_choice import given_arch
 from vitlab.tasks.space_choice import place_in_space
 
 
@@ -23,7 +19,7 @@ def load_model(config: Config, job: Job, *, img_size: int | None = None) -> Clas
         raise VitlabError(f"arch and backbone.name={backbone.name} each name a network; give only one")
     is_named = any(key is not None for key in (config.arch, config.checkpoint, backbone.name))
     source = config.arch if is_named else config.default_arch
-    arch = None if source is None else _given_arch(source, job)
+    arch = None if source is None else given_arch(source, job)[0]
     if config.checkpoint is not None:
         if not config.checkpoint.strip():
             raise VitlabError("checkpoint: is blank; give a file or a model's folder")
@@ -55,10 +51,3 @@ def load_model(config: Config, job: Job, *, img_size: int | None = None) -> Clas
         raise VitlabError("no model is given; valid choices: checkpoint=FILE, arch=FILE, backbone.name=NAME")
     job.note(*classifier.notes)
     return classifier
-
-
-def _given_arch(source: str, job: Job) -> Architecture:
-    arch, _ = read_architecture(source)
-    if os.path.isfile(path := os.path.expanduser(source)):  # noqa: PTH111, PTH113 (a line may be too long)
-        job.record_input("arch", Path(path))
-    return arch

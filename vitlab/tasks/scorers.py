@@ -1,7 +1,6 @@
 """The scorer that the `proxy` config describes."""
 
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from vitlab.config.schema import Config
@@ -20,7 +19,7 @@ from vitlab.proxies.recommended import Recommended, RecommendedScorer
 from vitlab.proxies.scorer import Scorer
 from vitlab.runtime.job import Job
 from vitlab.spaces.architecture import Geometry
-from vitlab.storage.locations import cache_dir
+from vitlab.storage.locations import cache_dir, user_path
 
 _STATISTIC_KEYS = {"name", "features", "axis", "u", "estimator"}
 
@@ -54,7 +53,7 @@ def make_scorer(
     if checkpoint:
         supernet, loaded = load_autoformer(checkpoint, config.supernet.qkv_order)
         job.note(loaded)
-        job.record_input("checkpoint", Path(checkpoint).expanduser())
+        job.record_input("checkpoint", user_path(checkpoint))
     # Without the shared cache, the run's own folder still lets it continue after a kill.
     folder = cache_dir() / "scores" if proxy.cache else job.path / "progress"
     common: dict[str, Any] = {"seed": config.seed, "supernet": supernet, "batch_size": proxy.batch_size}

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from vitlab.benchmarks.space_files import bundled_spaces, load_space
 from vitlab.config.ranking import SupernetConfig
@@ -10,6 +9,7 @@ from vitlab.errors import VitlabError
 from vitlab.runtime.job import Job
 from vitlab.spaces.architecture import IMAGENET, Architecture, AutoFormerArch, as_family
 from vitlab.spaces.space import AutoFormerSpace, Space, is_slice
+from vitlab.storage.locations import user_path
 
 
 def configured_space(config: SupernetConfig, job: Job) -> Space:
@@ -19,7 +19,7 @@ def configured_space(config: SupernetConfig, job: Job) -> Space:
     if not config.path:
         raise VitlabError("supernet.path is missing; supernet=file needs the path of a space")
     space = load_space(config.path)
-    if (path := Path(config.path).expanduser()).is_file():
+    if (path := user_path(config.path)).is_file():
         job.record_input("space", path)
     return space
 
