@@ -6,7 +6,7 @@ from safetensors.torch import save_file
 
 from tests.proxies.miniatures import AUTOFORMERS, PITS, autoformer, images, trained
 from vitlab.errors import VitlabError
-from vitlab.models.autoformer_import import load_autoformer
+from vitlab.models.checkpoints import load_autoformer
 from vitlab.models.pit import build_pit
 
 OFFICIAL = autoformer(64, (1, 1), (2, 2))  # like the official supernets: uniform, with 64 channels a head
@@ -30,10 +30,10 @@ def in_plain_order(state):
 
 
 def assert_loads(path, state, words, **options):
-    network, sentence = load_autoformer(path, **options)
+    network, classifier = load_autoformer(path, **options)
     torch.testing.assert_close(dict(network.state_dict()), state, rtol=0, atol=0)
     assert not network.training
-    assert words in sentence
+    assert words in classifier.notes[0]
     return network
 
 
@@ -116,7 +116,7 @@ def test_a_foreign_tensor_is_refused(path, state, key, shape, message):
 
 def test_another_network_is_refused(path):
     torch.save(build_pit(PITS[0]).state_dict(), path)
-    assert_refused(path, "AutoFormer checkpoint")
+    assert_refused(path, "only AutoFormer has a supernet")
 
 
 @pytest.mark.parametrize("content", [{}, [1, 2], {"epoch": 3}, {"model": "tiny"}, torch.zeros(2)])
@@ -135,7 +135,7 @@ def test_a_truncated_file(path, state, save, length):
 
 def test_a_web_page_a_folder_and_no_file(path):
     assert_refused(path, "cannot be read")
-    assert_refused(path.parent, "cannot be read")
+    assert_refused(path.parent, "holds no model")
     path.write_text("<!DOCTYPE html><title>Quota exceeded</title>")
     assert_refused(path, "no PyTorch or safetensors file")
 

@@ -12,8 +12,7 @@ from torch import nn
 
 from tests.models.classifiers import GEOMETRY, MODELS, PIT, SUBNET, SUPERNET, logits, pictures, trained
 from vitlab.errors import VitlabError
-from vitlab.models.autoformer_import import load_autoformer
-from vitlab.models.checkpoints import load_checkpoint, save_checkpoint
+from vitlab.models.checkpoints import load_autoformer, load_checkpoint, save_checkpoint
 from vitlab.models.exporting import write_safetensors
 from vitlab.spaces.architecture import AutoFormerArch, PitArch
 from vitlab.training.resuming import ResumeFiles
@@ -110,7 +109,7 @@ def test_a_damaged_or_newer_file(path, damage, message):
 def test_a_checkpoint_of_another_network_than_is_named(path):
     save_checkpoint(path, trained(PIT))
     assert_refused(path, "not test_vit", backbone="test_vit")
-    with pytest.raises(VitlabError, match="no AutoFormer"):
+    with pytest.raises(VitlabError, match="only AutoFormer"):
         load_autoformer(path)
 
 

@@ -8,7 +8,7 @@ import torch
 from safetensors.torch import load_file
 
 from tests.proxies import reference
-from vitlab.models.autoformer_import import load_autoformer
+from vitlab.models.checkpoints import load_autoformer
 from vitlab.proxies.feature_proxy import FeatureProxy
 from vitlab.proxies.forward import ForwardScorer
 from vitlab.spaces.architecture import AutoFormerArch, Geometry

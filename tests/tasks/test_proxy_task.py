@@ -11,6 +11,8 @@ from tests.e2e.commands import read_result, read_rows, read_scores, run_here
 from tests.e2e.miniature import ACCURACIES, ARCHS, GEOMETRY, TABLE, on_space, on_table
 from tests.proxies.miniatures import trained
 from vitlab.benchmarks.reading import read_table
+from vitlab.models.checkpoints import save_checkpoint
+from vitlab.models.classifier import from_arch
 from vitlab.proxies.feature_proxy import FeatureProxy
 from vitlab.proxies.forward import ForwardScorer
 from vitlab.spaces.architecture import AutoFormerArch
@@ -91,6 +93,16 @@ def test_a_supernet_checkpoint_gives_the_weights(tmp_path, rank):
     assert read_scores(folder) == library_scores(supernet=supernet)
     assert read_scores(folder) != library_scores()
     assert read_result(folder)["provenance"]["inputs"]["checkpoint"]["path"] == str(path)
+
+
+def test_a_run_folder_gives_the_weights_and_a_second_checkpoint_a_warning(tmp_path, rank):
+    supernet = from_arch(AutoFormerArch(32, (2, 2), (3, 3), GEOMETRY), seed=5)
+    save_checkpoint(tmp_path / "trained/model.ckpt", supernet)
+    one = rank("one", "proxy.estimator=abs", "checkpoint=trained")
+    both = rank("both", "proxy.estimator=abs", "supernet.checkpoint=trained", "checkpoint=other")
+    assert read_scores(one) == read_scores(both) == library_scores(supernet=supernet.network)
+    warned = ["only trained is read" in " ".join(read_result(run)["notes"]) for run in (one, both)]
+    assert warned == [False, True]
 
 
 def test_limits_choose_rows(rank):

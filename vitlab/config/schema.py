@@ -59,3 +59,8 @@ class Config(Section):
     arch: str | None = None
     default_arch: str | None = None
     checkpoint: str | None = None
+
+    @property
+    def supernet_weights(self) -> str | None:
+        """Where a task runs slices of a supernet, either key may name its weights."""
+        return self.checkpoint or self.supernet.checkpoint

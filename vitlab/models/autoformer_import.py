@@ -2,16 +2,13 @@
 
 import math
 from collections.abc import Mapping
-from pathlib import Path
 
 from torch import Tensor
 
 from vitlab.errors import VitlabError, unknown_name
 from vitlab.models.autoformer import AutoFormer
-from vitlab.models.weight_files import Weights, load_exactly, read_weights
+from vitlab.models.weight_files import Weights, load_exactly
 from vitlab.spaces.architecture import HEAD_WIDTH, AutoFormerArch, Geometry, hidden_width
-from vitlab.storage.locations import user_path
-from vitlab.storage.places import located
 
 QKV_ORDERS = ("auto", "interleaved", "plain")
 
@@ -60,17 +57,3 @@ def autoformer_from_weights(weights: Weights, qkv_order: str = "auto") -> tuple[
             weight = network.block(index).attn.qkv.weight.detach()
             weight.copy_(weight.unflatten(0, (3, -1)).transpose(0, 1).flatten(0, 1).clone())
     return network.eval(), qkv_order
-
-
-def load_autoformer(path: str | Path, qkv_order: str = "auto") -> tuple[AutoFormer, str]:
-    """The network in a checkpoint, and a sentence that says what was read."""
-    path = user_path(path)
-    weights = read_weights(path)
-    with located(path):
-        if (spec := weights.spec) is not None:  # vitlab's own files need no guess at the order
-            if not isinstance(spec.arch, AutoFormerArch):
-                raise VitlabError(f"holds {spec.title}, and is no AutoFormer checkpoint")
-            load_exactly(network := AutoFormer(spec.arch), weights.tensors, "AutoFormer")
-            return network.eval(), f"Loaded {spec.title} from {path}."
-        network, order = autoformer_from_weights(weights, qkv_order)
-    return network, f"Loaded {weights.entry} of {path}, with qkv rows in {order} order."

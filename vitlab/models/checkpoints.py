@@ -9,6 +9,7 @@ from torch import Tensor
 
 from vitlab.errors import VitlabError
 from vitlab.models import pit_import
+from vitlab.models.autoformer import AutoFormer
 from vitlab.models.autoformer_import import autoformer_from_weights
 from vitlab.models.classifier import Classifier, ModelSpec, adapt, from_spec, subnet
 from vitlab.models.model_spec import Feedback
@@ -83,6 +84,14 @@ def load_checkpoint(
         classifier = adapt(classifier, classes=None, img_size=img_size, seed=0)
     with located(file):
         return wrap(classifier, feedback, feedback_tensors) if wrap and feedback else classifier
+
+
+def load_autoformer(path: str | Path, qkv_order: str = "auto") -> tuple[AutoFormer, Classifier]:
+    """The network of a checkpoint whose slices are to be run, and the model that it belongs to."""
+    classifier = load_checkpoint(path, qkv_order=qkv_order)
+    if not isinstance(classifier.network, AutoFormer):
+        raise VitlabError(f"{path}: holds {classifier.spec.title}, and only AutoFormer has a supernet")
+    return classifier.network, classifier
 
 
 def _under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:

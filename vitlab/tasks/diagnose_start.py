@@ -12,12 +12,11 @@ from vitlab.config.schema import Config
 from vitlab.data.imageset import ImageSet
 from vitlab.data.notes import counted
 from vitlab.errors import VitlabError
-from vitlab.models.checkpoints import checkpoint_files
 from vitlab.models.classifier import Classifier
 from vitlab.runtime.job import Job
 from vitlab.tasks.class_matching import with_model_labels
 from vitlab.tasks.diagnose_source import CalibrationRun, calibration_run
-from vitlab.tasks.model_choice import load_model
+from vitlab.tasks.model_choice import load_model, record_checkpoint
 from vitlab.tasks.training_plan import open_splits
 
 ALONE = "model"  # the role of a model that is compared with none
@@ -99,8 +98,7 @@ def _models(config: Config, run: CalibrationRun | None, job: Job) -> dict[str, C
         models = {ALONE: after}
     else:
         before = load_checkpoint(path, backbone=config.backbone.name, img_size=config.backbone.img_size)
-        for index, file in enumerate(checkpoint_files(path)):
-            job.record_input(f"before/{file.name}" if index else "before", file)
+        record_checkpoint("before", path, job)
         job.note(*before.notes, f"Before is {path}, and after is {config.checkpoint or after.spec.title}.")
         models = {"before": before, "after": after}
     for model in models.values():

@@ -9,13 +9,12 @@ from vitlab.config.schema import Config
 from vitlab.data.evaluation import eval_loader
 from vitlab.data.imageset import ImageSet
 from vitlab.errors import VitlabError
-from vitlab.models.autoformer import AutoFormer
-from vitlab.models.checkpoints import checkpoint_files, load_checkpoint
 from vitlab.proxies.inherited import InheritedScorer
 from vitlab.runtime.devices import choose_devices
 from vitlab.runtime.job import Job
 from vitlab.spaces.space import AutoFormerSpace, Space
 from vitlab.tasks.class_matching import with_model_labels
+from vitlab.tasks.model_choice import load_supernet
 from vitlab.tasks.space_choice import configured_space
 
 DECODED_BYTES = 2**30  # a split up to this size is decoded once; a larger one for each chunk of subnets
@@ -24,15 +23,10 @@ DECODED_BYTES = 2**30  # a split up to this size is decoded once; a larger one f
 class TrainedSupernet:
     def __init__(self, config: Config, job: Job) -> None:
         self.config, self.job = config, job
-        path = config.checkpoint or config.supernet.checkpoint
+        path = config.supernet_weights
         if not path:
             raise VitlabError("checkpoint is missing; inherited accuracy needs a trained supernet's file")
-        classifier = load_checkpoint(path, qkv_order=config.supernet.qkv_order)
-        if not isinstance(classifier.network, AutoFormer):
-            raise VitlabError(f"{path}: holds {classifier.spec.title}, and only AutoFormer has a supernet")
-        self.network, self.spec = classifier.network, classifier.spec
-        job.note(*classifier.notes)
-        job.record_input("checkpoint", checkpoint_files(path)[0])
+        self.network, self.spec = load_supernet(path, config, job)
         if not self.spec.is_supernet:
             job.note(f"Warning: {path} was not trained as a supernet, so expect its slices to do badly.")
 

@@ -1,9 +1,12 @@
 """The model that the keys `checkpoint`, `arch` and `backbone.name` choose."""
 
+from pathlib import Path
+
 from vitlab.calibration.loading import load_checkpoint
 from vitlab.config.schema import Config
 from vitlab.errors import VitlabError
-from vitlab.models.checkpoints import checkpoint_files
+from vitlab.models.autoformer import AutoFormer
+from vitlab.models.checkpoints import checkpoint_files, load_autoformer
 from vitlab.models.classifier import Classifier, ModelSpec, from_spec
 from vitlab.proxies.fingerprint import tensors_sha256
 from vitlab.runtime.job import Job
@@ -30,8 +33,7 @@ def load_model(config: Config, job: Job, *, img_size: int | None = None) -> Clas
             qkv_order=config.supernet.qkv_order,
             img_size=size,
         )
-        for index, file in enumerate(checkpoint_files(config.checkpoint)):
-            job.record_input(f"checkpoint/{file.name}" if index else "checkpoint", file)
+        record_checkpoint("checkpoint", config.checkpoint, job)
     elif config.supernet.checkpoint is not None:
         raise VitlabError("supernet.checkpoint is for scoring; give this task's weights as checkpoint=FILE")
     elif backbone.name is not None:
@@ -51,3 +53,18 @@ def load_model(config: Config, job: Job, *, img_size: int | None = None) -> Clas
         raise VitlabError("no model is given; valid choices: checkpoint=FILE, arch=FILE, backbone.name=NAME")
     job.note(*classifier.notes)
     return classifier
+
+
+def load_supernet(path: str, config: Config, job: Job) -> tuple[AutoFormer, ModelSpec]:
+    """`path` is the value of `checkpoint` or of `supernet.checkpoint`."""
+    network, classifier = load_autoformer(path, config.supernet.qkv_order)
+    job.note(*classifier.notes)
+    if {config.checkpoint, config.supernet.checkpoint} - {path, None, ""}:
+        job.note(f"Warning: checkpoint and supernet.checkpoint differ, and only {path} is read.")
+    record_checkpoint("checkpoint", path, job)
+    return network, classifier.spec
+
+
+def record_checkpoint(name: str, path: str | Path, job: Job) -> None:
+    for index, file in enumerate(checkpoint_files(path)):
+        job.record_input(f"{name}/{file.name}" if index else name, file)

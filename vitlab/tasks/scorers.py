@@ -6,7 +6,6 @@ from typing import Any
 from vitlab.config.schema import Config
 from vitlab.config.validation import parse_config
 from vitlab.data.probe import draw_images
-from vitlab.models.autoformer_import import load_autoformer
 from vitlab.proxies.baselines.catalogue import Baseline, Size
 from vitlab.proxies.baselines.functions import module_file
 from vitlab.proxies.baselines.inputs import baseline_inputs
@@ -19,7 +18,8 @@ from vitlab.proxies.recommended import Recommended, RecommendedScorer
 from vitlab.proxies.scorer import Scorer
 from vitlab.runtime.job import Job
 from vitlab.spaces.architecture import Geometry
-from vitlab.storage.locations import cache_dir, user_path
+from vitlab.storage.locations import cache_dir
+from vitlab.tasks.model_choice import load_supernet
 
 _STATISTIC_KEYS = {"name", "features", "axis", "u", "estimator"}
 
@@ -27,6 +27,7 @@ _STATISTIC_KEYS = {"name", "features", "axis", "u", "estimator"}
 def make_scorer(
     config: Config, geometry: Geometry, job: Job, *, cached: bool = True, prefix_bytes: int = 0
 ) -> Scorer:
+    # Given both keys, scoring reads its own.
     proxy, checkpoint = config.proxy, config.supernet.checkpoint or config.checkpoint
     definition = proxy.definition
     if isinstance(definition, Recommended):
@@ -49,11 +50,7 @@ def make_scorer(
     images = probe.images[first:].clone()
     job.note(*probe.notes)
     job.record_input("images", tensors_sha256([images]))
-    supernet = None
-    if checkpoint:
-        supernet, loaded = load_autoformer(checkpoint, config.supernet.qkv_order)
-        job.note(loaded)
-        job.record_input("checkpoint", user_path(checkpoint))
+    supernet = load_supernet(checkpoint, config, job)[0] if checkpoint else None
     # Without the shared cache, the run's own folder still lets it continue after a kill.
     folder = cache_dir() / "scores" if proxy.cache else job.path / "progress"
     common: dict[str, Any] = {"seed": config.seed, "supernet": supernet, "batch_size": proxy.batch_size}

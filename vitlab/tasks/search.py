@@ -37,7 +37,7 @@ def _with_fitness(config: Config) -> Config:
         return config
     named = {
         "sheet": config.search.sheet,
-        "accuracy": config.checkpoint or config.supernet.checkpoint,
+        "accuracy": config.supernet_weights,
         "table": config.benchmark.name != "none",
     }
     fitness = next((name for name, is_named in named.items() if is_named), "proxy")

@@ -91,9 +91,7 @@ class SearchPlan:
     def closed_form(self) -> BlockSum[float] | None:
         """The sum over blocks that the fitness approaches, if there is one."""
         proxy = self.config.proxy.definition
-        at_initialisation = self.search.fitness == "proxy" and not (
-            self.config.checkpoint or self.config.supernet.checkpoint
-        )
+        at_initialisation = self.search.fitness == "proxy" and not self.config.supernet_weights
         return closed_form(proxy) if at_initialisation and has_closed_form(proxy) else None
 
     def strategy(self) -> Strategy:
