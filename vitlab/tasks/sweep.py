@@ -14,6 +14,7 @@ from vitlab.runtime.run_folder import RESULT_FILE
 from vitlab.tasks.dispatch import start_job
 from vitlab.tasks.sweep_summary import summarise_sweep
 
+_JOB_FAILURES = VitlabError, OSError
 log = logging.getLogger(__name__)
 
 
@@ -25,7 +26,7 @@ class Sweep:
         self.folder, self.configs = folder, configs
         self.group = "/".join(folder.parts[-2:])
         self.jobs: list[JobSpec] = []
-        self.failures: list[tuple[JobSpec, VitlabError]] = []
+        self.failures: list[tuple[JobSpec, Exception]] = []
         self.outcomes: Outcomes | None = None  # where a launcher runs the jobs elsewhere
 
     def expect_outcomes(self) -> None:
@@ -41,7 +42,7 @@ class Sweep:
         self.jobs.append(spec := replace(spec, sweep_configs=self.configs))
         try:
             start_job(spec)
-        except VitlabError as error:
+        except _JOB_FAILURES as error:
             self.failures.append((spec, error))
             log.info("Failed: %s", error)
 
@@ -70,6 +71,6 @@ def _run_submitted(spec: JobSpec, outcomes: Outcomes, number: int) -> None:
     outcomes.write(number, spec, None)
     try:
         start_job(spec)
-    except (VitlabError, OSError) as error:
+    except _JOB_FAILURES as error:
         outcomes.write(number, spec, error)
         log.info("Failed: %s", error)
