@@ -36,7 +36,14 @@ def check_store(store: str) -> None:
 def training_code_sha256() -> str:
     """So that an arm is never reused after the code that trained it has changed."""
     package = Path(__file__).resolve().parents[1]
-    parts = "calibration/*.py", "training/*.py", "models/*.py", "data/*.py", "tasks/arm_runner.py"
+    parts = (
+        "calibration/*.py",
+        "training/*.py",
+        "models/*.py",
+        "data/*.py",
+        "tasks/arm_runner.py",
+        "tasks/fitting.py",
+    )
     sources = [path for part in parts for path in sorted(package.glob(part))]
     return value_sha256([*map(file_sha256, sources), *map(version, ("torch", "timm"))])
 

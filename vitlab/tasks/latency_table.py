@@ -8,6 +8,7 @@ import torch
 
 from vitlab.config.search import SearchConfig
 from vitlab.errors import VitlabError
+from vitlab.models import latency
 from vitlab.models.latency import Stopwatch, part_keys, predicted_latency
 from vitlab.proxies.fingerprint import code_sha256
 from vitlab.runtime.devices import Devices
@@ -17,10 +18,16 @@ from vitlab.spaces.architecture import Architecture
 from vitlab.spaces.space import Space
 from vitlab.storage.atomic import write_json
 from vitlab.storage.cache import NumberCache
+from vitlab.storage.checksums import file_sha256, value_sha256
 from vitlab.storage.locations import cache_dir
 
 LATENCY_FORMAT = 1
 log = logging.getLogger(__name__)
+
+
+def timing_code_sha256() -> str:
+    """Of the networks, and of the code that times them."""
+    return value_sha256([code_sha256(), file_sha256(Path(latency.__file__))])
 
 
 class LatencyTable:
@@ -54,7 +61,7 @@ class LatencyTable:
         keys = sorted(part_keys(members))
         # Keyed by the whole set of parts: times from different occasions do not compare well.
         cache = NumberCache(
-            cache_dir() / "latency", {"setting": self.setting, "code": code_sha256(), "parts": keys}
+            cache_dir() / "latency", {"setting": self.setting, "code": timing_code_sha256(), "parts": keys}
         )
         if cached and (rows := cache.read(["ms"])):
             log.info("Latencies come from the cache (%s); proxy.cache=false measures afresh.", self.setting)
