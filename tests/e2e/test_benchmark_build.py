@@ -1,6 +1,8 @@
 import argparse
 import json
+import os
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -13,6 +15,7 @@ from tests.e2e.commands import read_result, read_rows, run, run_here
 from tests.e2e.miniature import QUIET, SPACE
 from vitlab.benchmarks.published import MICRO_TABLE
 from vitlab.benchmarks.space_files import load_space
+from vitlab.data.imageset import FileSet
 from vitlab.models.checkpoints import save_checkpoint
 from vitlab.models.classifier import from_arch
 from vitlab.storage.checksums import file_sha256
@@ -78,6 +81,22 @@ def test_a_search_by_inherited_accuracy_never_sees_the_test_labels(tmp_path, key
     run_here(*search, "hydra.run.dir=after", cwd=tmp_path).succeeded()
     history = read_rows(tmp_path / "before/history.csv")
     assert history == read_rows(tmp_path / "after/history.csv") and len({row["score"] for row in history}) > 1
+
+
+@pytest.mark.parametrize("task", [(*BUILD, "supernet=space.yaml"), ("+experiment=evaluate",)])
+def test_a_run_continues_from_a_recorded_fingerprint_and_on_a_copy_of_the_images(tmp_path, keys, task):
+    def unfinished_run():
+        (tmp_path / "run/result.json").unlink(missing_ok=True)
+        return run_here(*task, *keys, "hydra.run.dir=run", cwd=tmp_path)
+
+    with mock.patch.object(FileSet, "identity", property(lambda images: images.fingerprint)):
+        unfinished_run().succeeded()
+    assert "already finished" in run_here(*task, *keys, "hydra.run.dir=run", cwd=tmp_path).succeeded()
+    assert "Continuing" in unfinished_run().succeeded()
+    os.utime(picture := tmp_path / "images/test/class0/0.png", (0, 0))
+    assert "Continuing" in unfinished_run().succeeded()
+    Image.new("RGB", (64, 64)).save(picture, compress_level=0)
+    unfinished_run().refused("images differed")
 
 
 def test_a_supernet_of_no_bundled_space_needs_its_space_named(tmp_path, keys):

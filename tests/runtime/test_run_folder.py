@@ -10,7 +10,7 @@ CONFIG = {"proxy": {"u": 4}, "logger": {"name": "wandb"}}
 def begun(path, config=CONFIG, inputs=None):
     folder = RunFolder(path, config)
     try:
-        folder.claim([], inputs or {})
+        folder.claim([], inputs or {}, {})
     finally:
         folder.release()
     return folder
@@ -44,7 +44,7 @@ def test_changed_inputs_are_refused(tmp_path):
 
 def test_one_job_at_a_time(tmp_path):
     first = RunFolder(tmp_path, CONFIG)
-    first.claim([], {})
+    first.claim([], {}, {})
     with pytest.raises(VitlabError, match="another job is running"):
         begun(tmp_path)
     first.release()

@@ -39,6 +39,7 @@ class Job:
         self.wandb: WandbRun | None = None
         self._log = RunLog()
         self._changeable: set[str] = set()
+        self._former: dict[str, str] = {}
 
     def note(self, *sentences: str) -> None:
         """Tell the user now, and in the report."""
@@ -47,13 +48,18 @@ class Job:
                 self.notes.append(sentence)
                 log.info("%s", sentence)
 
-    def record_input(self, name: str, source: Path | str, *, may_change: bool = False) -> None:
+    def record_input(
+        self, name: str, source: Path | str, *, may_change: bool = False, formerly: str | None = None
+    ) -> None:
         """A file that the result depends on, or the checksum of anything else.
 
         A run continues only with the same inputs, but for those that `may_change`: no saved step read them.
+        `formerly` is the checksum that an earlier release recorded for the same input.
         """
         if may_change:
             self._changeable.add(name)
+        if formerly:
+            self._former[name] = formerly
         is_file = isinstance(source, Path)
         self.inputs[name] = (
             {"path": str(Path(source).resolve()), "sha256": file_sha256(Path(source))}
@@ -65,7 +71,7 @@ class Job:
         if not self.is_main:
             return
         binding = {name: source for name, source in self.inputs.items() if name not in self._changeable}
-        self.folder.claim(self.spec.overrides, binding)
+        self.folder.claim(self.spec.overrides, binding, self._former)
         self._log.open(self.path / "run.log")
         if self.folder.resumed:
             log.info("Continuing the unfinished run in %s", self.path)

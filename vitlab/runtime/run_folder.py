@@ -107,8 +107,10 @@ class RunFolder:
             *_OUTPUT_NAMES,
         }
 
-    def claim(self, overrides: list[str], inputs: Mapping[str, Mapping[str, str]]) -> None:
-        """Take the folder for this run, until `release`."""
+    def claim(
+        self, overrides: list[str], inputs: Mapping[str, Mapping[str, str]], former: Mapping[str, str]
+    ) -> None:
+        """Take the folder for this run, until `release`. `former` has inputs' older forms of checksum."""
         try:
             self._lock.acquire(blocking=False)
         except Timeout as error:
@@ -119,7 +121,7 @@ class RunFolder:
         record = read_record(self.path / RUN_FILE)
         self.resumed = record is not None
         for name, source in record["inputs"].items() if record else ():
-            if name in inputs and inputs[name]["sha256"] != source["sha256"]:
+            if name in inputs and source["sha256"] not in (inputs[name]["sha256"], former.get(name)):
                 raise VitlabError(
                     f"{self.path}: holds a run whose {name} differed from today's; {_ELSEWHERE}"
                 )

@@ -31,7 +31,7 @@ def run(config: Config, job: Job) -> Report:
     spec, settings = classifier.spec, config.evaluate
     images = with_model_labels(images, spec)
     job.note(*images.notes)
-    job.record_input("images", images.fingerprint)
+    job.record_input("images", images.identity, formerly=images.fingerprint)
     if spec.is_supernet:
         job.note("No arch is given, so the whole supernet is evaluated.")
     loader = eval_loader(

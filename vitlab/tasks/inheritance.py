@@ -50,7 +50,7 @@ class TrainedSupernet:
         )
         trainer = self.config.trainer
         self.job.note(*images.notes)
-        self.job.record_input("images", images.fingerprint)
+        self.job.record_input("images", images.identity, formerly=images.fingerprint)
         batches: Any = eval_loader(
             images,
             **asdict(self.spec.preprocessing),
