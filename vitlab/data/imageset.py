@@ -28,6 +28,7 @@ class ImageSet(ABC):
     classes: tuple[str, ...] = field(repr=False)
     notes: tuple[str, ...] = ()
     cropped: bool = False
+    held_out: bool = False  # drawn from the training images, by the seed and `val_fraction`
     synthetic: ClassVar[bool] = False
 
     @abstractmethod

@@ -4,6 +4,7 @@ import os
 import warnings
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 
 from vitlab.data import shapes
@@ -16,8 +17,6 @@ from vitlab.data.source import SPLITS, Source, Split
 from vitlab.data.store import Store
 from vitlab.data.streams import stream
 from vitlab.errors import VitlabError, unknown_name
-
-__all__ = ["ImageSet", "available_splits", "open_for_probing", "open_split"]
 
 
 def available_splits(source: Source) -> tuple[Split, ...]:
@@ -98,7 +97,7 @@ def _read(source: Source, store: Store, split: Split, seed: int) -> ImageSet:
             "add images, or set dataset.val_fraction=0"
         )
     chosen = [index for index in range(len(pool)) if (index in held) == (split == "val")]
-    return pool.subset(chosen).noting(
+    return replace(pool.subset(chosen), held_out=split == "val").noting(
         f"Held out {len(held):,} of {counted(len(pool), 'training image')} for validation "
         f"(stratified, seed {seed})."
     )

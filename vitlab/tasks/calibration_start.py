@@ -13,7 +13,8 @@ from vitlab.models.classifier import Classifier
 from vitlab.runtime.job import Job
 from vitlab.tasks.class_matching import with_model_labels
 from vitlab.tasks.model_choice import load_model
-from vitlab.tasks.training_plan import Splits, fitted_to, open_splits
+from vitlab.tasks.split_choice import Splits, open_judged_splits
+from vitlab.tasks.training_plan import fitted_to
 
 
 @dataclass(frozen=True)
@@ -45,14 +46,8 @@ def starting_point(config: Config, job: Job) -> Start:
             f"Warning: patches of {patch} px cover only {size - size % patch} of the image's {size} px; "
             f"set backbone.img_size to a multiple of {patch}."
         )
-    splits = open_splits(config, job, with_test=config.evaluate.split != "val")
-    split = config.evaluate.split if config.evaluate.split != "auto" else "test" if splits.test else "val"
-    if getattr(splits, split) is None:
-        raise VitlabError(
-            f"dataset: has no {split} images to judge the arms on; add a {split} folder, or hold validation "
-            "images out with dataset.val_fraction and evaluate.split=auto"
-        )
-    if config.checkpoint and any(note.startswith("Held out") for note in getattr(splits, split).notes):
+    splits, split = open_judged_splits(config, job, "the arms")
+    if config.checkpoint and getattr(splits, split).held_out:
         job.note(
             f"Warning: the verdict is on images held out from the training folder. If {config.checkpoint} "
             "was trained there, it has seen them, unless it had the same seed and dataset.val_fraction."

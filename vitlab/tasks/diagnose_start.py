@@ -17,7 +17,7 @@ from vitlab.runtime.job import Job
 from vitlab.tasks.class_matching import with_model_labels
 from vitlab.tasks.diagnose_source import CalibrationRun, calibration_run
 from vitlab.tasks.model_choice import load_model, record_checkpoint
-from vitlab.tasks.training_plan import open_splits
+from vitlab.tasks.split_choice import open_judged_splits
 
 ALONE = "model"  # the role of a model that is compared with none
 _REMEDY = "+experiment=calibrate_small or +experiment=transfer trains a head"
@@ -66,16 +66,9 @@ def diagnosis_plan(config: Config, job: Job) -> Plan:
     depth = _shared_depth(models)
     layers = settings.layers_within(depth) | {config.calibration.dim.layer_within(depth)}
 
-    splits = open_splits(config, job, with_test=config.evaluate.split != "val")
-    split = config.evaluate.split if config.evaluate.split != "auto" else "test" if splits.test else "val"
-    if getattr(splits, split) is None:
-        raise VitlabError(
-            f"dataset: has no {split} images to judge the masks on; add a {split} folder, or hold validation "
-            "images out with dataset.val_fraction and evaluate.split=auto"
-        )
+    splits, split = open_judged_splits(config, job, "the masks")
     train, whole = (_labelled(images, models, job) for images in (splits.train, getattr(splits, split)))
-    is_held_out = any(note.startswith("Held out") for note in whole.notes)
-    if is_held_out and (run is None or run.values["seed"] != config.seed):
+    if whole.held_out and (run is None or run.values["seed"] != config.seed):
         job.note("Warning: a model that was trained on this folder with another seed has seen these images.")
     is_as_run = not (settings.before or config.backbone.img_size or config.arch)
     return Plan(

@@ -9,7 +9,8 @@ from vitlab.reports.report import Report
 from vitlab.runtime.job import Job
 from vitlab.tasks.fitting import train
 from vitlab.tasks.model_choice import load_model
-from vitlab.tasks.training_plan import checked_recipe, fitted_to, open_splits
+from vitlab.tasks.split_choice import open_splits
+from vitlab.tasks.training_plan import checked_recipe, fitted_to
 from vitlab.training.distillation import DistillationModule
 
 

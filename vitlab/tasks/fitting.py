@@ -24,7 +24,7 @@ from vitlab.reports.report import Report
 from vitlab.runtime.devices import Devices, choose_devices
 from vitlab.runtime.job import Job
 from vitlab.runtime.trainer import ProgressBar, make_trainer
-from vitlab.tasks.training_plan import Splits
+from vitlab.tasks.split_choice import Splits
 from vitlab.tasks.training_report import EpochLines, training_report
 from vitlab.training.classifier import ClassifierModule, DivergedError
 from vitlab.training.evaluation import evaluate

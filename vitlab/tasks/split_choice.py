@@ -1,4 +1,6 @@
-"""The split whose accuracy a task reports."""
+"""The splits that a task opens, and the one whose accuracy it reports."""
+
+from dataclasses import dataclass
 
 from vitlab.config.schema import Config
 from vitlab.data.imageset import ImageSet
@@ -8,6 +10,46 @@ from vitlab.errors import VitlabError
 from vitlab.runtime.job import Job
 
 _EVERY_IMAGE = "evaluate.split=train dataset.val_fraction=0 evaluates every image"
+
+
+@dataclass(frozen=True)
+class Splits:
+    train: ImageSet
+    val: ImageSet | None
+    test: ImageSet | None
+
+
+def open_splits(config: Config, job: Job, *, with_test: bool = True) -> Splits:
+    available = [split for split in available_splits(config.dataset) if with_test or split != "test"]
+
+    def opened(split: Split) -> ImageSet:
+        images = open_split(config.dataset, split, config.seed)
+        job.note(*images.notes)
+        job.record_input(f"{split} split", images.identity, may_change=split == "test")
+        return images
+
+    train = opened("train")
+    if len(train.classes) < 2:
+        raise VitlabError(
+            f"dataset: {config.dataset.root} has only the class {train.classes[0]}; training needs two"
+        )
+    return Splits(
+        train, opened("val") if "val" in available else None, opened("test") if "test" in available else None
+    )
+
+
+def open_judged_splits(config: Config, job: Job, subject: str) -> tuple[Splits, Split]:
+    """Also the one that `subject` is judged on: that of `evaluate.split`; by default test, or else val."""
+    split = config.evaluate.split
+    splits = open_splits(config, job, with_test=split != "val")
+    if split == "auto":
+        split = "test" if splits.test else "val"
+    if getattr(splits, split) is None:
+        raise VitlabError(
+            f"dataset: has no {split} images to judge {subject} on; add a {split} folder, or hold validation "
+            "images out with dataset.val_fraction and evaluate.split=auto"
+        )
+    return splits, split
 
 
 def open_reported_split(config: Config, job: Job) -> tuple[Split, ImageSet]:
@@ -25,7 +67,7 @@ def open_reported_split(config: Config, job: Job) -> tuple[Split, ImageSet]:
             raise
         raise VitlabError(f"dataset: has no test split and no validation images; {_EVERY_IMAGE}") from error
     job.note("There is no test split, so the validation split is evaluated.")
-    if any(note.startswith("Held out") for note in images.notes):
+    if images.held_out:
         images = images.noting(
             "A model that was trained on this folder has not seen those only if it had the same seed and "
             f"dataset.val_fraction. For any other model, {_EVERY_IMAGE}."

@@ -12,7 +12,8 @@ from vitlab.runtime.job import Job
 from vitlab.spaces.space import AutoFormerSpace
 from vitlab.tasks.fitting import train
 from vitlab.tasks.space_choice import configured_space
-from vitlab.tasks.training_plan import checked_recipe, fitted_to, open_splits
+from vitlab.tasks.split_choice import open_splits
+from vitlab.tasks.training_plan import checked_recipe, fitted_to
 from vitlab.training.supernet import SupernetModule, largest_member
 
 

@@ -1,12 +1,10 @@
-"""What every training task settles before its first step: the recipe, the images and the network's shape."""
+"""What every training task settles before its first step: the recipe and the network's shape."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from vitlab.config.schema import Config
 from vitlab.config.training import RecipeConfig
 from vitlab.data.imageset import ImageSet
-from vitlab.data.source import Split
-from vitlab.data.splits import available_splits, open_split
 from vitlab.errors import VitlabError
 from vitlab.models.classifier import Classifier, adapt
 from vitlab.runtime.job import Job
@@ -22,13 +20,6 @@ _RECIPES = {
 }
 
 
-@dataclass(frozen=True)
-class Splits:
-    train: ImageSet
-    val: ImageSet | None
-    test: ImageSet | None
-
-
 def checked_recipe(config: Config) -> RecipeConfig:
     recipe, task = config.recipe, config.task.name
     if recipe.name == "none":
@@ -38,25 +29,6 @@ def checked_recipe(config: Config) -> RecipeConfig:
     else:
         return recipe
     raise VitlabError(f"recipe={recipe.name} {cause}; valid choices for {task}: {_RECIPES[task]}")
-
-
-def open_splits(config: Config, job: Job, *, with_test: bool = True) -> Splits:
-    available = [split for split in available_splits(config.dataset) if with_test or split != "test"]
-
-    def opened(split: Split) -> ImageSet:
-        images = open_split(config.dataset, split, config.seed)
-        job.note(*images.notes)
-        job.record_input(f"{split} split", images.identity, may_change=split == "test")
-        return images
-
-    train = opened("train")
-    if len(train.classes) < 2:
-        raise VitlabError(
-            f"dataset: {config.dataset.root} has only the class {train.classes[0]}; training needs two"
-        )
-    return Splits(
-        train, opened("val") if "val" in available else None, opened("test") if "test" in available else None
-    )
 
 
 def fitted_to(classifier: Classifier, images: ImageSet, config: Config, job: Job) -> Classifier:

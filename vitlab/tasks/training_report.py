@@ -15,7 +15,7 @@ from vitlab.models.classifier import Classifier
 from vitlab.reports.figures import BLUE, ORANGE, as_picture, label_axes, panels
 from vitlab.reports.report import Picture, Report
 from vitlab.reports.tables import Table
-from vitlab.tasks.training_plan import Splits
+from vitlab.tasks.split_choice import Splits
 from vitlab.training.classifier import ClassifierModule, Epoch
 from vitlab.training.evaluation import Accuracy
 from vitlab.training.recipe import Recipe
