@@ -8,8 +8,10 @@ from tests.e2e.commands import read_result, read_rows, run, run_here
 from tests.e2e.wandb_files import read_offline_run
 from tests.models.classifiers import CLASSES, PIT, SUBNET, trained
 from vitlab.calibration.masks import load_masks
+from vitlab.errors import VitlabError
 from vitlab.models.checkpoints import save_checkpoint
 from vitlab.models.classifier import adapt
+from vitlab.runtime.job import Job
 
 DIAGNOSE = ("+experiment=diagnose", "trainer.accelerator=cpu", "logger=none", "hydra.run.dir=run")
 SAMPLED = ("diagnose.images=11", "diagnose.layer_images=7", "diagnose.layers=[1,-2]", "evaluate.batch_size=4")
@@ -153,3 +155,18 @@ def files(tmp_path_factory, calibration):
 def test_bad_input_is_one_line_and_leaves_nothing(files, arguments, words):
     run_here(*DIAGNOSE, *arguments.split(), cwd=files).refused(words)
     assert not (files / "run").exists()
+
+
+@pytest.mark.parametrize(
+    ("key", "warns"), [("seed=3", False), ("seed=4", True), ("dataset.val_fraction=0.5", True)]
+)
+def test_a_hold_out_that_the_calibration_trained_on_is_warned_of(
+    tmp_path, calibration, monkeypatch, key, warns
+):
+    def stop(job):
+        raise VitlabError("the plan is enough")
+
+    monkeypatch.setattr(Job, "begin", stop)
+    outcome = run_here(*DIAGNOSE, f"checkpoint={calibration}", "evaluate.split=val", key, cwd=tmp_path)
+    outcome.refused("the plan is enough")
+    assert ("has seen some of these images" in outcome.stdout) == warns

@@ -68,8 +68,11 @@ def diagnosis_plan(config: Config, job: Job) -> Plan:
 
     splits, split = open_judged_splits(config, job, "the masks")
     train, whole = (_labelled(images, models, job) for images in (splits.train, getattr(splits, split)))
-    if whole.held_out and (run is None or run.values["seed"] != config.seed):
-        job.note("Warning: a model that was trained on this folder with another seed has seen these images.")
+    if whole.held_out and not (run and run.held_out_all_of(config)):
+        job.note(
+            "Warning: a model that was trained on this folder with another seed, or a smaller "
+            "dataset.val_fraction, has seen some of these images."
+        )
     is_as_run = not (settings.before or config.backbone.img_size or config.arch)
     return Plan(
         config,
