@@ -116,7 +116,7 @@ def test_a_foreign_tensor_is_refused(path, state, key, shape, message):
 
 def test_another_network_is_refused(path):
     torch.save(build_pit(PITS[0]).state_dict(), path)
-    assert_refused(path, "only AutoFormer has a supernet")
+    assert_refused(path, "is a PiT")
 
 
 @pytest.mark.parametrize("content", [{}, [1, 2], {"epoch": 3}, {"model": "tiny"}, torch.zeros(2)])
