@@ -20,7 +20,7 @@ RETRAIN = "RETRAIN:\n  DEPTH: 2\n  EMBED_DIM: 192\n  NUM_HEADS:\n  - 3\n  - 4\n 
 
 @given(architectures)
 def test_written_files_round_trip(tmp_path_factory, arch):
-    for name in ("round_trip.yaml", "round_trip.json", "round_trip"):
+    for name in ("round_trip.yaml", "round_trip"):
         path = tmp_path_factory.getbasetemp() / name
         write_architecture(path, arch)
         assert read_architecture(str(path)) == (arch, "vitlab mapping")

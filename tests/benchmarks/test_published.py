@@ -18,8 +18,8 @@ def published(data_file, monkeypatch):
 
 @pytest.mark.parametrize("name", ["ood_tiny", "ood_small", "ood_base"])
 def test_ood_tables_give_every_row_in_order(published, name):
-    table = read_table(published(name), None)
-    rows = json.loads(table.path.read_text()).values()
+    table = read_table(path := published(name), None)
+    rows = json.loads(path.read_text()).values()
     assert (len(table.archs), table.target, table.notes) == (1001, "clean", ())
     assert list(table.accuracies) == [row["performance"]["Imagenet"]["clean"] for row in rows]
     for arch, row in zip(table.archs, rows, strict=True):

@@ -7,9 +7,9 @@ from lightning import Trainer
 from tests.e2e.commands import ROOT
 from vitlab.calibration.stream import TwoPass
 from vitlab.models.backbones import describe
-from vitlab.models.classifier import ModelSpec, Preprocessing, from_arch, from_spec
+from vitlab.models.classifier import from_arch, from_spec
 from vitlab.models.converted_vit import CONVERTED
-from vitlab.models.model_spec import Feedback
+from vitlab.models.model_spec import Feedback, ModelSpec, Preprocessing
 from vitlab.spaces.architecture import AutoFormerArch, Geometry
 
 CLASSES, SIZE, DEPTH = 4, 32, 3

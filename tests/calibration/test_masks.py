@@ -1,5 +1,3 @@
-from itertools import combinations
-
 import pytest
 import torch
 from hypothesis import given
@@ -52,9 +50,6 @@ def test_class_means_are_those_of_the_chosen_right_images(batch_size):
         rows = vectors[chosen_by_hand(right, label, settings)]
         assert found.images[label] == len(rows)
         torch.testing.assert_close(found.mean[label], rows.sum(0) / max(1, len(rows)))
-        cosines = [torch.cosine_similarity(*pair) for pair in combinations(rows, 2)]
-        expected = torch.stack(cosines).mean(0) if cosines else torch.full((2,), torch.nan)
-        torch.testing.assert_close(found.consistency[label], expected, equal_nan=True)
 
 
 def test_both_rules_and_a_class_without_images():

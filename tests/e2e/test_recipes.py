@@ -11,7 +11,8 @@ from tests.e2e.training_runs import STUDENT, on_pictures
 from vitlab.benchmarks.space_files import load_space
 from vitlab.config.training import RecipeConfig
 from vitlab.models.checkpoints import load_checkpoint, save_checkpoint
-from vitlab.models.classifier import ModelSpec, Preprocessing, from_spec
+from vitlab.models.classifier import from_spec
+from vitlab.models.model_spec import ModelSpec, Preprocessing
 
 
 def smallest(space):

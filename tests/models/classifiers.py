@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import torch
 
-from vitlab.models.backbones import from_backbone
-from vitlab.models.classifier import from_arch
+from vitlab.models.backbones import describe
+from vitlab.models.classifier import from_arch, from_spec
 from vitlab.spaces.architecture import AutoFormerArch, Geometry, PitArch
 
 GEOMETRY = Geometry(32, 8, 7)
@@ -28,7 +28,7 @@ def shake(network):
 def trained(model, classes=CLASSES, **spec):
     """`model` is an architecture or a timm name."""
     if isinstance(model, str):
-        classifier = from_backbone(model, pretrained=False, img_size=32, num_classes=len(CLASSES), seed=0)
+        classifier = from_spec(describe(model).spec.changed(classes=len(CLASSES), img_size=32))
     else:
         classifier = from_arch(model, seed=0)
     shake(classifier.network)

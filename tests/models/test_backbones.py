@@ -18,9 +18,10 @@ from tests.models.classifiers import logits, pictures, shake
 from vitlab.data.evaluation import eval_loader
 from vitlab.data.imageset import ArraySet
 from vitlab.errors import VitlabError
-from vitlab.models.backbones import from_backbone
+from vitlab.models.backbones import describe, from_backbone
 from vitlab.models.checkpoints import load_checkpoint, save_checkpoint
-from vitlab.models.classifier import Preprocessing, adapt
+from vitlab.models.classifier import adapt, from_spec
+from vitlab.models.model_spec import Preprocessing
 
 SMALL = {
     "hidden_size": 24,
@@ -111,7 +112,7 @@ def test_a_hub_name(folder, hub):
 @pytest.mark.parametrize("kind", ["dinov2", "dinov2_headless"])
 def test_a_new_head(kind, folder):
     saved(kind, folder)
-    classifier = from_backbone(str(folder), num_classes=5, seed=0)
+    classifier = adapt(from_backbone(str(folder), seed=0), classes=5, seed=0)
     assert (logits(classifier).shape, classifier.spec.classes) == ((3, 5), None)
     assert "new head for 5" in classifier.notes[-1]
 
@@ -193,7 +194,7 @@ def test_initial_weights_follow_the_seed_and_leave_the_global_generator_alone():
 
 
 def test_a_model_without_drop_path_says_so():
-    assert "no drop-path" in from_backbone("dla46_c", pretrained=False, drop_path=0.1, seed=0).notes[0]
+    assert "no drop-path" in from_spec(describe("dla46_c").spec, drop_path=0.1).notes[0]
 
 
 @pytest.mark.parametrize(

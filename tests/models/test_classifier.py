@@ -9,7 +9,8 @@ from timm.layers import DropPath
 
 from tests.models.classifiers import CLASSES, MODELS, PIT, SUBNET, SUPERNET, logits, pictures, trained
 from vitlab.errors import VitlabError
-from vitlab.models.classifier import ModelSpec, Preprocessing, adapt, from_arch, subnet
+from vitlab.models.classifier import adapt, from_arch, subnet
+from vitlab.models.model_spec import ModelSpec, Preprocessing
 from vitlab.spaces.architecture import IMAGENET, Geometry
 
 every_family = pytest.mark.parametrize("model", MODELS.values(), ids=MODELS)
@@ -40,9 +41,9 @@ def test_other_classes_replace_the_head_and_nothing_else(model, classes):
 @pytest.mark.parametrize("known", [CLASSES, None])
 def test_the_same_classes_keep_the_head(known):
     before = trained(SUBNET, classes=known)
-    after = adapt(before, classes=CLASSES, seed=1, mean=(0, 0, 0))
+    after = adapt(before, classes=CLASSES, seed=1, crop_pct=0.5)
     assert (changed_keys(before, after), after.notes) == (set(), ())
-    assert (after.spec.classes, after.spec.preprocessing.mean) == (CLASSES, (0, 0, 0))
+    assert (after.spec.classes, after.spec.preprocessing.crop_pct) == (CLASSES, 0.5)
 
 
 @every_family

@@ -7,8 +7,9 @@ from torch import nn
 
 from tests.models.classifiers import PIT, SUBNET, pictures, trained
 from vitlab.errors import VitlabError
-from vitlab.models.classifier import Classifier, ModelSpec
+from vitlab.models.classifier import Classifier
 from vitlab.models.exporting import write_onnx
+from vitlab.models.model_spec import ModelSpec
 
 
 def test_pit_runs_in_onnx_runtime_at_any_batch_size(tmp_path):

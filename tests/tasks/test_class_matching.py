@@ -3,7 +3,7 @@ import pytest
 
 from vitlab.data.imageset import ArraySet
 from vitlab.errors import VitlabError
-from vitlab.models.classifier import ModelSpec, Preprocessing
+from vitlab.models.model_spec import ModelSpec, Preprocessing
 from vitlab.tasks.class_matching import with_model_labels
 
 

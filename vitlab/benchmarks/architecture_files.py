@@ -21,7 +21,7 @@ from vitlab.spaces.dialects import recognise, to_mapping
 from vitlab.spaces.keys import standard_name
 from vitlab.spaces.lines import find_tuples, is_canonical
 from vitlab.spaces.numerals import shown
-from vitlab.storage.atomic import write_json, write_text
+from vitlab.storage.atomic import write_text
 from vitlab.storage.locations import user_path
 from vitlab.storage.places import located
 from vitlab.storage.text import read_text
@@ -50,12 +50,8 @@ def read_architectures(path: Path) -> list[Architecture]:
 
 
 def write_architecture(path: Path, arch: Architecture) -> None:
-    """Write vitlab's own form: YAML, or JSON where the name asks for it."""
-    mapping = to_mapping(arch)
-    if path.suffix.lower() in JSON_SUFFIXES:
-        write_json(path, mapping)
-    else:
-        write_text(path, yaml.safe_dump(mapping, sort_keys=False, default_flow_style=None, width=4096))
+    """In vitlab's own form, as YAML."""
+    write_text(path, yaml.safe_dump(to_mapping(arch), sort_keys=False, default_flow_style=None, width=4096))
 
 
 def _read(path: Path, whole_log: bool) -> list[tuple[Architecture, str]]:

@@ -36,7 +36,7 @@ def read_table(path: Path, target: str | None = None, *, keep_unmeasured: bool =
     """
     records = _read_records(path)
     with located(path):
-        return _build(path, records, target, keep_unmeasured)
+        return _build(records, target, keep_unmeasured)
 
 
 def _read_records(path: Path) -> list[Record]:
@@ -54,7 +54,7 @@ def _read_records(path: Path) -> list[Record]:
         raise VitlabError(missing_header(text))
 
 
-def _build(path: Path, records: list[Record], target: str | None, keep_unmeasured: bool) -> AccuracyTable:
+def _build(records: list[Record], target: str | None, keep_unmeasured: bool) -> AccuracyTable:
     records = [record for record in records if record.value not in (None, {})]
     if not records:
         raise VitlabError("has no rows")
@@ -102,7 +102,7 @@ def _build(path: Path, records: list[Record], target: str | None, keep_unmeasure
         )
     notes += target_notes(target, cells)
     means, unmeasured = tuple(map(fmean, values.values())), tuple(a for a in places if a not in values)
-    return AccuracyTable(tuple(values), means, target, path, tuple(notes), unmeasured)
+    return AccuracyTable(tuple(values), means, target, tuple(notes), unmeasured)
 
 
 def _is_structural(key: Any, cell: Any) -> bool:

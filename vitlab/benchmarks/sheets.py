@@ -26,12 +26,12 @@ def read_sheet(path: Path, target: str | None = None) -> AccuracyTable:
     if path.suffix.lower() not in SUFFIXES:
         raise VitlabError(f"{path}: proposals can be added only to a CSV file; name one that ends in .csv")
     if not path.exists():
-        return AccuracyTable((), (), target or "accuracy", path)
+        return AccuracyTable((), (), target or "accuracy")
     (columns, _), text = _layout(path), read_text(path)
     with located(path):
         if not delimited_records(text):
             blanks = measurements(dict.fromkeys(filter(None, columns)))
-            return AccuracyTable((), (), choose_target([blanks], target, may_be_blank=True), path)
+            return AccuracyTable((), (), choose_target([blanks], target, may_be_blank=True))
     return read_table(path, target, keep_unmeasured=True)
 
 

@@ -1,7 +1,6 @@
 """Architectures with their measured accuracies."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 from vitlab.spaces.architecture import Architecture
 
@@ -16,6 +15,5 @@ class AccuracyTable:
     archs: tuple[Architecture, ...]
     accuracies: tuple[float, ...]
     target: str
-    path: Path
     notes: tuple[str, ...] = ()
     unmeasured: tuple[Architecture, ...] = ()  # only where the reader was asked to keep them

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
-import torch.nn.functional as F
 from lightning import LightningModule, Trainer
 from torch import Tensor, nn
 from torch.utils.data import DataLoader
@@ -18,7 +17,6 @@ from vitlab.errors import VitlabError
 class ClassRelevance(NamedTuple):
     layers: tuple[int, ...]
     mean: Tensor  # [classes, layers, dimensions]; 0 for a class without images
-    consistency: Tensor  # [classes, layers]: the mean cosine of two images of the class; NaN without two
     images: Tensor  # [classes]: how many were averaged
     confident: Tensor  # [classes]: how many of those were above the threshold
 
@@ -70,17 +68,12 @@ class RelevanceModule(LightningModule):
         everyone = self._gathered(own)
         chosen = everyone[chosen_rows(everyone, self.settings)]
         kept = torch.isin(own[:, 0], chosen[:, 0])
-        labels, vectors = own[kept, 1].long(), vectors[kept].double()
-        sums, directions = (
-            self._class_sums(rows, labels) for rows in (vectors, F.normalize(vectors, dim=-1))
-        )
+        sums = self._class_sums(vectors[kept].double(), own[kept, 1].long())
         labels = chosen[:, 1].long()
         counts = labels.bincount(minlength=self.classes)
         confident = labels[chosen[:, 2] > self.settings.confidence].bincount(minlength=self.classes)
-        n = counts[:, None]
-        consistency = ((directions.square().sum(-1) - n) / (n * (n - 1))).where(n > 1, torch.nan)
-        mean = sums / n[..., None].clamp(min=1)
-        self.result = ClassRelevance(self.layers, mean.float(), consistency.float(), counts, confident)
+        mean = sums / counts[:, None, None].clamp(min=1)
+        self.result = ClassRelevance(self.layers, mean.float(), counts, confident)
 
     def _prune(self) -> tuple[Tensor, Tensor]:
         candidates, vectors = torch.cat(self._candidates), torch.cat(self._vectors)

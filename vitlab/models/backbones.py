@@ -11,8 +11,9 @@ from timm.models import get_pretrained_cfg
 from torch import Tensor
 
 from vitlab.errors import VitlabError, unknown_name
-from vitlab.models.classifier import Classifier, ModelSpec, Preprocessing, adapt, from_spec
+from vitlab.models.classifier import Classifier, from_spec
 from vitlab.models.converted_vit import CONVERTED
+from vitlab.models.model_spec import ModelSpec, Preprocessing
 from vitlab.models.repositories import Repository, unavailable
 from vitlab.models.timm_networks import head_prefixes, require_timm_name, translated
 from vitlab.models.transformers_import import converted_weights, transformers_spec
@@ -28,29 +29,19 @@ class Backbone(NamedTuple):
 
 
 def from_backbone(
-    name: str,
-    *,
-    seed: int,
-    pretrained: bool = True,
-    img_size: int | None = None,
-    num_classes: int | None = None,
-    drop_path: float = 0.0,
+    name: str, *, seed: int, pretrained: bool = True, img_size: int | None = None
 ) -> Classifier:
-    """`name` is a timm name, a hub name or a folder. Unless given, size and classes are the model's own."""
+    """`name` is a timm name, a hub name or a folder. Unless given, the size is the model's own."""
     backbone = describe(name)
-    if pretrained:
-        with located(backbone.spec.title):
-            classifier = with_weights(backbone, backbone.weights(), img_size, drop_path)
-        classifier = classifier.noting(f"Loaded the pretrained weights of {backbone.spec.title}.")
-        if num_classes in (None, classifier.spec.num_classes):
-            return classifier
-        return adapt(classifier, classes=num_classes, seed=seed)
-    spec = backbone.spec.changed(classes=num_classes, img_size=img_size)
-    return from_spec(spec, seed=seed, drop_path=drop_path).noting(*backbone.notes)
+    if not pretrained:
+        return from_spec(backbone.spec.changed(img_size=img_size), seed=seed).noting(*backbone.notes)
+    with located(backbone.spec.title):
+        classifier = with_weights(backbone, backbone.weights(), img_size)
+    return classifier.noting(f"Loaded the pretrained weights of {backbone.spec.title}.")
 
 
 def with_weights(
-    backbone: Backbone, tensors: Mapping[str, Tensor], img_size: int | None = None, drop_path: float = 0.0
+    backbone: Backbone, tensors: Mapping[str, Tensor], img_size: int | None = None
 ) -> Classifier:
     """The backbone holding `tensors`, with the head that they have, if any."""
     if backbone.spec.timm_name == CONVERTED:
@@ -59,11 +50,11 @@ def with_weights(
     spec = replace(backbone.spec, trained=True).changed(
         classes=backbone.spec.num_classes or 1, img_size=img_size
     )
-    classifier = from_spec(spec, drop_path=drop_path)
+    classifier = from_spec(spec)
     weights, prefixes = translated(tensors, classifier.network, spec), head_prefixes(classifier.network)
     head = [tensor for key, tensor in weights.items() if key.startswith(prefixes) and tensor.dim() > 1]
     if (count := len(head[-1]) if head else 0) != spec.num_classes:
-        classifier = from_spec(spec.changed(classes=count), drop_path=drop_path)
+        classifier = from_spec(spec.changed(classes=count))
     load_exactly(classifier.network, weights, spec.title)
     classifier.network.eval()
     if any(key in tensors and tensors[key].shape != tensor.shape for key, tensor in weights.items()):

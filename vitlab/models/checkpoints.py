@@ -11,8 +11,8 @@ from vitlab.errors import VitlabError
 from vitlab.models import pit_import
 from vitlab.models.autoformer import AutoFormer
 from vitlab.models.autoformer_import import autoformer_from_weights
-from vitlab.models.classifier import Classifier, ModelSpec, adapt, from_spec, subnet
-from vitlab.models.model_spec import Feedback
+from vitlab.models.classifier import Classifier, adapt, from_spec, subnet
+from vitlab.models.model_spec import Feedback, ModelSpec
 from vitlab.models.repositories import WEIGHT_FILES, Repository
 from vitlab.models.weight_files import FORMAT, Weights, header, load_exactly, read_weights, unwrapped
 from vitlab.spaces.architecture import Architecture

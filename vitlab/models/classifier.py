@@ -10,13 +10,11 @@ from torch import Tensor, nn
 
 from vitlab.errors import VitlabError
 from vitlab.models.autoformer import AutoFormer
-from vitlab.models.model_spec import ModelSpec, Preprocessing
+from vitlab.models.model_spec import ModelSpec
 from vitlab.models.weight_files import load_exactly
 from vitlab.spaces.architecture import IMAGENET, Architecture, AutoFormerArch, PitArch
 from vitlab.spaces.shapes import block_shapes, patch_grids
 from vitlab.storage.places import located
-
-__all__ = ["Classifier", "ModelSpec", "Preprocessing", "adapt", "from_arch", "from_spec", "subnet"]
 
 
 @dataclass
@@ -62,8 +60,6 @@ def adapt(
     classes: Sequence[str] | int | None,
     seed: int,
     img_size: int | None = None,
-    mean: Sequence[float] | None = None,
-    std: Sequence[float] | None = None,
     crop_pct: float | None = None,
     interpolation: str | None = None,
     drop_path: float | None = None,
@@ -71,14 +67,7 @@ def adapt(
     """A copy for other classes (names, or only their number) or other images. None keeps a setting."""
     old = classifier.spec
     with located(old.title):
-        spec = old.changed(
-            classes=classes,
-            img_size=img_size,
-            mean=mean,
-            std=std,
-            crop_pct=crop_pct,
-            interpolation=interpolation,
-        )
+        spec = old.changed(classes=classes, img_size=img_size, crop_pct=crop_pct, interpolation=interpolation)
     adapted = from_spec(spec, seed=seed, drop_path=classifier.drop_path if drop_path is None else drop_path)
     weights, fresh = dict(classifier.network.state_dict()), adapted.network.state_dict()
     sizes, notes = (old.preprocessing.img_size, spec.preprocessing.img_size), []

@@ -9,7 +9,7 @@ from vitlab.data.imagenet import has_imagenet_classes, with_imagenet_labels
 from vitlab.data.imageset import ImageSet
 from vitlab.data.notes import counted, listed
 from vitlab.errors import VitlabError
-from vitlab.models.classifier import ModelSpec
+from vitlab.models.model_spec import ModelSpec
 
 IMAGENET_CLASSES = 1000
 _REMEDY = "+experiment=transfer trains a head for them"
