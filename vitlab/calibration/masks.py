@@ -16,6 +16,7 @@ from vitlab.calibration.settings import DimensionSettings
 from vitlab.calibration.stream import Stream
 from vitlab.errors import VitlabError
 from vitlab.storage.atomic import write_bytes
+from vitlab.storage.formats import refuse_newer
 
 MASKS_NAME = "masks.safetensors"
 FORMAT, VERSION = "vitlab-masks", 1
@@ -78,8 +79,7 @@ def load_masks(path: Path) -> Masks:
     try:
         with safe_open(path, "pt") as file:
             header = json.loads(file.metadata()["vitlab"])
-            if header["version"] > VERSION:
-                raise VitlabError(f"{path}: has format {header['version']}, from a newer vitlab; upgrade")
+            refuse_newer(path, header["version"], VERSION)
             return Masks(header["layer"], *(file.get_tensor(name) for name in Masks._fields[1:]))
     except (OSError, SafetensorError, ValueError, TypeError, KeyError) as error:
         raise VitlabError(

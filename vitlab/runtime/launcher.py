@@ -20,6 +20,7 @@ from pathlib import Path
 from vitlab.errors import VitlabError
 from vitlab.runtime.job import JobSpec
 from vitlab.runtime.provenance import usable_cores
+from vitlab.storage.atomic import write_json
 
 WORKER_FLAG = "--worker-of"
 GRACE_SECONDS = 5
@@ -65,9 +66,7 @@ def work(exchange: Path, run: Callable[[JobSpec, int], None]) -> None:
     try:
         run(JobSpec(**json.loads((exchange / "job.json").read_text())), rank)
     except VitlabError as error:
-        partial = exchange / f"{rank}.partial"
-        partial.write_text(json.dumps(str(error)))
-        partial.replace(partial.with_suffix(".error"))
+        write_json(exchange / f"{rank}.error", str(error))
         raise
 
 

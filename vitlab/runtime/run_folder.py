@@ -1,6 +1,5 @@
 """A run's folder: whose it is, whether it is finished, and what it holds."""
 
-import json
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ from filelock import FileLock, Timeout
 from vitlab.errors import VitlabError
 from vitlab.storage.atomic import write_json, write_text
 from vitlab.storage.checksums import file_sha256
+from vitlab.storage.formats import json_record
 
 RUN_FORMAT = 1
 RUN_FILE, RESULT_FILE = "run.json", "result.json"
@@ -48,15 +48,9 @@ def read_record(path: Path) -> dict[str, Any] | None:
     """The content of a `run.json` or `result.json`, if there is one."""
     if not path.is_file():
         return None
-    try:
-        record = dict(json.loads(path.read_bytes()))
-        is_newer = record["format"] > RUN_FORMAT
-        if not is_newer and not _REQUIRED.get(path.name, set()) <= record.keys():
-            raise KeyError
-    except (OSError, ValueError, TypeError, KeyError) as error:
-        raise VitlabError(f"{path}: is damaged, or not vitlab's; {_ELSEWHERE}") from error
-    if is_newer:
-        raise VitlabError(f"{path}: has format {record['format']}, from a newer vitlab; upgrade to open it")
+    with json_record(path, RUN_FORMAT, f"is damaged, or not vitlab's; {_ELSEWHERE}") as record:
+        if missing := _REQUIRED.get(path.name, set()) - record.keys():
+            raise KeyError(missing)
     return record
 
 

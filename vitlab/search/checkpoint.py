@@ -4,11 +4,11 @@ import json
 from pathlib import Path
 from random import Random
 
-from vitlab.errors import VitlabError
 from vitlab.search.archive import Archive, Trial
 from vitlab.spaces.dialects import parse_architecture
 from vitlab.storage.atomic import write_text
 from vitlab.storage.checksums import value_sha256
+from vitlab.storage.formats import json_record
 
 SEARCH_FORMAT = 1
 
@@ -23,17 +23,10 @@ def save_search(path: Path, archive: Archive, rng: Random, seconds: float) -> No
 
 
 def load_search(path: Path) -> tuple[Archive, Random, float]:
-    try:
-        saved = json.loads(path.read_bytes())
-        if saved["format"] > SEARCH_FORMAT:
-            raise VitlabError(
-                f"{path}: has format {saved['format']}, from a newer vitlab; upgrade to continue"
-            )
+    with json_record(path, SEARCH_FORMAT, "is damaged; delete it to start this search afresh") as saved:
         state = saved["state"]
         if value_sha256(state) != saved["sha256"]:
             raise ValueError("wrong checksum")
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise VitlabError(f"{path}: is damaged; delete it to start this search afresh") from error
     rng = Random()
     version, words, spare = state["generator"]
     rng.setstate((version, tuple(words), spare))

@@ -1,6 +1,5 @@
 """Where a calibration keeps each finished step, and shares it with other runs."""
 
-import json
 import shutil
 import tempfile
 from collections.abc import Sequence
@@ -13,6 +12,7 @@ from typing import Any
 from vitlab.errors import VitlabError
 from vitlab.storage.atomic import atomic_file, write_json
 from vitlab.storage.checksums import file_sha256, value_sha256
+from vitlab.storage.formats import json_record
 from vitlab.storage.locations import user_path
 
 ARMS = "arms"
@@ -75,11 +75,5 @@ class ArmFolder:
         write_json(self.own / name, {"format": ARM_FORMAT, **values})
 
     def read(self, name: str, *keys: str) -> list[Any]:
-        path = self.own / name
-        try:
-            record = json.loads(path.read_bytes())
-            if record["format"] > ARM_FORMAT:
-                raise VitlabError(f"{path}: has format {record['format']}, from a newer vitlab; upgrade")
+        with json_record(self.own / name, ARM_FORMAT, "is damaged; delete it to repeat that step") as record:
             return [record[key] for key in keys]
-        except (OSError, ValueError, TypeError, KeyError) as error:
-            raise VitlabError(f"{path}: is damaged; delete it to repeat that step") from error

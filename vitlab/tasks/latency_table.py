@@ -1,13 +1,11 @@
 """The latencies of a space's parts on the job's device, measured once and then kept."""
 
-import json
 import logging
 from pathlib import Path
 
 import torch
 
 from vitlab.config.search import SearchConfig
-from vitlab.errors import VitlabError
 from vitlab.models import latency
 from vitlab.models.latency import Stopwatch, part_keys, predicted_latency
 from vitlab.proxies.fingerprint import code_sha256
@@ -19,6 +17,7 @@ from vitlab.spaces.space import Space
 from vitlab.storage.atomic import write_json
 from vitlab.storage.cache import NumberCache
 from vitlab.storage.checksums import file_sha256, value_sha256
+from vitlab.storage.formats import json_record
 from vitlab.storage.locations import cache_dir
 
 LATENCY_FORMAT = 1
@@ -74,10 +73,5 @@ class LatencyTable:
 
 
 def _read(path: Path, space: Space) -> dict[str, float]:
-    try:
-        saved = json.loads(path.read_bytes())
-        if saved["format"] != LATENCY_FORMAT:
-            raise ValueError("another format")
+    with json_record(path, LATENCY_FORMAT, "is damaged or not this search's; choose another folder") as saved:
         return {key: float(saved["milliseconds"][key]) for key in sorted(part_keys(space.extremes()))}
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise VitlabError(f"{path}: is damaged or not this search's; choose another folder") from error

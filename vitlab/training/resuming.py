@@ -14,6 +14,7 @@ from lightning.pytorch.plugins.io import TorchCheckpointIO
 from vitlab.errors import VitlabError
 from vitlab.models.weight_files import load_safely
 from vitlab.storage.atomic import atomic_file
+from vitlab.storage.formats import refuse_newer
 
 RESUME_FORMAT = 1
 _FORMAT_KEY = "vitlab_resume_format"
@@ -34,8 +35,7 @@ class ResumeFiles(TorchCheckpointIO):
         version = content.get(_FORMAT_KEY) if isinstance(content, dict) else None
         if not isinstance(version, int):
             raise VitlabError(f"{path}: is not vitlab's training state; delete it to train from the start")
-        if version > RESUME_FORMAT:
-            raise VitlabError(f"{path}: has format {version}, from a newer vitlab; upgrade to continue")
+        refuse_newer(path, version, RESUME_FORMAT)
         return content
 
 
