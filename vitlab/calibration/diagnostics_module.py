@@ -8,6 +8,8 @@ from lightning import LightningModule, Trainer
 from torch import Tensor, nn
 from torch.utils.data import DataLoader
 
+from vitlab.training.evaluation import each_once
+
 # From a batch's images, labels and indices, to tensors with one row an image.
 Measure = Callable[[Tensor, Tensor, Tensor], Mapping[str, Tensor]]
 _INDEX = "index"
@@ -34,8 +36,7 @@ class DiagnosticsModule(LightningModule):
             torch.distributed.all_gather_object(parts, self._batches)
         batches = [batch for part in parts for batch in part]
         found = {name: torch.cat([batch[name] for batch in batches]) for name in batches[0]}
-        indices, order = found.pop(_INDEX).sort(stable=True)
-        once = order[indices.diff(prepend=torch.tensor([-1])) > 0]  # DDP pads with repeats
+        once = each_once(found.pop(_INDEX))
         self.result = {name: rows[once] for name, rows in found.items()}
 
 

@@ -11,13 +11,9 @@ from torch import Tensor
 
 from vitlab.calibration.stream import Stream, Trace
 from vitlab.models.autoformer import Nudge
+from vitlab.training.evaluation import predicted
 
 CHOICES = ("oracle", "predicted_mask", "own_mask")  # the order of the sweeps' last axis
-
-
-def predicted(logits: Tensor) -> Tensor:
-    """-1 where the logits are not finite."""
-    return logits.argmax(1).where(logits.isfinite().all(1), -1)
 
 
 def masked_logits(stream: Stream, trace: Trace, layer: int, rows: Tensor, masks: Tensor) -> Tensor:

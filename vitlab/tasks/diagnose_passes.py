@@ -13,7 +13,7 @@ from vitlab.calibration.diagnostics import layer_pairs, similarity_maps
 from vitlab.calibration.diagnostics_module import Measure, each_image
 from vitlab.calibration.diagnostics_samples import of_each_class, some_classes
 from vitlab.calibration.masks import kept_dimensions, masks_at
-from vitlab.calibration.oracle import layer_sweep, predicted, share_sweep
+from vitlab.calibration.oracle import layer_sweep, share_sweep
 from vitlab.calibration.relevance import relevance
 from vitlab.calibration.stream import Stream, Trace
 from vitlab.data.evaluation import eval_loader
@@ -23,6 +23,7 @@ from vitlab.runtime.devices import Devices
 from vitlab.runtime.job import Job
 from vitlab.runtime.trainer import ProgressBar, make_trainer
 from vitlab.tasks.diagnose_start import ALONE, Plan
+from vitlab.training.evaluation import predicted
 
 Rows = dict[str, Tensor]  # each with one row an image
 

@@ -26,6 +26,17 @@ class Accuracy:
     labels: Tensor  # [n]
 
 
+def predicted(logits: Tensor) -> Tensor:
+    """-1 where the logits are not finite."""
+    return logits.argmax(1).where(logits.isfinite().all(1), -1)
+
+
+def each_once(indices: Tensor) -> Tensor:
+    """The rows that put images in the order of their `indices`, without the repeats that DDP pads with."""
+    ordered, rows = indices.sort(stable=True)
+    return rows[ordered.diff(prepend=torch.tensor([-1])) > 0]
+
+
 class ExactAccuracy(Metric):
     """DDP pads the last batches with repeats, so results are gathered by index. `result` synchronises."""
 
@@ -37,9 +48,8 @@ class ExactAccuracy(Metric):
         self.add_state("rows", default=[], dist_reduce_fx="cat")
 
     def update(self, logits: Tensor, labels: Tensor, indices: Tensor) -> None:
-        classes, finite = logits.shape[1], logits.isfinite().all(1)
-        predictions = logits.argmax(1).where(finite, -1)
-        in_top = (logits.topk(min(TOP, classes)).indices == labels[:, None]).any(1) & finite
+        classes, predictions = logits.shape[1], predicted(logits)
+        in_top = (logits.topk(min(TOP, classes)).indices == labels[:, None]).any(1) & (predictions >= 0)
         in_top |= predictions == labels  # topk may break a tie otherwise than argmax
         self.rows.append(
             torch.stack([indices, labels, predictions, in_top, torch.full_like(labels, classes)], 1)
@@ -47,8 +57,7 @@ class ExactAccuracy(Metric):
 
     def compute(self) -> Tensor:
         rows = dim_zero_cat(self.rows).cpu()
-        rows = rows[rows[:, 0].argsort(stable=True)]
-        return rows[rows[:, 0].diff(prepend=torch.tensor([-1])) > 0]
+        return rows[each_once(rows[:, 0])]
 
     def result(self) -> Accuracy:
         _, labels, predictions, in_top, classes = self.compute().T
