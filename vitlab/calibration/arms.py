@@ -45,7 +45,8 @@ class Arm(NamedTuple):
 
 BASELINE, TOKEN, DIM, ALL = Arm(), Arm(("token",)), Arm(("dim",)), Arm(("token", "dim"))
 NAMED = {"token": TOKEN, "dim": DIM, "all": ALL}
-_EXTRA_STAGES = {"random_masks": "dim_random", "no_mask": "dim_unmasked", "fold_back": "fold_back"}
+_DIM_VARIANTS: dict[str, Stage] = {"random_masks": "dim_random", "no_mask": "dim_unmasked"}
+_EXTRA_STAGES = {**_DIM_VARIANTS, "fold_back": "fold_back"}
 _TITLES = {
     "baseline": "Baseline",
     "token": "+Token",
@@ -61,8 +62,7 @@ def judged_arms(settings: Calibration, starts_with_feedback: bool = False) -> li
     """In the order of the paper's table, and then the extras."""
     arms = [TOKEN, DIM, ALL] if settings.stages == "all" else [NAMED[settings.stages]]
     if DIM in arms:
-        arms += [Arm(("dim_random",))] * ("random_masks" in settings.extras)
-        arms += [Arm(("dim_unmasked",))] * ("no_mask" in settings.extras)
+        arms += [Arm((stage,)) for extra, stage in _DIM_VARIANTS.items() if extra in settings.extras]
     if (TOKEN in arms or starts_with_feedback) and "fold_back" in settings.extras:
         arms.append(Arm((*NAMED[settings.stages].stages, "fold_back")))
     return arms

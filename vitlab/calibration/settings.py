@@ -3,31 +3,37 @@
 Layers are counted from 1, as in the paper.
 """
 
-from typing import Annotated, Literal, Self
+from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
 
 from vitlab.errors import VitlabError
-
-_Positive = Annotated[int, Field(ge=1, strict=True)]
-
-
-class _Settings(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+from vitlab.models.model_spec import MAX_FEEDBACK_CHANNELS, FeedbackModes
+from vitlab.training.fields import PositiveInt, Settings
 
 
-class BaselineSettings(_Settings):
+def counted_from_one(layer: int, depth: int, key: str) -> int:
+    """A negative `layer` counts from the end. An error starts with `key`."""
+    if not 1 <= abs(layer) <= depth:
+        raise VitlabError(
+            f"{key}{layer} is out of range, as the model has {depth} layers; "
+            f"valid choices: 1 to {depth}, or -1 to -{depth} from the end"
+        )
+    return layer % (depth + 1)
+
+
+class BaselineSettings(Settings):
     epochs: int = Field(default=0, ge=0, strict=True)  # 0: the model as it is given
     lr: float = Field(default=1e-5, gt=0)
     head_lr: float = Field(default=1e-3, gt=0)
 
 
-class TokenSettings(_Settings):
-    first_layer: _Positive = 3
-    count: _Positive = 3
-    layers: tuple[_Positive, ...] | None = Field(default=None, min_length=1)  # in place of the two above
-    modes: Literal["both", "attention", "values"] = "both"
-    channels: _Positive = Field(default=64, le=4096)
+class TokenSettings(Settings):
+    first_layer: PositiveInt = 3
+    count: PositiveInt = 3
+    layers: tuple[PositiveInt, ...] | None = Field(default=None, min_length=1)  # in place of the two above
+    modes: FeedbackModes = "both"
+    channels: PositiveInt = Field(default=64, le=MAX_FEEDBACK_CHANNELS)
     lr: float = Field(default=5e-4, gt=0)  # of the new parameters
     detach: bool = True  # no gradient through the first pass
 
@@ -51,27 +57,20 @@ class TokenSettings(_Settings):
         return tuple(sorted(self.layers or range(self.first_layer, last + 1)))
 
 
-class DimensionSettings(_Settings):
-    layer: int = Field(
-        default=-1, strict=True
-    )  # the output of this block; negative numbers count from the end
+class DimensionSettings(Settings):
+    layer: int = Field(default=-1, strict=True)  # this block's output; negative numbers count from the end
     method: Literal["lrp", "gradient"] = "lrp"
-    images: _Positive = 100  # for each class
+    images: PositiveInt = 100  # for each class
     confidence: float = Field(default=0.9, ge=0, le=1)
     rule: Literal["top", "mean"] = "top"
     keep: float = Field(default=0.4, gt=0, le=1)  # the share of dimensions under the rule `top`
     weight: float = Field(default=1, ge=0)  # the paper's λ
 
     def layer_within(self, depth: int) -> int:
-        if not 1 <= abs(self.layer) <= depth:
-            raise VitlabError(
-                f"calibration.dim.layer={self.layer} is out of range, as the model has {depth} layers; "
-                f"valid choices: 1 to {depth}, or -1 to -{depth} from the end"
-            )
-        return self.layer if self.layer > 0 else depth + 1 + self.layer
+        return counted_from_one(self.layer, depth, "calibration.dim.layer=")
 
 
-class FoldBackSettings(_Settings):
+class FoldBackSettings(Settings):
     temperature: float = Field(default=2, gt=0)
     weight: float = Field(default=1, ge=0)  # of the error in the vector that the head reads
 
@@ -79,7 +78,7 @@ class FoldBackSettings(_Settings):
 Extra = Literal["random_masks", "no_mask", "fold_back"]
 
 
-class Calibration(_Settings):
+class Calibration(Settings):
     stages: Literal["token", "dim", "all"] = "all"
     extras: tuple[Extra, ...] = ()  # further arms
     head_lr: float | None = Field(default=None, gt=0)  # in every stage and control; None: the backbone's

@@ -1,4 +1,4 @@
-"""Schemas of the `calibration` and `diagnose` groups."""
+"""Schema of the `calibration` group."""
 
 from pydantic import Field
 

@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from vitlab.calibration.settings import counted_from_one
 from vitlab.config.fields import PositiveInt, Section
-from vitlab.errors import VitlabError
 
 _Share = Annotated[float, Field(gt=0, le=1)]
 _Layer = Annotated[int, Field(strict=True)]
@@ -26,10 +26,5 @@ class DiagnoseConfig(Section):
 
     def layers_within(self, depth: int) -> set[int]:
         """Counted from 1. The last is always among them."""
-        for layer in self.layers or ():
-            if not 1 <= abs(layer) <= depth:
-                raise VitlabError(
-                    f"diagnose.layers: {layer} is out of range, as the model has {depth} layers; "
-                    f"valid choices: 1 to {depth}, or -1 to -{depth} from the end"
-                )
-        return {depth, *(layer % (depth + 1) for layer in self.layers or range(1, depth))}
+        layers = self.layers or range(1, depth)
+        return {depth, *(counted_from_one(layer, depth, "diagnose.layers: ") for layer in layers)}

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any, Self
+from typing import Any, Literal, Self, get_args
 
 from vitlab.errors import VitlabError, unknown_name
 from vitlab.spaces.architecture import MAX_IMAGE_SIZE, Architecture, whole_number
@@ -11,8 +11,10 @@ from vitlab.spaces.dialects import parse_architecture
 
 INTERPOLATIONS = ("nearest", "bilinear", "bicubic", "box", "hamming", "lanczos")
 CROP_MODES = ("center", "squash", "border")
-FEEDBACK_MODES = ("both", "attention", "values")
+FeedbackModes = Literal["both", "attention", "values"]
+FEEDBACK_MODES = get_args(FeedbackModes)
 MAX_FEEDBACK_CHANNELS = 4096
+UNCROPPED_SIZE = 32  # as in AutoFormer, images this small cannot spare their border in evaluation
 
 
 @dataclass(frozen=True)
@@ -92,8 +94,7 @@ class ModelSpec:
         return cls(
             arch=arch,
             num_classes=arch.geometry.num_classes,
-            # As in AutoFormer, images of CIFAR's size are too small to lose their border.
-            preprocessing=Preprocessing(size) if size > 32 else Preprocessing(size, crop_pct=1.0),
+            preprocessing=Preprocessing(size) if size > UNCROPPED_SIZE else Preprocessing(size, crop_pct=1.0),
             trained=trained,
             is_supernet=is_supernet,
         )

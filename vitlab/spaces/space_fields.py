@@ -16,6 +16,7 @@ from vitlab.spaces.architecture import (
     ratio,
     whole_number,
 )
+from vitlab.spaces.keys import GEOMETRY_KEYS
 from vitlab.spaces.space import AutoFormerSpace, PitSpace, Space, is_slice, uniform_arch
 
 SPACE_FORMAT = 1
@@ -25,7 +26,6 @@ _GENES = {
     **dict.fromkeys(AUTOFORMERS, _AUTOFORMER_GENES),
     PitArch.family: ("base_dim", *_AUTOFORMER_GENES[1:]),
 }
-_GEOMETRY_KEYS = ("img_size", "patch_size", "num_classes")
 _WEIGHT_KEYS = ("checkpoint", "qkv_order")  # they share a config group with the space
 Choice = TypeVar("Choice", int, float, tuple[int, ...])
 
@@ -44,12 +44,12 @@ def parse_space(fields: Any, default_name: str = "custom") -> Space:
     ).lower()
     if family not in _GENES:
         raise VitlabError(unknown_name("family", family, _GENES))
-    valid = ["format", "name", "family", *_GENES[family], *_GEOMETRY_KEYS]
+    valid = ["format", "name", "family", *_GENES[family], *GEOMETRY_KEYS]
     valid += ["largest"] * (family in AUTOFORMERS)
     for key in fields:
         if key not in (*valid, *_WEIGHT_KEYS):
             raise VitlabError(unknown_name("key", key, valid))
-    geometry = Geometry(**{key: fields[key] for key in _GEOMETRY_KEYS if key in fields})
+    geometry = Geometry(**{key: fields[key] for key in GEOMETRY_KEYS if key in fields})
     name = str(fields.get("name", default_name))
     if family in AUTOFORMERS:
         return _autoformer_space(name, fields, geometry, family)

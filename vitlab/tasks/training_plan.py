@@ -7,9 +7,8 @@ from vitlab.config.training import RecipeConfig
 from vitlab.data.imageset import ImageSet
 from vitlab.errors import VitlabError
 from vitlab.models.classifier import Classifier, adapt
+from vitlab.models.model_spec import UNCROPPED_SIZE
 from vitlab.runtime.job import Job
-
-UNCROPPED_SIZE = 32  # images this small cannot spare their border in evaluation
 
 _RECIPES = {
     "retrain": "retrain_tiny, retrain_small, retrain_base, retrain_pit, retrain_cpu, vitbench, vitbench_cpu",

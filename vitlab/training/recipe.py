@@ -2,23 +2,20 @@
 
 from typing import Annotated, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
 
-_Positive = Annotated[int, Field(ge=1, strict=True)]
+from vitlab.training.fields import PositiveInt, Settings
+
 _Position = Annotated[int, Field(strict=True)]
 
 
-class _Settings(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
-
-class Distillation(_Settings):
+class Distillation(Settings):
     """Student block `blocks[i]` learns from teacher stage `stages[i]`. -1 is the last of either."""
 
     blocks: tuple[_Position, ...] = Field((0, 6, 11), min_length=1)
     stages: tuple[_Position, ...] = Field((-3, -2, -1), min_length=1)
     weight: float = Field(2.5, ge=0)
-    teacher_size: _Positive = Field(32, le=4096)
+    teacher_size: PositiveInt = Field(32, le=4096)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -27,18 +24,18 @@ class Distillation(_Settings):
         return self
 
 
-class Recipe(_Settings):
+class Recipe(Settings):
     """AdamW with a linear warm-up and a cosine decay. The defaults are ViT-Bench's vanilla recipe."""
 
-    img_size: _Positive | None = Field(None, le=4096)  # None: the network's own
-    epochs: _Positive = 300
+    img_size: PositiveInt | None = Field(None, le=4096)  # None: the network's own
+    epochs: PositiveInt = 300
     warmup_epochs: float = Field(20, ge=0)
-    steps_per_epoch: _Positive | None = None  # None: all the images
-    batch_size: _Positive = 128  # of one optimiser step, over all processes
-    device_batch_size: _Positive = 128  # the most that one process passes through the network at once
+    steps_per_epoch: PositiveInt | None = None  # None: all the images
+    batch_size: PositiveInt = 128  # of one optimiser step, over all processes
+    device_batch_size: PositiveInt = 128  # the most that one process passes through the network at once
 
     lr: float = Field(5e-4, gt=0)
-    lr_batch_size: _Positive | None = None  # the batch that `lr` is meant for; None: any
+    lr_batch_size: PositiveInt | None = None  # the batch that `lr` is meant for; None: any
     warmup_lr: float = Field(5e-7, ge=0)
     min_lr: float = Field(5e-6, ge=0)
     weight_decay: float = Field(0.05, ge=0)
@@ -48,7 +45,7 @@ class Recipe(_Settings):
     flip: float = Field(0.5, ge=0, le=1)
     auto_augment: str | None = "rand-m9-mstd0.5-inc1"
     erasing: float = Field(0.25, ge=0, le=1)
-    repeats: _Positive = Field(1, le=64)
+    repeats: PositiveInt = Field(1, le=64)
     mixup: float = Field(0, ge=0)
     cutmix: float = Field(0, ge=0)
     label_smoothing: float = Field(0, ge=0, lt=1)
