@@ -6,9 +6,13 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
 
+def parameter_count(network: nn.Module) -> int:
+    return sum(parameter.numel() for parameter in network.parameters())
+
+
 def measured_costs(network: nn.Module, img_size: int) -> tuple[int, int]:
     """Parameters, and the multiply-accumulates of one image."""
     # The counter does not see inside the CPU's fused attention.
     with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
         network.eval()(torch.zeros(1, 3, img_size, img_size))
-    return sum(parameter.numel() for parameter in network.parameters()), counter.get_total_flops() // 2
+    return parameter_count(network), counter.get_total_flops() // 2

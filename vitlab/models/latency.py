@@ -72,16 +72,12 @@ class Stopwatch:
         network = AutoFormer(replace(arch, num_heads=heads, mlp_ratio=ratios)).to(self.device).eval()
         images = self._images(arch)
 
-        def block(index: int, shape: BlockShape, x: Tensor) -> Tensor:
-            block = network.block(index)
-            return block.mlp(block.attention(x, shape.heads, network.grid), shape.hidden)
-
         yield (
             _trunk_key(arch),
             lambda: network.classify(network.final_norm(network.embed(images, arch.embed_dim))),
         )
         for index, shape in enumerate(block_shapes(network.arch)):
-            yield _block_key(shape), partial(block, index, shape, self._tokens(shape))
+            yield _block_key(shape), partial(network.block(index), self._tokens(shape), shape, network.grid)
 
     def _pit_parts(self, arch: PitArch) -> Iterator[tuple[str, Work]]:
         shallow = replace(arch, depths=(1, 1, 1))

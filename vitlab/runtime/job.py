@@ -26,6 +26,11 @@ class JobSpec:
     sweep: str | None = None
     sweep_configs: list[dict[str, Any]] = field(default_factory=list)  # of all the sweep's jobs
 
+    @property
+    def typed_keys(self) -> set[str]:
+        """Those that the command line sets, adds or removes."""
+        return {override.lstrip("+~").partition("=")[0] for override in self.overrides}
+
 
 class Job:
     """A task checks its inputs, then calls `begin`. Nothing is written before that."""

@@ -65,6 +65,15 @@ class Budget:
         return VitlabError(f"{cause}; {space.name} reaches {spans}")
 
 
+def optional_limit(
+    name: str, cost: BlockSum[Any], least: float | None, most: float | None
+) -> tuple[Limit, ...]:
+    """From a config's two bounds: one limit, or none where neither is set."""
+    if least is None and most is None:
+        return ()
+    return (Limit(name, cost, least or 0, math.inf if most is None else most),)
+
+
 def admissible_draws(space: Space, budget: Budget, rng: Random) -> Iterator[Architecture]:
     """Distinct random members of `space` within `budget`, until no more can be found."""
     if space.size <= ENUMERABLE:

@@ -64,7 +64,7 @@ def starting_point(config: Config, job: Job) -> Start:
 
 def _without_default_backbone(config: Config, job: Job) -> Config:
     """A user's own model takes the place of the experiment's backbone."""
-    typed = {override.lstrip("+").partition("=")[0] for override in job.spec.overrides}
+    typed = job.spec.typed_keys
     if "backbone" in typed or not any(
         key in typed and getattr(config, key) for key in ("checkpoint", "arch")
     ):

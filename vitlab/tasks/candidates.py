@@ -1,6 +1,5 @@
 """The architectures that a proxy run ranks: a table's rows, a user's list, or a sample of a space."""
 
-import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,7 +13,7 @@ from vitlab.config.schema import Config
 from vitlab.errors import UnavailableError, VitlabError
 from vitlab.runtime.job import Job
 from vitlab.spaces.architecture import Architecture, AutoFormerArch, VitBenchArch, as_family
-from vitlab.spaces.budget import ENUMERABLE, Budget, Limit, admissible_draws
+from vitlab.spaces.budget import ENUMERABLE, Budget, admissible_draws, optional_limit
 from vitlab.spaces.costs import count_params
 from vitlab.spaces.space import Space
 from vitlab.storage.locations import user_path
@@ -61,10 +60,7 @@ def choose_candidates(config: Config, job: Job, space: Space | None = None) -> C
 
 
 def _params_budget(selection: Selection) -> Budget:
-    least, most = selection.min_params, selection.max_params
-    if least is None and most is None:
-        return Budget()
-    return Budget((Limit("params", count_params, least or 0, math.inf if most is None else most),))
+    return Budget(optional_limit("params", count_params, selection.min_params, selection.max_params))
 
 
 def sampled_candidates(

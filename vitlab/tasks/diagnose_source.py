@@ -39,7 +39,7 @@ class CalibrationRun:
 
     def inherited(self, job: Job) -> Config:
         """The job's config, with this run's images and mask settings wherever the user typed none."""
-        typed = {override.lstrip("+~").partition("=")[0] for override in job.spec.overrides}
+        typed = job.spec.typed_keys
         own, theirs = job.spec.config, self.values
 
         def merged(key: str, ours: Mapping[str, Any], stored: Mapping[str, Any]) -> dict[str, Any]:

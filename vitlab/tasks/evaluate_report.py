@@ -7,6 +7,7 @@ from vitlab.data.imageset import ImageSet
 from vitlab.data.notes import counted
 from vitlab.data.source import Source
 from vitlab.models.classifier import Classifier
+from vitlab.models.counting import parameter_count
 from vitlab.reports.figures import BLUE, ORANGE, as_picture, label_axes, panels
 from vitlab.reports.report import Picture, Report
 from vitlab.reports.tables import Table
@@ -33,7 +34,7 @@ def evaluate_report(
     if accuracy.top5 is not None:
         metrics["top5"] = accuracy.top5
         figures += f", top-5 {accuracy.top5:.2f}%"
-    metrics["params"] = sum(parameter.numel() for parameter in classifier.network.parameters())
+    metrics["params"] = parameter_count(classifier.network)
     images_in_words = counted(accuracy.n, f"{'synthetic ' * images.synthetic}{split} image")
     corrupted = f" ({source.corruption}, severity {source.severity})" if source.corruption else ""
     conclusion = (

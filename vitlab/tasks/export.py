@@ -4,6 +4,7 @@ import logging
 
 from vitlab.config.schema import Config
 from vitlab.errors import VitlabError
+from vitlab.models.counting import parameter_count
 from vitlab.models.exporting import TOLERANCE, write_onnx, write_safetensors
 from vitlab.reports.report import Report
 from vitlab.reports.tables import Table
@@ -36,7 +37,7 @@ def run(config: Config, job: Job) -> Report:
     job.begin()
     log.info("Exporting %s.", spec.title)
     files = write_safetensors(job.path, classifier)
-    metrics: dict[str, float] = {"params": sum(parameter.numel() for parameter in network.parameters())}
+    metrics: dict[str, float] = {"params": parameter_count(network)}
     conclusions = [f"Exported {spec.title}{'' if spec.trained else ', untrained,'} to {job.path}."]
     if config.export.onnx:
         files.append(job.path / "model.onnx")

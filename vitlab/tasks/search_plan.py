@@ -27,7 +27,7 @@ from vitlab.search.strategies import (
     check_budget,
 )
 from vitlab.spaces.architecture import Architecture
-from vitlab.spaces.budget import Budget, Limit
+from vitlab.spaces.budget import Budget, Limit, optional_limit
 from vitlab.spaces.costs import count_flops, count_params
 from vitlab.spaces.counts import short_count
 from vitlab.spaces.shapes import BlockSum
@@ -46,11 +46,10 @@ COUNTED: Costs = {"params": count_params, "flops": count_flops}
 
 
 def configured_budget(search: SearchConfig, costs: Costs) -> Budget:
-    limits = []
+    limits: list[Limit] = []
     for name, cost in costs.items():
         least, most = getattr(search, f"min_{name}", None), getattr(search, f"max_{name}")
-        if least is not None or most is not None:
-            limits.append(Limit(name, cost, least or 0, math.inf if most is None else most))
+        limits += optional_limit(name, cost, least, most)
     return Budget(tuple(limits))
 
 

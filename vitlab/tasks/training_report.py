@@ -12,6 +12,7 @@ from tqdm import tqdm
 
 from vitlab.data.notes import counted
 from vitlab.models.classifier import Classifier
+from vitlab.models.counting import parameter_count
 from vitlab.reports.figures import BLUE, ORANGE, as_picture, label_axes, panels
 from vitlab.reports.report import Picture, Report
 from vitlab.reports.tables import Table
@@ -53,7 +54,7 @@ def training_report(
         "val_top1": history[-1].val_top1,
         "loss": history[-1].loss,
         "lr": recipe.peak_lr,
-        "params": sum(parameter.numel() for parameter in classifier.network.parameters()),
+        "params": parameter_count(classifier.network),
         "training_seconds": sum(row.seconds for row in history),
     }
     return Report(
