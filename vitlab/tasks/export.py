@@ -8,7 +8,6 @@ from vitlab.models.counting import parameter_count
 from vitlab.models.exporting import TOLERANCE, write_onnx, write_safetensors
 from vitlab.reports.report import Report
 from vitlab.reports.tables import Table
-from vitlab.runtime.devices import process_count
 from vitlab.runtime.job import Job
 from vitlab.storage.checksums import file_sha256
 from vitlab.tasks.model_choice import load_model
@@ -17,10 +16,6 @@ log = logging.getLogger(__name__)
 
 
 def run(config: Config, job: Job) -> Report:
-    if process_count(config.trainer.accelerator, config.trainer.devices) > 1:
-        raise VitlabError(
-            f"trainer.devices={config.trainer.devices}: export is one process; valid choices: 1"
-        )
     classifier = load_model(config, job)
     spec, network = classifier.spec, classifier.network
     for key, tensor in network.state_dict().items():
