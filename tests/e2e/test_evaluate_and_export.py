@@ -86,7 +86,7 @@ def test_synthetic_images_and_untrained_weights_are_labelled(tmp_path):
         *EVALUATE, "checkpoint=model.ckpt", "dataset=shapes", "evaluate.split=val", cwd=tmp_path
     ).succeeded()
     (conclusion,) = read_result(tmp_path / "run")["conclusions"]
-    assert "600 synthetic val images" in conclusion and "untrained" in conclusion
+    assert "600 synthetic validation images" in conclusion and "untrained" in conclusion
 
 
 def test_a_timm_model_on_wordnet_folders(tmp_path):

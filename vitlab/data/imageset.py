@@ -12,6 +12,7 @@ import numpy as np
 from PIL import Image
 
 from vitlab.data.decoding import read_image
+from vitlab.data.notes import counted
 from vitlab.storage.checksums import value_sha256
 
 
@@ -56,6 +57,11 @@ class ImageSet(ABC):
     def identity(self) -> str:
         """Like the fingerprint, but a copy of the files has the same, so a run can continue elsewhere."""
         return self.fingerprint
+
+    def in_words(self, split: str) -> str:
+        """Such as `600 synthetic validation images`."""
+        kind = {"train": "training", "val": "validation"}.get(split, split)
+        return counted(len(self), f"{'synthetic ' * self.synthetic}{kind} image")
 
     def subset(self, indices: Sequence[int]) -> Self:
         keys, labels = (tuple(values[index] for index in indices) for values in (self.keys, self.labels))

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from vitlab.calibration.arms import ALL, BASELINE, DIM, NAMED, Arm
 from vitlab.calibration.intervals import Difference, paired_difference
-from vitlab.data.notes import counted
 from vitlab.models.checkpoints import CHECKPOINT_NAME
 from vitlab.reports.figures import BLUE, as_picture, label_axes, panels
 from vitlab.reports.report import Picture, Report
@@ -39,8 +38,7 @@ Outcomes = Mapping[Arm, Outcome]
 def calibration_report(outcomes: Outcomes, arms: list[Arm], named: Arm, start: Start, folder: Path) -> Report:
     images = start.judged
     gains = {arm: _difference(outcomes, arm, arm.control) for arm in arms}
-    kind = "synthetic " * images.synthetic + {"val": "validation", "test": "test"}[start.split]
-    where, table = counted(len(images), f"{kind} image"), _arm_table(outcomes, gains)
+    where, table = images.in_words(start.split), _arm_table(outcomes, gains)
     further = [
         (first.title, second.title, *_difference(outcomes, first, second)) for first, second in _rivals(arms)
     ]

@@ -45,9 +45,7 @@ class Plan:
         return self.config.calibration.dim.layer_within(self.layers[-1])
 
     def in_words(self, count: int) -> str:
-        kind = "synthetic " * self.whole.synthetic + {"val": "validation", "test": "test"}[self.split]
-        sampled = f"{count:,} of " * (count < len(self.whole))
-        return sampled + counted(len(self.whole), f"{kind} image")
+        return f"{count:,} of " * (count < len(self.whole)) + self.whole.in_words(self.split)
 
 
 def diagnosis_plan(config: Config, job: Job) -> Plan:

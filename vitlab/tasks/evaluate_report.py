@@ -4,7 +4,6 @@ from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from vitlab.data.imageset import ImageSet
-from vitlab.data.notes import counted
 from vitlab.data.source import Source
 from vitlab.models.classifier import Classifier
 from vitlab.models.counting import parameter_count
@@ -35,7 +34,7 @@ def evaluate_report(
         metrics["top5"] = accuracy.top5
         figures += f", top-5 {accuracy.top5:.2f}%"
     metrics["params"] = parameter_count(classifier.network)
-    images_in_words = counted(accuracy.n, f"{'synthetic ' * images.synthetic}{split} image")
+    images_in_words = images.in_words(split)
     corrupted = f" ({source.corruption}, severity {source.severity})" if source.corruption else ""
     conclusion = (
         f"{figures} on {images_in_words} of {source.root or source.name}{corrupted}, "

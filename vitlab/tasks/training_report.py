@@ -10,7 +10,6 @@ from lightning.pytorch.callbacks import Checkpoint
 from matplotlib.ticker import MaxNLocator
 from tqdm import tqdm
 
-from vitlab.data.notes import counted
 from vitlab.models.classifier import Classifier
 from vitlab.models.counting import parameter_count
 from vitlab.reports.figures import BLUE, ORANGE, as_picture, label_axes, panels
@@ -61,7 +60,10 @@ def training_report(
         f"Training {spec.title}",
         metrics,
         tables=[Table("Epochs", Epoch._fields, shown, formats)],
-        conclusions=[_verdict(accuracy, classifier, splits), f"The last epoch's weights: {model_path}"],
+        conclusions=[
+            _verdict(accuracy, classifier, splits, split),
+            f"The last epoch's weights: {model_path}",
+        ],
         csv_files={"history": Table("", Epoch._fields, history)},
         pictures={"curves": _curves(history)},
         details={
@@ -72,13 +74,12 @@ def training_report(
     )
 
 
-def _verdict(accuracy: Accuracy | None, classifier: Classifier, splits: Splits) -> str:
+def _verdict(accuracy: Accuracy | None, classifier: Classifier, splits: Splits, split: str) -> str:
     if accuracy is None:
         return "There are no test or validation images, so no accuracy was measured."
-    kind = "synthetic " * splits.train.synthetic + ("test" if splits.test else "validation")
     top5 = "" if accuracy.top5 is None else f" and top-5 {accuracy.top5:.2f}%"
     whose = ", for the largest member of the space" if classifier.spec.is_supernet else ""
-    return f"Top-1 {accuracy.top1:.2f}%{top5} on {counted(accuracy.n, f'{kind} image')}{whose}."
+    return f"Top-1 {accuracy.top1:.2f}%{top5} on {getattr(splits, split).in_words(split)}{whose}."
 
 
 def _curves(history: Sequence[Epoch]) -> Picture:
