@@ -9,11 +9,15 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from vitlab.data.imageset import ImageSet
 from vitlab.errors import VitlabError
+from vitlab.models.classifier import Classifier
+from vitlab.proxies.fingerprint import tensors_sha256
 from vitlab.storage.atomic import atomic_file, write_json
 from vitlab.storage.checksums import file_sha256, value_sha256
 from vitlab.storage.formats import json_record
 from vitlab.storage.locations import user_path
+from vitlab.tasks.split_choice import Splits
 
 ARMS = "arms"
 ARM_FORMAT = 1
@@ -46,6 +50,23 @@ def training_code_sha256() -> str:
     )
     sources = [path for part in parts for path in sorted(package.glob(part))]
     return value_sha256([*map(file_sha256, sources), *map(version, ("torch", "timm"))])
+
+
+def shared_folder(store: str, name: str, source: Classifier | Path, splits: Splits, causes: Any) -> Path:
+    """For what is made from the model `source`. That goes by its weights, not its settings: on a GPU two runs
+    of one arm differ, and an arm must share its control's parent."""
+    if isinstance(source, Path):
+        weights: Any = file_sha256(source)
+    else:
+        tensors = (tensor.flatten() for tensor in source.network.state_dict().values())
+        weights = tensors_sha256(tensors), source.spec.to_primitives()
+    images = [split and split.fingerprint for split in (splits.train, splits.val)]
+    key = value_sha256([weights, images, causes, training_code_sha256()])
+    return user_path(store) / f"{name}-{key[:16]}"
+
+
+def predictions_name(images: ImageSet) -> str:
+    return f"predictions-{images.fingerprint[:16]}.json"
 
 
 @dataclass(frozen=True)

@@ -21,13 +21,10 @@ from vitlab.data.streams import stream
 from vitlab.models.checkpoints import CHECKPOINT_NAME, save_checkpoint
 from vitlab.models.classifier import Classifier, adapt, head_prefixes
 from vitlab.models.model_spec import Feedback
-from vitlab.proxies.fingerprint import tensors_sha256
 from vitlab.runtime.job import Job
 from vitlab.runtime.trainer import ProgressBar, from_first_process, make_trainer
-from vitlab.storage.checksums import file_sha256, value_sha256
-from vitlab.storage.locations import user_path
 from vitlab.storage.places import located
-from vitlab.tasks.arm_folders import ARMS, ArmFolder, training_code_sha256
+from vitlab.tasks.arm_folders import ARMS, ArmFolder, predictions_name, shared_folder
 from vitlab.tasks.calibration_start import Start
 from vitlab.tasks.fitting import RESUME_NAME, Fitting
 from vitlab.training.classifier import Epoch
@@ -64,7 +61,7 @@ class ArmRunner:
 
     def accuracy(self, arm: Arm) -> Accuracy:
         images, folder = self.start.judged, self._folder(arm, arm)
-        name = f"predictions-{images.fingerprint[:16]}.json"
+        name = predictions_name(images)
         if self._fetch(folder, name):
             top1, top5, predictions = folder.read(name, "top1", "top5", "predictions")
             return Accuracy(len(images), top1, top5, torch.tensor(predictions), torch.tensor(images.labels))
@@ -163,20 +160,12 @@ class ArmRunner:
         ]
 
     def _folder(self, arm: Arm, source: Arm | None, *causes: Any) -> ArmFolder:
-        """For what is made from the model `source`, or from the starting one. That goes by its weights, not
-        its settings: on a GPU two runs of one arm differ, and an arm must share its control's parent."""
-        own, store, splits = self.job.path / ARMS / arm.name, self.settings.reuse, self.start.splits
+        """For what is made from the model `source`, or from the starting one."""
+        own, store = self.job.path / ARMS / arm.name, self.settings.reuse
         if store is None or not self.job.is_main:
             return ArmFolder(own, None)
-        if source is None:
-            model = self.start.classifier
-            tensors = (tensor.flatten() for tensor in model.network.state_dict().values())
-            weights: Any = tensors_sha256(tensors), model.spec.to_primitives()
-        else:
-            weights = file_sha256(self.model_path(source))
-        images = [split and split.fingerprint for split in (splits.train, splits.val)]
-        key = value_sha256([weights, images, causes, training_code_sha256()])
-        return ArmFolder(own, user_path(store) / f"{arm.name}-{key[:16]}")
+        model = self.start.classifier if source is None else self.model_path(source)
+        return ArmFolder(own, shared_folder(store, arm.name, model, self.start.splits, causes))
 
     def _fetch(self, folder: ArmFolder, *names: str) -> str | None:
         """The first process answers for all, which also makes the others wait for its files."""

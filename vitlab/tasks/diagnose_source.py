@@ -19,7 +19,7 @@ from vitlab.runtime.job import Job
 from vitlab.runtime.run_folder import RUN_FILE, read_record
 from vitlab.storage.locations import user_path
 from vitlab.storage.places import located
-from vitlab.tasks.arm_folders import ARMS, ArmFolder
+from vitlab.tasks.arm_folders import ARMS, ArmFolder, predictions_name
 
 _ANOTHER_DATASET = {"dataset", "dataset.name", "dataset.root"}
 
@@ -68,7 +68,7 @@ class CalibrationRun:
 
     def predictions(self, images: ImageSet) -> dict[str, Tensor] | None:
         """Those of the models before and after, if the run was judged on these very images."""
-        name, arms = f"predictions-{images.fingerprint[:16]}.json", {"before": BASELINE, "after": self.arm}
+        name, arms = predictions_name(images), {"before": BASELINE, "after": self.arm}
         folders = {role: ArmFolder(self.folder / ARMS / arm.name, None) for role, arm in arms.items()}
         if not all(folder.fetch([name]) for folder in folders.values()):
             return None
