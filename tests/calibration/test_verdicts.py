@@ -2,9 +2,8 @@ import pytest
 import torch
 
 from vitlab.calibration.arms import judged_arms, training_order
-from vitlab.calibration.intervals import Difference, paired_difference
+from vitlab.calibration.intervals import Difference, paired_difference, verdict
 from vitlab.calibration.settings import Calibration
-from vitlab.tasks.calibration_report import verdict
 
 EXTRAS = ("random_masks", "no_mask", "fold_back")
 

@@ -28,3 +28,11 @@ def paired_difference(right: Tensor, rival_right: Tensor) -> Difference:
     margin = _Z * math.sqrt((won + lost - (won - lost) ** 2) / (n + 2))
     low, high = max(-1, won - lost - margin), min(1, won - lost + margin)
     return Difference(100 * (wins - losses) / n, 100 * low, 100 * high)
+
+
+def verdict(title: str, gain: Difference) -> str:
+    interval = f"95% interval {gain.low:+.2f} to {gain.high:+.2f}"
+    if not gain.points:
+        return f"{title}: no difference ({interval})."
+    change = f"{'a gain' if gain.points > 0 else 'a drop'} of {abs(gain.points):.2f} points"
+    return f"{title}: {change}{', within noise' * (gain.low <= 0 <= gain.high)} ({interval})."

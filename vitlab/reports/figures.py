@@ -1,4 +1,4 @@
-"""The figures of proxy runs."""
+"""What all figures are built from, and scatter plots."""
 
 import io
 import warnings

@@ -1,1 +1,1 @@
-"""One file a task: config in, objects built, result out."""
+"""Each task's `run(config, job) -> Report`, in a module of its name, and the glue that the tasks share."""

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from vitlab.calibration.arms import ALL, BASELINE, DIM, NAMED, Arm
-from vitlab.calibration.intervals import Difference, paired_difference
+from vitlab.calibration.intervals import Difference, paired_difference, verdict
 from vitlab.models.checkpoints import CHECKPOINT_NAME
-from vitlab.reports.figures import BLUE, as_picture, label_axes, panels
-from vitlab.reports.report import Picture, Report
+from vitlab.reports.accuracy_figures import gains_figure
+from vitlab.reports.report import Report
 from vitlab.reports.tables import Table
 from vitlab.tasks.arm_folders import ARMS
 from vitlab.tasks.calibration_start import Start
@@ -60,7 +60,7 @@ def calibration_report(outcomes: Outcomes, arms: list[Arm], named: Arm, start: S
             "history": Table("", ("arm", *Epoch._fields), history),
             "predictions": _predictions(outcomes, start),
         },
-        pictures={"gains": _figure(gains, where)},
+        pictures={"gains": gains_figure({arm.title: gain for arm, gain in gains.items()}, where)},
         details={
             "model": start.classifier.spec.title,
             "arm": named.name,
@@ -68,14 +68,6 @@ def calibration_report(outcomes: Outcomes, arms: list[Arm], named: Arm, start: S
             "synthetic": images.synthetic,
         },
     )
-
-
-def verdict(title: str, gain: Difference) -> str:
-    interval = f"95% interval {gain.low:+.2f} to {gain.high:+.2f}"
-    if not gain.points:
-        return f"{title}: no difference ({interval})."
-    change = f"{'a gain' if gain.points > 0 else 'a drop'} of {abs(gain.points):.2f} points"
-    return f"{title}: {change}{', within noise' * (gain.low <= 0 <= gain.high)} ({interval})."
 
 
 def _rivals(arms: list[Arm]) -> list[tuple[Arm, Arm]]:
@@ -138,16 +130,3 @@ def _predictions(outcomes: Outcomes, start: Start) -> Table:
     columns = [outcome.accuracy.predictions.tolist() for outcome in outcomes.values()]
     rows = list(zip(start.judged.keys, start.judged.labels, *columns, strict=True))
     return Table("", ("image", "label", *(arm.name for arm in outcomes)), rows)
-
-
-def _figure(gains: Mapping[Arm, Difference], where: str) -> Picture:
-    figure, (panel,) = panels(1)
-    figure.set_figheight(1.4 + 0.4 * len(gains))
-    for place, gain in enumerate(gains.values()):
-        panel.plot([gain.low, gain.high], [place, place], color=BLUE)
-        panel.plot(gain.points, place, "o", color=BLUE)
-    panel.axvline(0, color="black", linewidth=0.8)
-    panel.set_yticks(range(len(gains)), [arm.title for arm in gains])
-    panel.set_ylim(len(gains) - 0.5, -0.5)
-    label_axes(panel, "top-1 minus the control's (points)", "")
-    return as_picture(figure, f"Each arm against its control, with a paired 95% interval, on {where}.")

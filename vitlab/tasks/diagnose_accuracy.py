@@ -6,11 +6,10 @@ import torch
 from torch import Tensor
 
 from vitlab.calibration.diagnostics_samples import some_classes
-from vitlab.calibration.intervals import paired_difference
+from vitlab.calibration.intervals import paired_difference, verdict
 from vitlab.reports.diagnose_charts import class_bars
 from vitlab.reports.report import Report
 from vitlab.reports.tables import Table
-from vitlab.tasks.calibration_report import verdict
 from vitlab.tasks.diagnose_passes import Findings
 from vitlab.tasks.diagnose_start import ALONE, Plan
 

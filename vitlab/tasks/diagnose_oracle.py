@@ -5,12 +5,11 @@ from collections.abc import Mapping, Sequence
 import torch
 from torch import Tensor
 
-from vitlab.calibration.intervals import paired_difference
+from vitlab.calibration.intervals import paired_difference, verdict
 from vitlab.calibration.oracle import CHOICES
 from vitlab.reports.diagnose_charts import Curve, class_bars, curve_panels
 from vitlab.reports.report import Picture, Report
 from vitlab.reports.tables import Table
-from vitlab.tasks.calibration_report import verdict
 from vitlab.tasks.diagnose_accuracy import class_table, percent, shown_classes
 from vitlab.tasks.diagnose_passes import Findings
 from vitlab.tasks.diagnose_start import ALONE, Plan

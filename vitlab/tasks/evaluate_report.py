@@ -7,13 +7,12 @@ from vitlab.data.imageset import ImageSet
 from vitlab.data.source import Source
 from vitlab.models.classifier import Classifier
 from vitlab.models.counting import parameter_count
-from vitlab.reports.figures import BLUE, ORANGE, as_picture, label_axes, panels
-from vitlab.reports.report import Picture, Report
+from vitlab.reports.accuracy_figures import classes_figure
+from vitlab.reports.report import Report
 from vitlab.reports.tables import Table
 from vitlab.training.evaluation import Accuracy
 
 SHOWN_CLASSES = 5
-MOST_LABELLED_BARS = 20
 
 
 class ClassResult(NamedTuple):
@@ -42,13 +41,14 @@ def evaluate_report(
     )
     columns = ["class", *ClassResult._fields[1:]]
     ranked = sorted(classes, key=lambda result: result.top1)
+    best_first = [(result.name, result.top1) for result in reversed(ranked)]
     return Report(
         title=f"Accuracy of {spec.title}",
         metrics=metrics,
         tables=[Table("Weakest classes", columns, ranked[:SHOWN_CLASSES], {"top1": "{:.1f}".format})],
         conclusions=[conclusion],
         csv_files={"per_class": Table("Accuracy per class", columns, classes)},
-        pictures={"per_class": _figure(ranked[::-1], accuracy.top1, images_in_words)},
+        pictures={"per_class": classes_figure(best_first, accuracy.top1, images_in_words)},
         details={
             "model": spec.title,
             "trained": spec.trained,
@@ -70,18 +70,3 @@ def _per_class(accuracy: Accuracy, names: tuple[str, ...]) -> list[ClassResult]:
         top1 = 100 * counts[label] / counts.total()
         results.append(ClassResult(names[label], label, counts.total(), top1, next(wrong, None)))
     return results
-
-
-def _figure(ranked: list[ClassResult], overall: float, images_in_words: str) -> Picture:
-    figure, (panel,) = panels(1)
-    places, is_few = range(1, len(ranked) + 1), len(ranked) <= MOST_LABELLED_BARS
-    panel.bar(places, [result.top1 for result in ranked], width=0.8 if is_few else 1, color=BLUE)
-    panel.axhline(overall, color=ORANGE, label=f"all images: {overall:.1f}%")
-    panel.set_ylim(0, 100)
-    label_axes(panel, "classes, the best first", "top-1 (%)")
-    # Matplotlib's own font lacks most other scripts.
-    if is_few and all(result.name.isascii() for result in ranked):
-        names = [result.name[:20] for result in ranked]
-        panel.set_xticks(places, names, rotation=45, ha="right", parse_math=False)
-    panel.legend(loc="upper right")
-    return as_picture(figure, f"Top-1 of each class, on {images_in_words}.")

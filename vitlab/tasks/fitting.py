@@ -1,6 +1,7 @@
 """The run that all training tasks share: fit, keep checkpoints, and evaluate the last epoch's weights."""
 
 import logging
+import sys
 from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
@@ -8,8 +9,11 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from lightning import LightningModule, Trainer
+from lightning.pytorch.callbacks import Checkpoint
 from torch.nn.modules.batchnorm import _BatchNorm
 from torch.utils.data import DataLoader
+from tqdm import tqdm
 
 from vitlab.config.schema import Config
 from vitlab.data.batching import Batching
@@ -25,7 +29,7 @@ from vitlab.runtime.devices import Devices, choose_devices
 from vitlab.runtime.job import Job
 from vitlab.runtime.trainer import ProgressBar, make_trainer
 from vitlab.tasks.split_choice import Splits
-from vitlab.tasks.training_report import EpochLines, training_report
+from vitlab.tasks.training_report import training_report
 from vitlab.training.classifier import ClassifierModule, DivergedError
 from vitlab.training.evaluation import evaluate
 from vitlab.training.loading import training_data
@@ -34,6 +38,17 @@ from vitlab.training.resuming import EpochCheckpoints, ResumeFiles
 
 RESUME_NAME = "resume.ckpt"
 log = logging.getLogger(__name__)
+
+
+class EpochLines(Checkpoint):
+    """One line for each epoch. As a `Checkpoint` it runs after the module has completed its history."""
+
+    def on_train_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
+        assert isinstance(module, ClassifierModule)
+        row = module.history[-1]
+        validation = "" if row.val_top1 is None else f", validation top-1 {row.val_top1:.2f}%"
+        with tqdm.external_write_mode(sys.stdout):
+            log.info("Epoch %s of %s: loss %.4f%s", row.epoch, module.recipe.epochs, row.loss, validation)
 
 
 class Fitting:

@@ -1,38 +1,19 @@
-"""What a training run tells its user, as it goes and at the end."""
+"""What a training run tells its user at the end."""
 
-import logging
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from lightning import LightningModule, Trainer
-from lightning.pytorch.callbacks import Checkpoint
-from matplotlib.ticker import MaxNLocator
-from tqdm import tqdm
-
 from vitlab.models.classifier import Classifier
 from vitlab.models.counting import parameter_count
-from vitlab.reports.figures import BLUE, ORANGE, as_picture, label_axes, panels
+from vitlab.reports.accuracy_figures import training_figure
 from vitlab.reports.report import Picture, Report
 from vitlab.reports.tables import Table
 from vitlab.tasks.split_choice import Splits
-from vitlab.training.classifier import ClassifierModule, Epoch
+from vitlab.training.classifier import Epoch
 from vitlab.training.evaluation import Accuracy
 from vitlab.training.recipe import Recipe
 
 SHOWN_EPOCHS = 10
-log = logging.getLogger(__name__)
-
-
-class EpochLines(Checkpoint):
-    """One line for each epoch. As a `Checkpoint` it runs after the module has completed its history."""
-
-    def on_train_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
-        assert isinstance(module, ClassifierModule)
-        row = module.history[-1]
-        validation = "" if row.val_top1 is None else f", validation top-1 {row.val_top1:.2f}%"
-        with tqdm.external_write_mode(sys.stdout):
-            log.info("Epoch %s of %s: loss %.4f%s", row.epoch, module.recipe.epochs, row.loss, validation)
 
 
 def training_report(
@@ -83,12 +64,5 @@ def _verdict(accuracy: Accuracy | None, classifier: Classifier, splits: Splits, 
 
 
 def _curves(history: Sequence[Epoch]) -> Picture:
-    curves = {"training loss": [row.loss for row in history]}
-    if validated := [row.val_top1 for row in history if row.val_top1 is not None]:
-        curves["validation top-1 (%)"] = validated
-    figure, axes = panels(len(curves))
-    for panel, (label, values), colour in zip(axes, curves.items(), (BLUE, ORANGE), strict=False):
-        panel.plot([row.epoch for row in history], values, ".-", color=colour)
-        label_axes(panel, "epoch", label)
-        panel.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
-    return as_picture(figure, "The course of training. The loss is that on augmented images.")
+    validated = [row.val_top1 for row in history if row.val_top1 is not None]
+    return training_figure([row.epoch for row in history], [row.loss for row in history], validated)

@@ -1,0 +1,50 @@
+"""The figures of training, evaluation and calibration."""
+
+from collections.abc import Mapping, Sequence
+
+from matplotlib.ticker import MaxNLocator
+
+from vitlab.reports.figures import BLUE, ORANGE, as_picture, label_axes, panels
+from vitlab.reports.report import Picture
+
+MOST_LABELLED_BARS = 20
+
+
+def training_figure(epochs: Sequence[int], losses: Sequence[float], validated: Sequence[float]) -> Picture:
+    """`validated` is each epoch's top-1, or empty."""
+    curves = {"training loss": losses} | ({"validation top-1 (%)": validated} if validated else {})
+    figure, axes = panels(len(curves))
+    for panel, (label, values), colour in zip(axes, curves.items(), (BLUE, ORANGE), strict=False):
+        panel.plot(epochs, values, ".-", color=colour)
+        label_axes(panel, "epoch", label)
+        panel.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
+    return as_picture(figure, "The course of training. The loss is that on augmented images.")
+
+
+def classes_figure(ranked: Sequence[tuple[str, float]], overall: float, where: str) -> Picture:
+    """From each class's name and top-1, the best first."""
+    figure, (panel,) = panels(1)
+    places, is_few = range(1, len(ranked) + 1), len(ranked) <= MOST_LABELLED_BARS
+    panel.bar(places, [top1 for _, top1 in ranked], width=0.8 if is_few else 1, color=BLUE)
+    panel.axhline(overall, color=ORANGE, label=f"all images: {overall:.1f}%")
+    panel.set_ylim(0, 100)
+    label_axes(panel, "classes, the best first", "top-1 (%)")
+    # Matplotlib's own font lacks most other scripts.
+    if is_few and all(name.isascii() for name, _ in ranked):
+        panel.set_xticks(places, [name[:20] for name, _ in ranked], rotation=45, ha="right", parse_math=False)
+    panel.legend(loc="upper right")
+    return as_picture(figure, f"Top-1 of each class, on {where}.")
+
+
+def gains_figure(gains: Mapping[str, tuple[float, float, float]], where: str) -> Picture:
+    """From each arm's gain and the ends of its interval."""
+    figure, (panel,) = panels(1)
+    figure.set_figheight(1.4 + 0.4 * len(gains))
+    for place, (points, low, high) in enumerate(gains.values()):
+        panel.plot([low, high], [place, place], color=BLUE)
+        panel.plot(points, place, "o", color=BLUE)
+    panel.axvline(0, color="black", linewidth=0.8)
+    panel.set_yticks(range(len(gains)), list(gains))
+    panel.set_ylim(len(gains) - 0.5, -0.5)
+    label_axes(panel, "top-1 minus the control's (points)", "")
+    return as_picture(figure, f"Each arm against its control, with a paired 95% interval, on {where}.")
