@@ -69,7 +69,7 @@ def _panels(section: Section) -> list[Any]:
     drawn += [panels.LinePlot(x=x, y=list(lines)) for x, *lines in section.curves]
     drawn += [panels.MediaBrowser(media_keys=[f"figures/{name}"]) for name in section.figures]
     if section.swept:
-        axes = [*map(panels.Config, section.swept), panels.SummaryMetric(section.bars[0][0])]
+        axes: list[Any] = [*map(panels.Config, section.swept), panels.SummaryMetric(section.bars[0][0])]
         columns = [panels.ParallelCoordinatesPlotColumn(metric=axis) for axis in axes]
         drawn.append(panels.ParallelCoordinatesPlot(columns=columns))
     return drawn
