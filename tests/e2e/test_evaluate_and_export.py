@@ -75,7 +75,8 @@ def test_two_processes_count_an_odd_number_of_images_once(tmp_path, graded):
 def test_which_split_is_evaluated(tmp_path, supernet, tree, options, split, count):
     root = write_tree(tmp_path / "photos", tree)
     said = run_here(*EVALUATE, "checkpoint=supernet.ckpt", f"dataset.root={root}", *options, cwd=tmp_path)
-    assert f"on {count} {split} images of" in said.succeeded()
+    name = {"val": "validation", "train": "training"}.get(split, split)
+    assert f"on {count} {name} images of" in said.succeeded()
     assert read_result(tmp_path / "run")["details"]["split"] == split
 
 
