@@ -1,38 +1,61 @@
 """Why a correlation differs from the paper's. docs/reproduction.md gives the evidence for each cause."""
 
+import math
+from typing import NamedTuple
+
 from experiments.paper_tables.catalogue import Line
+from experiments.paper_tables.protocol import PUBLISHED_BATCH, Rival
 from vitlab.proxies.feature_proxy import FeatureProxy
 
 TOLERANCE = 0.05
+PAPER_ROWS = 1000
 _LINEAR = {"ep", "q", "k", "v", "qkv", "v_attn", "mhsa_out", "m1", "m2"}
 
 
-def cause(line: Line, ours: float | None) -> str:
+class Finding(NamedTuple):
+    spearman: float | None
+    rows: int
+    batch: int = 1
+    other_variant: float | None = None  # its ρ, where a baseline has two
+
+
+def cause(line: Line, ours: Finding) -> str:
     printed = line.printed.get("spearman")
-    if printed is None or (ours is not None and abs(ours - printed) <= TOLERANCE):
+    if printed is None or (ours.spearman is not None and abs(ours.spearman - printed) <= TOLERANCE):
         return ""
-    found = _of_features(line.proxy, line) if isinstance(line.proxy, FeatureProxy) else _of_baseline(line)
-    return f"differs: {found or 'cause unknown'}"
+    if isinstance(line.proxy, FeatureProxy):
+        causes = _of_features(line.proxy, line) | {"other rows": _is_by_chance(line, ours, printed)}
+    else:
+        causes = {"other rows": _is_by_chance(line, ours, printed)} | _of_baseline(line.proxy, ours, printed)
+    return f"differs: {next((name for name, holds in causes.items() if holds), 'cause unknown')}"
 
 
-def _of_features(proxy: FeatureProxy, line: Line) -> str | None:
+def _of_features(proxy: FeatureProxy, line: Line) -> dict[str, bool]:
     names, is_eigen = set(proxy.feature_names), proxy.measure == "min_eigen"
-    causes = {
+    return {
         "not from Algorithm 1": not names <= _LINEAR,
         "tied shapes": names == {"ep"} or (not is_eigen and names in ({"m2"}, {"mhsa_out"})),
         "input": is_eigen and proxy.u > 1,
         "one head": is_eigen and proxy.axis == "embedding" and names <= {"q", "k", "v"},
         "width of V'": proxy.axis == "embedding" and names == {"v_attn"},
         "the paper's outlier": proxy == FeatureProxy(features="qkv+mhsa_out+m1+m2", axis="embedding"),
-        "other rows": _has_other_rows(line),
+        "weight of width": line.target == "gaussian_noise",
     }
-    return next((name for name, holds in causes.items() if holds), None)
 
 
-def _of_baseline(line: Line) -> str | None:
-    return "other rows" if _has_other_rows(line) else None
+def _of_baseline(rival: Rival, ours: Finding, printed: float) -> dict[str, bool]:
+    both = [value for value in (ours.spearman, ours.other_variant) if value is not None]
+    return {
+        "variant": len(both) == 2 and min(both) - TOLERANCE <= printed <= max(both) + TOLERANCE,
+        "approximation": rival.name == "dss_plus",
+        "batch": 1 < ours.batch < PUBLISHED_BATCH,
+    }
 
 
-def _has_other_rows(line: Line) -> bool:
-    is_subset = line.setting.benchmark in ("ood_small", "ood_base")
-    return is_subset or line.is_resampled or line.target == "gaussian_noise"
+def _is_by_chance(line: Line, ours: Finding, printed: float) -> bool:
+    """Whether two samples of rows could differ by this much, at 95%: Fisher's z, with Fieller's variance."""
+    is_sample = line.setting.benchmark.startswith("ood_") and (ours.rows < PAPER_ROWS or line.is_resampled)
+    if not is_sample or ours.spearman is None or abs(ours.spearman) == 1 or ours.rows <= 3:
+        return False
+    variance = 1.06 / (ours.rows - 3) + 1.06 / (PAPER_ROWS - 3)
+    return abs(math.atanh(ours.spearman) - math.atanh(printed)) <= 1.96 * math.sqrt(variance)

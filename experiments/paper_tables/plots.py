@@ -10,6 +10,7 @@ def comparison_png(table: Table) -> bytes:
     figure, axes = panels(2)
     figure.suptitle(table.title)
     axes[1].sharey(axes[0])
+    axes[1].sharex(axes[0])
     for panel, column, title in zip(axes, ("ρ", "ρ, paper"), ("vitlab", "The paper"), strict=True):
         index = table.columns.index(column)
         for setting in dict.fromkeys(row[1] for row in table.rows):

@@ -35,6 +35,10 @@ class Rival(NamedTuple):
         return replace(known, variant=self.variant) if isinstance(known, Baseline) else known
 
     @property
+    def other_variant(self) -> "Rival":
+        return Rival(self.name, "intended" if self.variant == "released" else "released")
+
+    @property
     def is_costly(self) -> bool:
         return isinstance(self.definition, Baseline) and self.name not in ONE_PASS
 
