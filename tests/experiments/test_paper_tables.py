@@ -1,0 +1,96 @@
+import csv
+from dataclasses import dataclass
+
+import pytest
+
+from experiments.paper_tables.catalogue import FIGURES, TABLES, figure_lines, table_lines
+from experiments.paper_tables.causes import Finding, cause
+from experiments.paper_tables.comparison import compare
+from experiments.paper_tables.markup import as_latex, as_markdown
+from experiments.paper_tables.protocol import Protocol, Rival, Setting, accuracies
+from experiments.paper_tables.scoring import score_all
+from tests.e2e.commands import ROOT, read_scores, run_here
+from tests.e2e.miniature import QUIET
+from vitlab.proxies.feature_proxy import FeatureProxy
+from vitlab.reports.tables import Table
+
+RESULTS = ROOT / "experiments/paper_tables/results"
+
+
+@dataclass(frozen=True)
+class FewRows(Protocol):
+    def rows(self, setting, proxy):
+        return list(accuracies(setting.benchmark))[:3]
+
+
+def stored(name):
+    return list(csv.DictReader((RESULTS / f"{name}.csv").read_text(encoding="utf-8").splitlines()))
+
+
+def test_the_papers_headings_are_understood():
+    (line,) = (x for x in table_lines(24) if (x.label[-9:], x.column) == ("min_eigen", "flower_kd_acc"))
+    assert line.proxy == FeatureProxy("min_eigen", "qkv+mhsa_out+m1+m2", "embedding", 8)
+    assert (line.setting, line.target) == (Setting("vitbench_pit"), "flower_kd_acc")
+    assert line.printed == {"spearman": 0.964, "kendall": 0.840}
+    assert {(x.setting.seed, x.is_resampled) for x in table_lines(9)} == {(10, True)}
+    assert len({x.setting.feed for x in table_lines(14)}) == 3
+    assert list(FIGURES) == list(range(9, 21))
+    assert {(x.proxy.measure, x.proxy.axis) for x in figure_lines(19)} == {("min_eigen", "embedding")}
+    assert len(figure_lines(9)) + len(figure_lines(10)) == 2 * 26
+
+
+@pytest.mark.parametrize(
+    ("proxy", "overrides"),
+    [
+        (FeatureProxy("min_eigen", "q+m2", u=4), ["proxy=min_eigen", "proxy.features=q+m2", "proxy.u=4"]),
+        (Rival("dss_plus", "intended"), ["proxy=dss_plus"]),
+        (Rival("autoprox_a", "released"), ["proxy=autoprox_a", "proxy.variant=released"]),
+    ],
+)
+def test_scores_are_those_of_the_command(tmp_path, published, proxy, overrides):
+    setting = Setting("ood_tiny", seed=10)
+    wanted = [(setting, FeatureProxy()), (setting, proxy)]
+    scores = {a.text: s for a, s in score_all(FewRows(), wanted, tmp_path / "cache")[setting, proxy].items()}
+    (tmp_path / "archs.txt").write_text("\n".join(scores))
+    run_here("arch=archs.txt", "seed=10", *overrides, *QUIET, "hydra.run.dir=run", cwd=tmp_path).succeeded()
+    assert scores == pytest.approx(read_scores(tmp_path / "run"), rel=1e-5)
+
+
+def test_a_line_has_ours_the_papers_the_difference_and_n(tmp_path, published):
+    lines = [x for x in table_lines(2) if x.column == "ood_tiny" and x.label in ("SNIP", "m1+m2")]
+    perfect = {
+        (lines[0].setting, lines[0].proxy): {},
+        (lines[1].setting, lines[1].proxy): accuracies("ood_tiny"),
+    }
+    absent, present = compare("", lines, perfect, Protocol()).rows
+    assert absent[2:] == [None, 0.313, None, None, 0.207, None, 0, "not run: needs --images"]
+    assert present[2:] == [1, 0.849, 0.151, 1, 0.665, 0.335, 1001, "differs: cause unknown"]
+
+
+@pytest.mark.parametrize(
+    ("column", "ours", "said"),
+    [
+        ("ood_tiny", Finding(0.60, 1001), ""),
+        ("ood_tiny", Finding(0.50, 100), "differs: other rows"),
+        ("ood_tiny", Finding(0.50, 1001, other_variant=0.70), "differs: variant"),
+        ("ood_tiny", Finding(0.50, 1001, other_variant=0.52), "differs: cause unknown"),
+        ("ood_base", Finding(0.10, 72), "differs: other rows"),
+        ("ood_base", Finding(0.30, 72), "differs: cause unknown"),
+    ],
+)
+def test_a_cause_is_given_only_where_it_can_account_for_the_gap(column, ours, said):
+    (line,) = (x for x in table_lines(2) if (x.column, x.label) == (column, "DSS, released"))
+    assert cause(line, ours) == said
+
+
+def test_text_stays_text():
+    table = Table("a_b", ["50% | <i>"], [[r"\input{x} & $y$"]])
+    assert r"| 50% \| \<i\> |" in as_markdown(table, "")
+    assert r"\textbackslash{}input\{x\} \& \$y\$ \\" in as_latex(table, "")
+
+
+@pytest.mark.parametrize("number", TABLES)
+def test_the_stored_tables_are_whole_and_explain_what_differs(number):
+    rows = stored(f"table_{number}")
+    assert [(row["proxy"], row["setting"]) for row in rows] == [line[:2] for line in table_lines(number)]
+    assert not any("unknown" in row["note"] or "--images" in row["note"] for row in rows)
