@@ -5,7 +5,8 @@ import argparse
 from pathlib import Path
 
 from experiments.calibration_study.choices import overrides, tune
-from experiments.calibration_study.runs import RESULTS, run_all
+from experiments.calibration_study.oracle import sweep_oracle
+from experiments.calibration_study.runs import RESULTS, recorded, run_all
 from experiments.calibration_study.tables import difference_table, seed_table, trial_table
 from experiments.common import publish
 
@@ -19,7 +20,10 @@ root = arguments.folder.resolve()
 trials, changes = tune(root, arguments.precision)
 publish(RESULTS / "trials.csv", trial_table(trials), 2)
 print(f"Changes kept: {', '.join(changes) or 'none'}", flush=True)
-if runs := {f"seed_{seed}": (f"seed={seed}", *overrides(changes)) for seed in arguments.seeds}:
-    seeds = run_all(root, arguments.precision, runs, len(runs))
+for seed in arguments.seeds:
+    run_all(root, arguments.precision, {f"seed_{seed}": (f"seed={seed}", *overrides(changes))}, 1)
+if seeds := recorded("seed_*"):
     publish(RESULTS / "seeds.csv", seed_table(seeds), 2)
     publish(RESULTS / "differences.csv", difference_table(seeds), 2)
+if 0 in arguments.seeds:
+    sweep_oracle(root)

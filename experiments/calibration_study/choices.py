@@ -27,7 +27,7 @@ class Choice(NamedTuple):
     changes: tuple[str, ...]
 
 
-# The head's rate is the one that suits the control, so that no arm wins by a weakened rival.
+# The head's rate is shared by all arms, so it is chosen for the control.
 CHOICES = (
     Choice("dim", "top1/dim_control", ("fast-head",)),
     Choice("dim", "top1/dim", ("light", "heavy")),

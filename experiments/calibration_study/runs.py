@@ -16,9 +16,10 @@ from vitlab.runtime.provenance import usable_cores
 from vitlab.storage.atomic import write_json
 
 RESULTS = Path(__file__).parent / "results"
+IMAGES = "dataset.root=cifar100-subset.tar.gz"
 COMMON = (
     "+experiment=calibrate_small",
-    "dataset.root=cifar100-subset.tar.gz",
+    IMAGES,
     "backbone.img_size=42",
     "calibration.baseline.epochs=2",
     "recipe.epochs=1",
@@ -33,6 +34,10 @@ class Record(NamedTuple):
     metrics: dict[str, Any]
     provenance: dict[str, Any]
     right: dict[str, str]  # for each arm, one bit an image, in hexadecimal
+
+    @property
+    def precision(self) -> str:
+        return self.overrides[-1].removeprefix(PRECISION)
 
     def is_right(self, arm: str) -> np.ndarray:
         packed = np.frombuffer(bytes.fromhex(self.right[arm]), np.uint8)
@@ -52,26 +57,33 @@ def record_of(folder: Path, overrides: list[str]) -> Record:
     return Record(overrides, result["metrics"], result["provenance"], right)
 
 
+def launch(folder: Path, overrides: Sequence[str], at_once: int = 1) -> None:
+    threads = {"OMP_NUM_THREADS": str(max(1, usable_cores() // at_once))}
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with (folder.parent / f"{folder.name}.log").open("a") as log:
+        command = [sys.executable, "-m", "vitlab", *overrides, f"hydra.run.dir={folder}"]
+        subprocess.run(command, env=threads | os.environ, stdout=log, check=True)
+
+
+def recorded(pattern: str) -> Records:
+    paths = sorted((RESULTS / "runs").glob(f"{pattern}.json"))
+    return {path.stem: Record(**json.loads(path.read_text())) for path in paths}
+
+
 def run_all(root: Path, precision: str, runs: Mapping[str, Sequence[str]], at_once: int) -> Records:
     """Runs share the arms that they have in common, and each continues where it stopped. A record stands
     whatever its precision, which suits the processor and is no setting of the study."""
-    threads = {"OMP_NUM_THREADS": str(max(1, usable_cores() // min(at_once, len(runs))))}
 
     def run(name: str) -> Record:
-        path, overrides = RESULTS / "runs" / f"{name}.json", [*COMMON, *runs[name]]
-        if path.is_file():
-            record = Record(**json.loads(path.read_text()))
-            if [key for key in record.overrides if not key.startswith(PRECISION)] == overrides:
-                return record
+        overrides, record = [*COMMON, *runs[name]], recorded(name).get(name)
+        if record and record.overrides == [*overrides, PRECISION + record.precision]:
+            return record
         overrides.append(PRECISION + precision)
-        places = f"calibration.reuse={root / 'shared'}", f"hydra.run.dir={root / name}"
-        with (root / f"{name}.log").open("a") as log:
-            command = [sys.executable, "-m", "vitlab", *overrides, *places]
-            subprocess.run(command, env=threads | os.environ, stdout=log, check=True)
-        write_json(path, (record := record_of(root / name, overrides))._asdict())
+        launch(root / name, [*overrides, f"calibration.reuse={root / 'shared'}"], min(at_once, len(runs)))
+        record = record_of(root / name, overrides)
+        write_json(RESULTS / "runs" / f"{name}.json", record._asdict())
         print(f"{name} is done", flush=True)
         return record
 
-    root.mkdir(parents=True, exist_ok=True)
     with ThreadPoolExecutor(at_once) as pool:
         return dict(zip(runs, pool.map(run, runs), strict=True))

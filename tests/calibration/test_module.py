@@ -64,6 +64,7 @@ def test_one_feedback_mode_leaves_no_parameter_idle(modes, layers):
     # Layer scores matter only once the MLP has left zero, so V follows a step later, and U another.
     late = [f"feedback.layers.{i}.u.weight" for i in range(2)] if len(layers) > 1 else []
     assert two_steps(module, images) == late
+    assert two_steps(CalibratorModule(network, RECIPE, 1, rates={"feedback.": 1e-3}), images) == []
 
 
 @pytest.mark.parametrize("layer", [1, DEPTH])

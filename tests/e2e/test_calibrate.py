@@ -12,7 +12,7 @@ from safetensors.torch import load_file
 import vitlab
 from tests.calibration.networks import NARROW, batch
 from tests.e2e.calibration_runs import small_calibration
-from tests.e2e.commands import ROOT, read_result, read_rows, run_folders, run_here
+from tests.e2e.commands import ROOT, read_result, read_rows, run, run_folders, run_here
 from tests.e2e.training_runs import assert_identical, weights
 from vitlab.calibration.module import CalibratorModule
 from vitlab.config.validation import parse_config
@@ -62,9 +62,7 @@ def test_one_command_gives_every_arm_its_control_on_the_same_batches(tmp_path, m
     assert all(
         title in said for title in ("Baseline", "+Token", "+Dim", "+All", "95% interval", "fewer than 100")
     )
-    heads = [
-        weights(folder / "arms" / arm / "model.ckpt")["head.weight"] for arm in ("control_1", *ARMS[1::2])
-    ]
+    heads = [weights(folder / "arms" / arm / "model.ckpt")["head.weight"] for arm in ("control_1", *ARMS)]
     assert len({float(head.sum()) for head in heads}) == len(heads)
     assert_identical(weights(folder / "model.ckpt"), weights(folder / "arms/all/model.ckpt"))
     assert load_file(folder / "masks.safetensors")["masks"].shape == (4, 16)
@@ -78,6 +76,38 @@ def test_one_command_gives_every_arm_its_control_on_the_same_batches(tmp_path, m
     assert_identical(stock.eval()(images), vitlab.load(path)(images))
 
 
+def test_each_setting_reaches_its_arm(tmp_path, monkeypatch):
+    modules = {}
+
+    def keep(module):
+        groups = module.trainer.optimizers[0].param_groups
+        rate = {id(p): group["initial_lr"] for group in groups for p in group["params"]}
+        modules[module.log_prefix[:-1]] = (
+            module,
+            {n: rate[id(p)] for n, p in module.network.named_parameters()},
+        )
+
+    monkeypatch.setattr(CalibratorModule, "on_train_end", keep)
+    settings = "head_lr=0.02 baseline.head_lr=0.03 token.lr=0.004 token.detach=false token.modes=attention"
+    settings += " dim.weight=0.3 dim.layer=2 dim.method=gradient extras=[random_masks,no_mask]"
+    command = (*small_calibration(tmp_path), *(f"calibration.{key}" for key in settings.split()))
+    folder, _ = calibrate(command, cwd=tmp_path)
+    for arm, head, rest in (("baseline", 0.03, 3e-3), ("control_2", 0.02, 1e-3), ("dim", 0.02, 1e-3)):
+        assert (modules[arm][1]["head.weight"], modules[arm][1]["norm.weight"]) == (head, rest)
+    for module, rates in (modules["token"], modules["all"]):
+        names = "backbone.head.weight", "backbone.norm.weight", "feedback.layers.0.u.weight"
+        assert [rates[name] for name in names] == [0.02, 1e-3, 0.004]
+        assert not module.network.detach and not any("feedback" in name and "mlp" in name for name in rates)
+    own, random, whole = (modules[arm][0].objective for arm in ("dim", "dim_random", "dim_unmasked"))
+    saved = load_file(folder / "arms/baseline/masks.safetensors")
+    assert (own.weight, own.layer) == (0.3, 2) and torch.equal(own.masks, saved["masks"])
+    assert torch.equal(random.masks.sum(1), own.masks.sum(1)) and not torch.equal(random.masks, own.masks)
+    assert whole.masks.all() and not own.masks.all()
+    lrp = "calibration=dim", "calibration.dim.method=lrp", "calibration.extras=[]"
+    other, _ = calibrate(command, *lrp, cwd=tmp_path, folder="lrp")
+    assert not torch.allclose(load_file(other / "masks.safetensors")["relevance"], saved["relevance"])
+
+
 @pytest.mark.parametrize("kind", ["distilled", "autoformer"])
 def test_the_checkpoint_alone_gives_the_same_logits_elsewhere(tmp_path, monkeypatch, kind):
     trained = []
@@ -87,13 +117,18 @@ def test_the_checkpoint_alone_gives_the_same_logits_elsewhere(tmp_path, monkeypa
     top1, (images, _) = read_result(folder)["metrics"]["top1/all"], batch(dtype=torch.float32)
     expected = trained[-1].eval()(images).detach()
     assert (expected - trained[-1].backbone(images)).abs().max() > 1e-4
+    predictions = [row["all"] for row in read_rows(folder / "predictions.csv")]
     (folder / "model.ckpt").rename(tmp_path / "alone.ckpt")
     shutil.rmtree(folder)
     (tmp_path / "start.ckpt").unlink()
 
     alone = ("checkpoint=alone.ckpt", "logger=none")
-    for task, more in (("evaluate", ["dataset.root=pictures"]), ("export", []), ("inspect", [])):
-        run_here(f"+experiment={task}", *alone, *more, f"hydra.run.dir={task}", cwd=tmp_path).succeeded()
+    run(
+        "+experiment=evaluate", *alone, "dataset.root=pictures", "hydra.run.dir=evaluate", cwd=tmp_path
+    ).succeeded()
+    for task in ("export", "inspect"):
+        run_here(f"+experiment={task}", *alone, f"hydra.run.dir={task}", cwd=tmp_path).succeeded()
+    assert [row["prediction"] for row in read_rows(tmp_path / "evaluate/predictions.csv")] == predictions
     assert read_result(tmp_path / "evaluate")["metrics"]["top1"] == top1
     assert read_result(tmp_path / "inspect")["metrics"]["params"] == sum(
         p.numel() for p in trained[-1].parameters()

@@ -60,6 +60,7 @@ def test_a_kill_in_either_stage_continues_to_the_undisturbed_result(tmp_path):
         with started(*command, "hydra.run.dir=run", cwd=tmp_path) as process:
             wait_until((tmp_path / "run/arms" / arm / "resume.ckpt").exists, process)
         assert not (tmp_path / "run/arms" / arm / "history.json").exists()
+    assert "Continuing after epoch" in (tmp_path / "run/run.log").read_text()  # in the token stage
     said = run_here(*command, "hydra.run.dir=run", cwd=tmp_path).succeeded()
     assert "Continuing after epoch" in said and "Training +Token" not in said
     run_here(*command, "hydra.run.dir=whole", cwd=tmp_path).succeeded()

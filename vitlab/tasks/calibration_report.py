@@ -40,10 +40,11 @@ def calibration_report(outcomes: Outcomes, arms: list[Arm], named: Arm, start: S
     gains = {arm: _difference(outcomes, arm, arm.control) for arm in arms}
     where, table = images.in_words(start.split), _arm_table(outcomes, gains)
     further = [
-        (first.title, second.title, *_difference(outcomes, first, second)) for first, second in _rivals(arms)
+        (arm.title, rival.title, len(arm.stages) - len(rival.stages), *_difference(outcomes, arm, rival))
+        for arm, rival in _rivals(arms)
     ]
-    title = "Between arms" + "; +All and its fold-back have had more steps than +Dim" * (ALL in arms)
-    between = Table(title, ("arm", "against", "difference", "95% from", "to"), further, _FORMATS)
+    columns = "arm", "against", "further stages", "difference", "95% from", "to"
+    between = Table("Between arms; a further stage is also further training", columns, further, _FORMATS)
     history = [(arm.name, *row) for arm, outcome in outcomes.items() for row in outcome.history]
     return Report(
         f"Calibration of {start.classifier.spec.title}",

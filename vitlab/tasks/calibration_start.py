@@ -52,6 +52,11 @@ def starting_point(config: Config, job: Job) -> Start:
             f"Warning: the verdict is on images held out from the training folder. If {config.checkpoint} "
             "was trained there, it has seen them, unless it had the same seed and dataset.val_fraction."
         )
+    elif model.spec.trained and not settings.baseline.epochs and getattr(splits, split).held_out:
+        job.note(
+            f"Warning: the verdict is on images held out from the training folder. If {model.spec.title} "
+            "was pretrained there, it has seen them."
+        )
     if not model.spec.trained:
         job.note(f"{model.spec.title} starts from untrained weights.")
     if settings.baseline.epochs or not model.spec.trained:
