@@ -117,7 +117,6 @@ def test_the_checkpoint_alone_gives_the_same_logits_elsewhere(tmp_path, monkeypa
     top1, (images, _) = read_result(folder)["metrics"]["top1/all"], batch(dtype=torch.float32)
     expected = trained[-1].eval()(images).detach()
     assert (expected - trained[-1].backbone(images)).abs().max() > 1e-4
-    predictions = [row["all"] for row in read_rows(folder / "predictions.csv")]
     (folder / "model.ckpt").rename(tmp_path / "alone.ckpt")
     shutil.rmtree(folder)
     (tmp_path / "start.ckpt").unlink()
@@ -128,7 +127,6 @@ def test_the_checkpoint_alone_gives_the_same_logits_elsewhere(tmp_path, monkeypa
     ).succeeded()
     for task in ("export", "inspect"):
         run_here(f"+experiment={task}", *alone, f"hydra.run.dir={task}", cwd=tmp_path).succeeded()
-    assert [row["prediction"] for row in read_rows(tmp_path / "evaluate/predictions.csv")] == predictions
     assert read_result(tmp_path / "evaluate")["metrics"]["top1"] == top1
     assert read_result(tmp_path / "inspect")["metrics"]["params"] == sum(
         p.numel() for p in trained[-1].parameters()

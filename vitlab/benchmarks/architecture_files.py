@@ -11,6 +11,7 @@ from vitlab.benchmarks.records import (
     PICKLE_SUFFIXES,
     YAML_SUFFIXES,
     Record,
+    check_row_count,
     document_records,
     pickled_records,
     with_inline_mappings,
@@ -84,6 +85,7 @@ def _text_records(text: str, suffix: str, whole_log: bool) -> list[Record]:
     joined = "\n".join(line.value for line in lines)
     if whole_log and find_tuples(joined) and not any(is_canonical(line.value) for line in lines):
         return [Record("", joined)]
+    check_row_count(len(lines))
     return lines
 
 

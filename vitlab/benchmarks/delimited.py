@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 
-from vitlab.benchmarks.records import Record
+from vitlab.benchmarks.records import Record, check_row_count
 from vitlab.errors import VitlabError
 from vitlab.spaces.keys import folded, missing_genes, standard_name
 
@@ -23,6 +23,7 @@ def delimited_records(text: str) -> list[Record] | None:
     if found is None:
         return None
     start, delimiter = found
+    check_row_count(sum(1 for line in lines[start + 1 :] if line.strip(_DELIMITERS + " ")))
     rows = _rows(lines, start, delimiter)
     _, header = next(rows)
     names = [folded(name) for name in header]

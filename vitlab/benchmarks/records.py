@@ -11,11 +11,13 @@ from vitlab.errors import VitlabError
 from vitlab.spaces.keys import WRAPPER_KEYS, describes_architecture, standard_name
 from vitlab.spaces.numerals import without_numpy
 from vitlab.storage.documents import parse_document, parse_json
+from vitlab.storage.places import located
 from vitlab.storage.text import read_bytes
 
 PICKLE_SUFFIXES = (".pth", ".pt")
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 YAML_SUFFIXES = (".yaml", ".yml")
+MAX_ROWS = 1_000_000
 
 
 class Record(NamedTuple):
@@ -24,6 +26,11 @@ class Record(NamedTuple):
     place: str
     value: Any
     is_short: bool = False  # a line of a CSV file with fewer cells than the header
+
+
+def check_row_count(count: int) -> None:
+    if count > MAX_ROWS:
+        raise VitlabError(f"has {count:,} rows, and the limit is {MAX_ROWS:,}")
 
 
 def pickled_records(path: Path) -> list[Record]:
@@ -47,7 +54,8 @@ def pickled_records(path: Path) -> list[Record]:
             return {key: plain(entry) for key, entry in value.items()}
         return value.tolist() if isinstance(value, torch.Tensor) else value
 
-    return _numbered([plain(row) for row in rows])
+    with located(path):
+        return _numbered([plain(row) for row in rows])
 
 
 def document_records(text: str, json_only: bool) -> list[Record]:
@@ -55,6 +63,7 @@ def document_records(text: str, json_only: bool) -> list[Record]:
     numbered = enumerate(text.split("\n"), 1)
     lines = [(index, line) for index, line in numbered if not re.match(r"\s*($|#|//)", line)]
     if len(lines) > 1 and _is_whole_json(lines[0][1]):
+        check_row_count(len(lines))
         return [Record(f"line {index}", parse_json(line, index)) for index, line in lines]
     return _rows(parse_document(text, json_only))
 
@@ -91,6 +100,7 @@ def _rows(document: Any) -> list[Record]:
     if isinstance(document.get("columns"), list) and isinstance(document.get("data"), list):
         return _from_split(document["columns"], document["data"])
     if all(isinstance(row, dict) for row in document.values()) and any(map(_is_row, document.values())):
+        check_row_count(len(document))
         return [Record(f"entry {key!r}", row) for key, row in document.items()]
     lists = _lists(document)
     if len(lists) > 1:
@@ -110,6 +120,7 @@ def _lists(document: dict[Any, Any]) -> list[Any]:
 
 
 def _numbered(rows: list[Any]) -> list[Record]:
+    check_row_count(len(rows))
     return [Record(f"entry {index}", row) for index, row in enumerate(rows, 1)]
 
 
@@ -124,6 +135,7 @@ def _from_columns(document: dict[Any, Any]) -> list[Record]:
     telling = [cells for name, cells in columns.items() if standard_name(name) in ("num_heads", "arch")]
     if not telling or any(map(standard_name, telling[0])) or all(map(_is_number, telling[0].values())):
         return []
+    check_row_count(len(telling[0]))
     for name, cells in columns.items():
         if cells.keys() != telling[0].keys():
             raise VitlabError(f"the column {name} has other rows than the architectures have")

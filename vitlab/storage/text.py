@@ -11,6 +11,7 @@ from vitlab.storage.documents import parse_document
 from vitlab.storage.places import located
 
 MAX_BYTES = 64 * 2**20
+MAX_LINES = 5_000_000  # indented JSON has a line for each number
 
 # UTF-32's little-endian mark starts with UTF-16's, so it goes first.
 _MARKS = {
@@ -55,6 +56,8 @@ def read_text(path: Path) -> str:
     text = content.decode(encoding) if encoding else None
     if text is None or _CONTROL_CHARACTER.search(text):
         raise VitlabError(f"{path}: is not text, or its encoding is damaged; save it as UTF-8")
+    if max(text.count("\n"), text.count("\r")) > MAX_LINES:
+        raise VitlabError(f"{path}: has more than the limit of {MAX_LINES:,} lines")
     text = re.sub(r"\r\r?\n|\r", "\n", _INVISIBLE.sub("", text).translate(_PLAIN))
     text = _CODE_FENCE.sub("", text)
     if not text.strip():
