@@ -35,7 +35,10 @@ def preface(line: Line) -> str:
             " draws the weights, the input, and a resample of the rows with replacement."
         )
     if "hours" in line.printed:
-        words += " Our hours are scaled from a sample, on another device than the paper's GPU."
+        words += (
+            " Each pick is one of our n rows, which are not the paper's candidates, so the two need not agree."
+            " Our hours are scaled from a sample, on another device than the paper's GPU."
+        )
     return words
 
 

@@ -9,6 +9,8 @@ from vitlab.proxies.feature_proxy import FeatureProxy
 
 TOLERANCE = 0.05
 PAPER_ROWS = 1000
+# These account for the gap by the closed form or by a measurement. Any other cause is a suspicion.
+SHOWN = ("not from Algorithm 1", "tied shapes", "other rows", "the other variant agrees")
 _LINEAR = {"ep", "q", "k", "v", "qkv", "v_attn", "mhsa_out", "m1", "m2"}
 
 
@@ -27,7 +29,10 @@ def cause(line: Line, ours: Finding) -> str:
         causes = _of_features(line.proxy, line) | {"other rows": _is_by_chance(line, ours, printed)}
     else:
         causes = {"other rows": _is_by_chance(line, ours, printed)} | _of_baseline(line.proxy, ours, printed)
-    return f"differs: {next((name for name, holds in causes.items() if holds), 'cause unknown')}"
+    found = [name for name, holds in causes.items() if holds]
+    if shown := [name for name in found if name in SHOWN]:
+        return f"differs: {shown[0]}"
+    return f"differs: perhaps {found[0]}" if found else "differs: cause unknown"
 
 
 def _of_features(proxy: FeatureProxy, line: Line) -> dict[str, bool]:
@@ -46,7 +51,8 @@ def _of_features(proxy: FeatureProxy, line: Line) -> dict[str, bool]:
 def _of_baseline(rival: Rival, ours: Finding, printed: float) -> dict[str, bool]:
     both = [value for value in (ours.spearman, ours.other_variant) if value is not None]
     return {
-        "variant": len(both) == 2 and min(both) - TOLERANCE <= printed <= max(both) + TOLERANCE,
+        "the other variant agrees": any(abs(value - printed) <= TOLERANCE for value in both),
+        "a third variant": len(both) == 2 and min(both) < printed < max(both),
         "approximation": rival.name == "dss_plus",
         "batch": 1 < ours.batch < PUBLISHED_BATCH,
     }
@@ -57,5 +63,6 @@ def _is_by_chance(line: Line, ours: Finding, printed: float) -> bool:
     is_sample = line.setting.benchmark.startswith("ood_") and (ours.rows < PAPER_ROWS or line.is_resampled)
     if not is_sample or ours.spearman is None or abs(ours.spearman) == 1 or ours.rows <= 3:
         return False
-    variance = 1.06 / (ours.rows - 3) + 1.06 / (PAPER_ROWS - 3)
+    draws = 2 if line.is_resampled else 1  # a resample of a sample
+    variance = draws * 1.06 / (ours.rows - 3) + 1.06 / (PAPER_ROWS - 3)
     return abs(math.atanh(ours.spearman) - math.atanh(printed)) <= 1.96 * math.sqrt(variance)

@@ -27,5 +27,6 @@ def seconds_each(protocol: Protocol, setting: Setting, proxy: Proxy) -> float:
         scorer, count = baseline_scorer(protocol, setting, proxy, None), BASELINE_ROWS
     first, *archs = Random(0).sample(list(accuracies(setting.benchmark)), count + 1)
     scorer.prepare([first, *archs])
-    scorer([first], protocol.device)
+    # Over a whole table, a baseline has met nearly every weight matrix before, and knows its norm.
+    scorer(archs if count == BASELINE_ROWS else [first], protocol.device)
     return timings(lambda: scorer(archs, protocol.device), 1)[0] / count

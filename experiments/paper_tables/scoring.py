@@ -11,6 +11,7 @@ from tqdm import tqdm
 
 from experiments.paper_tables.protocol import ONE_PASS, Protocol, Proxy, Rival, Setting
 from vitlab.data.probe import draw_images
+from vitlab.errors import VitlabError
 from vitlab.proxies.baselines.catalogue import Baseline, Size
 from vitlab.proxies.baselines.combining import combined
 from vitlab.proxies.baselines.inputs import baseline_inputs
@@ -90,6 +91,10 @@ def _feature_scores(
     for chunk in _shown(chunks, setting, f"{len(proxies)} feature proxies, {setting.feed}"):
         scorer(chunk, protocol.device)
     rows = store.rows()
+    if any(arch.text not in rows for arch in archs):
+        raise VitlabError(
+            f"the tables need a cache that can be written, and {cache} cannot; set VITLAB_CACHE"
+        )
     columns = (list(map(str, proxy.statistics)) for proxy in proxies)
     return [{arch: math.fsum(rows[arch.text][term] for term in terms) for arch in archs} for terms in columns]
 

@@ -72,7 +72,8 @@ def test_a_line_has_ours_the_papers_the_difference_and_n(tmp_path, published):
     [
         ("ood_tiny", Finding(0.60, 1001), ""),
         ("ood_tiny", Finding(0.50, 100), "differs: other rows"),
-        ("ood_tiny", Finding(0.50, 1001, other_variant=0.70), "differs: variant"),
+        ("ood_tiny", Finding(0.50, 1001, other_variant=0.65), "differs: the other variant agrees"),
+        ("ood_tiny", Finding(0.50, 1001, other_variant=0.70), "differs: perhaps a third variant"),
         ("ood_tiny", Finding(0.50, 1001, other_variant=0.52), "differs: cause unknown"),
         ("ood_base", Finding(0.10, 72), "differs: other rows"),
         ("ood_base", Finding(0.30, 72), "differs: cause unknown"),
@@ -94,3 +95,17 @@ def test_the_stored_tables_are_whole_and_explain_what_differs(number):
     rows = stored(f"table_{number}")
     assert [(row["proxy"], row["setting"]) for row in rows] == [line[:2] for line in table_lines(number)]
     assert not any("unknown" in row["note"] or "--images" in row["note"] for row in rows)
+
+
+def test_the_stored_lines_with_m1_and_those_on_vit_bench_are_the_papers():
+    def gaps(number, is_wanted):
+        pairs = zip(table_lines(number), stored(f"table_{number}"), strict=True)
+        own = ((line.proxy, row) for line, row in pairs if isinstance(line.proxy, FeatureProxy))
+        return [abs(float(row["ρ, difference"])) for proxy, row in own if is_wanted(proxy)]
+
+    def has_m1(proxy):
+        return "m1" in proxy.feature_names and (proxy.axis == "token" or proxy.measure == "min_eigen")
+
+    assert max(gaps(1, has_m1)) <= 0.03
+    for number in range(18, 26):
+        assert max(gaps(number, lambda proxy: proxy.measure == "entropy")) <= 0.02
