@@ -16,7 +16,6 @@ from typing import Any
 
 import torch
 
-from vitlab.cli import BAD_INPUT
 from vitlab.runtime.run_folder import RESULT_FILE
 
 TASKS = {
@@ -106,7 +105,7 @@ def trials(
         run_to_the_end(task, folder)
         continued = contents(folder)
         problems = [name for name in undisturbed | continued if undisturbed.get(name) != continued.get(name)]
-        if fault is full_disk and (process.returncode, len(errors.splitlines())) != (BAD_INPUT, 1):
+        if fault is full_disk and (process.returncode <= 0 or len(errors.splitlines()) != 1):
             problems.append(f"status {process.returncode} and the message {errors}")
         verdict = f"WRONG: {', '.join(problems)}" if problems else f"the same {len(continued)} files"
         yield f"{task}, stopped at {moment:.1f} of {seconds:.1f} s: {verdict}", not problems

@@ -4,6 +4,8 @@ import argparse
 import subprocess
 import sys
 from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
 from random import Random
 
 import torch
@@ -22,8 +24,13 @@ _BRIEF = ("dataset=shapes", "recipe.epochs=1", "recipe.warmup_epochs=0", "recipe
 COMMANDS = {
     "SearchModule": ("+experiment=search_micro", "search.evaluations=60"),
     "ClassifierModule": ("+experiment=retrain_micro", *_BRIEF),
+    "DistillationModule": (
+        *("+experiment=distill", "recipe=distill_cpu", "arch=autoformer:d32:h1:r2:i32:p8:c10"),
+        *("checkpoint={ClassifierModule}", *_BRIEF),
+    ),
     "SupernetModule": ("+experiment=supernet_train", "supernet=micro", "recipe=supernet_cpu", *_BRIEF),
     "CalibratorModule": ("+experiment=calibrate_demo", "calibration.baseline.epochs=1", *_BRIEF),
+    "DiagnosticsModule": ("+experiment=diagnose", "checkpoint={CalibratorModule}", "diagnose.images=12"),
 }
 
 
@@ -61,13 +68,18 @@ def scores(device: str) -> Iterator[Figure]:
 
 def modules(device: str) -> Iterator[Figure]:
     precision = "trainer.precision=" + ("bf16-mixed" if device == "cpu" else "auto")
-    for name, overrides in COMMANDS.items():
-        try:
-            with whole_command(*overrides, precision, "logger=none", accelerator=device) as run:
-                is_finite = run.metrics.get("top1", run.metrics.get("score")) is not None
+    folders = dict.fromkeys(COMMANDS, Path("failed"))  # later commands read earlier ones' models
+    with ExitStack() as runs:
+        for name, overrides in COMMANDS.items():
+            command = (*(key.format_map(folders) for key in overrides), precision, "logger=none")
+            try:
+                run = runs.enter_context(whole_command(*command, accelerator=device))
+            except subprocess.CalledProcessError as error:
+                yield Figure(name, "", "", f"MISSED: exit status {error.returncode}")
+                continue
+            folders[name] = run.folder
+            is_finite = any(run.metrics.get(key) is not None for key in ("top1", "score", "oracle"))
             yield Figure(name, f"{run.seconds:.0f} s", "", "met" if is_finite else "MISSED: no finite result")
-        except subprocess.CalledProcessError as error:
-            yield Figure(name, "", "", f"MISSED: exit status {error.returncode}")
 
 
 def speed(device: str) -> Iterator[Figure]:

@@ -15,7 +15,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from vitlab.config.command_line import check_flags, is_task_override, tidy_arguments
 from vitlab.config.composition import ROOT_CONFIG, experiments, explain, plain_values, sweep_values
-from vitlab.errors import VitlabError
+from vitlab.errors import VitlabError, first_line
 from vitlab.runtime.console import set_up_console
 from vitlab.runtime.dashboard import save_dashboard
 from vitlab.runtime.distant_jobs import planning_before_submission
@@ -140,7 +140,7 @@ def main() -> None:
             raise
         if "signal: Terminated" in str(error) or isinstance(error.__context__, SystemExit):
             sys.exit(128 + signal.SIGTERM)  # a decoder's death was noticed before this process's own signal
-        _fail(f"an image decoder died ({str(error).splitlines()[0].strip()}); lower trainer.workers", 1)
+        _fail(f"an image decoder died ({first_line(error)}); lower trainer.workers", 1)
     except (KeyboardInterrupt, SystemExit) as error:
         # Lightning turns Ctrl-C into a silent exit with status 1.
         if not any(isinstance(cause, KeyboardInterrupt) for cause in (error, error.__context__)):

@@ -21,3 +21,7 @@ def unknown_name(kind: str, name: object, choices: Iterable[str]) -> str:
     nearest = get_close_matches(str(name).lower(), valid, n=1, cutoff=0.7)
     hint = f" (did you mean {nearest[0]}?)" if nearest else ""
     return f"unknown {kind} {name!r}{hint}; valid choices: {', '.join(valid)}"
+
+
+def first_line(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0] or type(error).__name__

@@ -36,7 +36,7 @@ def preface(line: Line) -> str:
         )
     if "hours" in line.printed:
         words += (
-            " Each pick is one of our n rows, which are not the paper's candidates, so the two need not agree."
+            " Each pick is among our n rows, not the paper's candidates, so the two need not agree."
             " Our hours are scaled from a sample, on another device than the paper's GPU."
         )
     return words

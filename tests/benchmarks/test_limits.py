@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+import vitlab
 from vitlab.benchmarks import records
 from vitlab.benchmarks.architecture_files import read_architectures
 from vitlab.benchmarks.reading import read_table
@@ -36,3 +37,20 @@ def test_too_many_lines_are_refused_before_they_are_split(tmp_path, end):
     (path := tmp_path / "rows.csv").write_bytes((b"1" + end) * (text.MAX_LINES + 1))
     with pytest.raises(VitlabError, match="limit of 5,000,000 lines"):
         read_table(path)
+
+
+def test_too_many_objects_are_refused_before_they_are_parsed(tmp_path):
+    (path := tmp_path / "rows.json").write_text("[" + "{}," * 5_000_000)
+    with pytest.raises(VitlabError, match="limit of 5,000,000 lists and objects"):
+        read_table(path)
+
+
+@pytest.mark.parametrize("action", [vitlab.build, vitlab.score])
+@pytest.mark.parametrize(
+    "arch",
+    ["autoformer:d16384:h4-4:r64-64", "autoformer:d64:h1:r2:i4096:p1:c10", "pit:b2048:l9-9-9:h2-4-8:r4"],
+)
+def test_a_network_that_no_memory_holds_is_counted_but_not_built(arch, action):
+    assert vitlab.count_params(vitlab.parse_architecture(arch)) > 1e9
+    with pytest.raises(VitlabError, match="past the limit"):
+        action(arch)

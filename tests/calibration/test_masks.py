@@ -6,7 +6,8 @@ from torch.utils.data import DataLoader, TensorDataset
 
 from tests.calibration.networks import CLASSES, DEPTH, backbone, batch, quiet_trainer, stirred
 from vitlab.calibration.class_relevance import chosen_rows, class_relevance
-from vitlab.calibration.masks import Masks, class_masks, kept_dimensions, load_masks, save_masks, shuffled
+from vitlab.calibration.mask_files import load_masks, save_masks
+from vitlab.calibration.masks import Masks, class_masks, kept_dimensions, shuffled
 from vitlab.calibration.relevance import relevance
 from vitlab.calibration.settings import DimensionSettings
 from vitlab.errors import VitlabError

@@ -92,3 +92,12 @@ def test_the_cifar_subset(data_file):
     splits = [open_split(source, split, 0) for split in ("train", "val", "test")]
     assert [len(images) for images in splits] == [9000, 1000, 5000]
     assert all(len(images.classes) == 100 and images[0][0].size == (32, 32) for images in splits)
+
+
+@pytest.mark.parametrize("damage", [Path.unlink, lambda path: path.write_bytes(b"")])
+def test_an_unpacked_archive_that_lost_a_file_is_unpacked_again(tmp_path, damage):
+    source = Source("folder", str(pack(tmp_path, "zip")))
+    whole = open_split(source, "test", 0).identity
+    (path,) = unpacked_folders()[0].glob("pets/test/犬/*")
+    damage(path)
+    assert open_split(source, "test", 0).identity == whole

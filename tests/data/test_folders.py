@@ -158,3 +158,9 @@ def test_a_split_survives_pickling(folder):
 def test_a_bad_root_is_named(root, message):
     with pytest.raises(VitlabError, match=f"dataset.root: .*{message}"):
         open_split(Source("folder", root), "train", 0)
+
+
+def test_a_validation_split_without_a_training_class_is_refused(tmp_path):
+    write_tree(tmp_path, {"train/cat": 2, "train/owl": 2, "val/images": 2})
+    with pytest.raises(VitlabError, match=r"none of its folders \(images\)"):
+        open_split(Source("folder", str(tmp_path)), "train", 0)

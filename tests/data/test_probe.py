@@ -23,7 +23,7 @@ def test_an_image_depends_on_the_seed_and_not_on_the_count(tmp_path, name, noise
     assert many.images.shape == (5, 3, 16, 16) and many.images.dtype == torch.float32
     assert torch.equal(few.images, many.images[:2]) and len(many.images.unique(dim=0)) == 5
     assert not torch.equal(few.images, draw(source, seed=1, noise=noise).images)
-    assert few.synthetic == (name != "folder")
+    assert ("synthetic" in " ".join(few.notes)) == (name != "folder")
 
 
 def test_noise_is_independent_of_the_gaussian_image():

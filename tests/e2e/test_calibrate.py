@@ -16,6 +16,7 @@ from tests.e2e.commands import ROOT, read_result, read_rows, run, run_folders, r
 from tests.e2e.training_runs import assert_identical, weights
 from vitlab.calibration.module import CalibratorModule
 from vitlab.config.validation import parse_config
+from vitlab.storage.checksums import file_sha256
 
 ARMS = ("token", "dim", "all", "dim_random", "dim_unmasked", "fold_back")
 LOGITS_IN_A_NEW_PROCESS = """
@@ -187,8 +188,14 @@ def test_an_ablation_sweep_trains_its_baseline_and_control_once(tmp_path):
     assert "Taken from" not in said
     for path in tmp_path.glob("shared/baseline-*/model.ckpt"):  # as if another run of it had ended elsewhere
         torch.save(torch.load(path) | {"state_dict": {k: 1.01 * v for k, v in weights(path).items()}}, path)
+        path.with_name("model.ckpt.sha256").write_text(file_sha256(path))
     _, said = calibrate(command, "calibration.reuse=shared", cwd=tmp_path, folder="changed")
     assert "Taken from shared: Baseline." in said
+    for path in tmp_path.glob("shared/baseline-*/model.ckpt"):
+        path.write_bytes(path.read_bytes()[:-100])
+    mended, said = calibrate(command, "calibration.reuse=shared", cwd=tmp_path, folder="mended")
+    assert "Training Baseline" in said
+    assert_identical(weights(alone / "model.ckpt"), weights(mended / "model.ckpt"))
 
 
 def test_a_class_that_is_never_right_keeps_all_dimensions(tmp_path):

@@ -7,7 +7,7 @@ from tests.data.pictures import write_tree
 from tests.e2e.commands import read_result, read_rows, run, run_here
 from tests.e2e.wandb_files import read_offline_run
 from tests.models.classifiers import CLASSES, PIT, SUBNET, trained
-from vitlab.calibration.masks import load_masks
+from vitlab.calibration.mask_files import load_masks
 from vitlab.errors import VitlabError
 from vitlab.models.checkpoints import save_checkpoint
 from vitlab.models.classifier import adapt

@@ -5,11 +5,9 @@ import re
 import shlex
 import shutil
 import subprocess
-import tarfile
 
 import pytest
 
-from tests.data.pictures import write_tree
 from tests.e2e.commands import ROOT, read_result, run, run_folders
 from tests.e2e.wandb_files import read_offline_run
 from vitlab.runtime.dashboard import SECTIONS
@@ -17,23 +15,19 @@ from vitlab.runtime.dashboard import SECTIONS
 README = (ROOT / "README.md").read_text(encoding="utf-8")
 LINES = [line for block in re.findall(r"```bash\n(.*?)```", README, re.DOTALL) for line in block.splitlines()]
 SMALL = {
-    "+experiment=proxy_tiny": ["benchmark.limit=10"],
+    "+experiment=proxy_tiny": ["benchmark=micro", "benchmark.limit=10"],
     "+experiment=search_micro": ["search.evaluations=60"],
-    "+experiment=retrain_micro": ["recipe.epochs=1", "recipe.warmup_epochs=0"],
+    "+experiment=retrain_micro": ["recipe.epochs=1", "recipe.warmup_epochs=0", "recipe.steps_per_epoch=2"],
     "+experiment=calibrate_demo": ["recipe.steps_per_epoch=2", "calibration.baseline.epochs=1"],
     "+experiment=diagnose": ["diagnose.images=12", "diagnose.train_images=3"],
 }
 
 
-def test_the_tour_runs_and_logs_all_that_the_dashboard_shows(tmp_path, published):
-    (archive,) = (line.removeprefix("IMAGES=") for line in LINES if line.startswith("IMAGES="))
-    with tarfile.open(tmp_path / archive, "w:gz") as tar:
-        tar.add(
-            write_tree(tmp_path / "source", {"train/a": 10, "train/b": 10, "test/a": 3, "test/b": 3}), "x"
-        )
+def test_the_tour_runs_and_logs_all_that_the_dashboard_shows(tmp_path):
+    (data,) = (line.removeprefix("DATA=") for line in LINES if line.startswith("DATA="))
     for line in LINES:
         if line.startswith("python -m vitlab "):
-            arguments = shlex.split(line.replace("$IMAGES", archive), comments=True)[3:]
+            arguments = shlex.split(line.replace("$DATA", data), comments=True)[3:]
             run(*arguments, *(key for a in arguments for key in SMALL.get(a, ())), cwd=tmp_path).succeeded()
 
     folders = run_folders(tmp_path)

@@ -7,6 +7,9 @@ import pytest
 from tests.e2e.commands import read_result, read_rows, read_scores, run, run_folders, run_here
 from tests.e2e.miniature import ARCHS, on_table
 from tests.e2e.wandb_files import read_offline_run
+from vitlab.errors import VitlabError
+from vitlab.runtime.job import JobSpec
+from vitlab.tasks import sweep
 
 US, FEATURES = ("1", "4", "8", "16"), ("m1+m2", "mhsa_out+m1+m2")
 
@@ -76,3 +79,26 @@ def test_without_a_login_the_run_is_kept_offline(tmp_path):
     assert {row[0]: row[3] for row in table["data"]} == read_scores(folder)
     figure = offline.files / offline.logged["figures/scores.path"]
     assert figure.read_bytes() == (folder / "scores.png").read_bytes()
+
+
+def test_a_crash_ends_a_sweep_but_leaves_its_summary(tmp_path, monkeypatch):
+    def start_job(spec, start=sweep.start_job):
+        if spec.config["seed"] == 1:
+            raise RuntimeError("out of memory")
+        start(spec)
+
+    monkeypatch.setattr(sweep, "start_job", start_job)
+    with pytest.raises(RuntimeError, match="out of memory"):
+        run_here("-m", *on_table(tmp_path), "seed=0,1,2", "hydra.sweep.dir=sweep", cwd=tmp_path)
+    assert [row["status"] for row in read_rows(tmp_path / "sweep/summary.csv")] == ["done", "failed"]
+
+
+def test_jobs_that_a_launcher_never_started_are_not_passed_over(tmp_path):
+    run_here(*on_table(tmp_path), "hydra.run.dir=sweep/0", cwd=tmp_path).succeeded()
+    config = json.loads((tmp_path / "sweep/0/run.json").read_text())["config"]
+    planned = sweep.Sweep(tmp_path / "sweep", [config] * 3)
+    planned.expect_outcomes()
+    planned.outcomes.write(0, JobSpec(config, str(tmp_path / "sweep/0")), None)
+    with pytest.raises(VitlabError, match=r"only 1 of 3 jobs .*\(cancelled\)"):
+        planned.finish(RuntimeError("cancelled"))
+    assert len(read_rows(tmp_path / "sweep/summary.csv")) == 1

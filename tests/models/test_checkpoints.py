@@ -1,5 +1,6 @@
 import argparse
 
+import numpy as np
 import pytest
 import torch
 from safetensors.torch import save_file
@@ -8,6 +9,7 @@ from tests.proxies.miniatures import AUTOFORMERS, PITS, autoformer, images, trai
 from vitlab.errors import VitlabError
 from vitlab.models.checkpoints import load_autoformer
 from vitlab.models.pit import build_pit
+from vitlab.models.weight_files import read_weights
 
 OFFICIAL = autoformer(64, (1, 1), (2, 2))  # like the official supernets: uniform, with 64 channels a head
 
@@ -156,3 +158,8 @@ def test_a_pickled_object_is_refused_and_never_built(path, state):
     torch.save({"model": state, "args": Settings()}, path)
     assert_refused(path, "Settings.*save the state dict alone")
     assert not Settings.restored
+
+
+def test_a_numpy_scalar_beside_the_weights(path, state):
+    torch.save({"model": state, "best_acc": np.float64(75.3), "epoch": np.int64(3)}, path)
+    assert read_weights(path).tensors.keys() == state.keys()

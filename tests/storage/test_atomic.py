@@ -4,6 +4,7 @@ import math
 import os
 
 import pytest
+import torch
 
 from vitlab.errors import VitlabError
 from vitlab.storage.atomic import atomic_file, write_bytes, write_json, write_text
@@ -76,3 +77,16 @@ def test_json_is_strict(old):
     with pytest.raises(ValueError, match="JSON"):
         write_json(old, {"spearman": math.nan})
     assert json.loads(old.read_text()) == {"spearman": 0.1 + 0.2}
+
+
+@pytest.mark.parametrize("room", [0, 5_000, 200_000])
+def test_a_disk_that_fills_within_a_checkpoint(old, room):
+    resource, before = pytest.importorskip("resource"), old.read_bytes()
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    with pytest.raises(VitlabError, match="cannot be written: File too large"), atomic_file(old) as file:
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
+        try:
+            torch.save([torch.zeros(1_000), torch.zeros(100_000)], file)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert old.read_bytes() == before and list(old.parent.iterdir()) == [old]

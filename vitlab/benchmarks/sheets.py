@@ -51,6 +51,7 @@ def _layout(path: Path) -> tuple[list[str], str]:
 def add_to_sheet(path: Path, archs: Sequence[Architecture], target: str = "accuracy") -> None:
     """In the file's own columns, delimiter, line ends and encoding. `target` heads a new file's column."""
     if not path.exists():
+        target = target.lstrip("=+-@\t\r ")  # or it would be a formula; a column is found without them
         write_text(path, _lines([["arch", target], *([arch.text, ""] for arch in archs)], ",", "\n"))
         return
     (columns, delimiter), content = _layout(path), read_bytes(path)

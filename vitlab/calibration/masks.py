@@ -1,25 +1,15 @@
 """Which dimensions each class keeps."""
 
-import json
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
 from lightning import Trainer
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
 from torch import Tensor, nn
 from torch.utils.data import DataLoader, StackDataset, default_collate
 
 from vitlab.calibration.class_relevance import ClassRelevance, class_relevance
 from vitlab.calibration.settings import DimensionSettings
 from vitlab.calibration.stream import Stream
-from vitlab.errors import VitlabError
-from vitlab.storage.atomic import write_bytes
-from vitlab.storage.formats import refuse_newer
-
-MASKS_NAME = "masks.safetensors"
-FORMAT, VERSION = "vitlab-masks", 1
 
 
 class Masks(NamedTuple):
@@ -67,21 +57,3 @@ def shuffled(masks: Tensor, seed: int) -> Tensor:
     """For each class, a random mask of the same size."""
     order = torch.rand(masks.shape, generator=torch.Generator().manual_seed(seed)).argsort(1)
     return masks.gather(1, order)
-
-
-def save_masks(path: Path, masks: Masks, classes: tuple[str, ...] | None) -> None:
-    tensors = {name: getattr(masks, name).clone().contiguous() for name in Masks._fields[1:]}
-    header = {"format": FORMAT, "version": VERSION, "layer": masks.layer, "classes": classes}
-    write_bytes(path, save(tensors, {"vitlab": json.dumps(header)}))
-
-
-def load_masks(path: Path) -> Masks:
-    try:
-        with safe_open(path, "pt") as file:
-            header = json.loads(file.metadata()["vitlab"])
-            refuse_newer(path, header["version"], VERSION)
-            return Masks(header["layer"], *(file.get_tensor(name) for name in Masks._fields[1:]))
-    except (OSError, SafetensorError, ValueError, TypeError, KeyError) as error:
-        raise VitlabError(
-            f"{path}: is damaged, or holds no masks; delete it to compute them again"
-        ) from error

@@ -1,18 +1,20 @@
 """Unpack an archive into the cache, once."""
 
 import lzma
+import os
 import shutil
 import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from pathlib import Path, PurePosixPath
 
 from filelock import FileLock
 
 from vitlab.errors import VitlabError
+from vitlab.storage.atomic import write_text
 from vitlab.storage.checksums import file_sha256
 from vitlab.storage.locations import cache_dir
 
@@ -29,7 +31,7 @@ def build_once(folder: Path, fill: Callable[[Path], object]) -> Path:
     staging = folder.with_name(f".{folder.name}.partial")
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder.with_name(f".{folder.name}.lock")):
+        with _lock(folder):
             if not folder.is_dir():
                 shutil.rmtree(staging, ignore_errors=True)  # left by a process that was killed
                 staging.mkdir()
@@ -47,7 +49,41 @@ def build_once(folder: Path, fill: Callable[[Path], object]) -> Path:
 
 def unpacked(archive: Path) -> Path:
     """The cached folder with the content of `archive`, keyed by its checksum."""
-    return build_once(cache_dir() / "archives" / file_sha256(archive)[:16], partial(_extract, archive))
+    status = archive.stat()
+    folder = cache_dir() / "archives" / _key(archive.resolve(), status.st_size, status.st_ctime_ns)
+    census = folder.with_name(f".{folder.name}.size")
+    if _has_shrunk(folder, census):
+        with suppress(OSError), _lock(folder):
+            if _has_shrunk(folder, census):  # unless another job has just mended it
+                shutil.rmtree(folder)
+    build_once(folder, partial(_extract, archive))
+    if not census.is_file():
+        with suppress(VitlabError):  # a cache that is only readable still serves
+            write_text(census, str(_size(folder)))
+    return folder
+
+
+@cache
+def _key(archive: Path, *_signs_of_change: int) -> str:
+    return file_sha256(archive)[:16]
+
+
+def _lock(folder: Path) -> FileLock:
+    return FileLock(folder.with_name(f".{folder.name}.lock"))
+
+
+def _size(folder: Path) -> int:
+    """One more for each file, so that empty ones count."""
+    paths = (Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
+    return sum(path.lstat().st_size + 1 for path in paths)
+
+
+def _has_shrunk(folder: Path, census: Path) -> bool:
+    """Cache cleaners take single files, and a missing class would shift the labels."""
+    try:
+        return int(census.read_text()) > _size(folder)
+    except (OSError, ValueError):
+        return False
 
 
 def _extract(archive: Path, target: Path) -> None:

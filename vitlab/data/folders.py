@@ -89,6 +89,11 @@ class ImageFolder(Store):
                     f"{self.folders['val'] / name}: this class is spelt {twin!a} in the training split and "
                     f"{name!a} here; use one spelling"
                 )
+        if in_train and (in_val := self.class_folders.get("val")) and in_train.isdisjoint(in_val):
+            raise VitlabError(
+                f"{self.folders['val']}: none of its folders ({listed(in_val)}) is a class of the training "
+                f"split ({listed(sorted(in_train))}); sort its images into those, or move it away"
+            )
         return sorted(known)
 
     def _notes_on_splits(self) -> list[str]:

@@ -16,7 +16,6 @@ from vitlab.errors import VitlabError
 class Probe:
     images: torch.Tensor  # float32 [count, 3, size, size], normalised
     notes: tuple[str, ...]
-    synthetic: bool
     labels: torch.Tensor | None = None  # [count], where the images have at least two classes
 
 
@@ -30,14 +29,14 @@ def draw_images(source: Source, *, count: int, size: int, seed: int, noise: floa
         raise VitlabError(f"the noise's standard deviation must be finite and at least 0, not {noise}")
     if source.name == "gaussian":
         note = f"Drew {counted(count, 'synthetic Gaussian image')} with seed {seed}."
-        probe = Probe(_normal("gaussian", count, size, seed), (note,), synthetic=True)
+        probe = Probe(_normal("gaussian", count, size, seed), (note,))
     else:
         probe = _pictures(source, count, size, seed)
     if noise == 0:
         return probe
     noisy = probe.images + noise * _normal("noise", count, size, seed)
     note = f"Added Gaussian noise with standard deviation {noise:g} after normalisation."
-    return Probe(noisy, (*probe.notes, note), probe.synthetic, probe.labels)
+    return Probe(noisy, (*probe.notes, note), probe.labels)
 
 
 def _normal(purpose: Purpose, count: int, size: int, seed: int) -> torch.Tensor:
@@ -76,7 +75,7 @@ def _pictures(source: Source, count: int, size: int, seed: int) -> Probe:
     if skipped:
         notes.append(f"Warning: skipped {counted(len(skipped), 'unreadable image')}: {listed(skipped)}.")
     known = torch.tensor(labels) if len(pool.classes) > 1 else None
-    return Probe(torch.stack(list(drawn.values())), tuple(notes), pool.synthetic, known)
+    return Probe(torch.stack(list(drawn.values())), tuple(notes), known)
 
 
 def _too_few(source: Source, count: int, found: int) -> str:

@@ -16,6 +16,7 @@ from vitlab.models.features import Tap, no_tap, tap_qkv
 from vitlab.models.relative_attention import GridAttention, RelativeTables
 from vitlab.models.seeding import seed_weights
 from vitlab.spaces.architecture import HEAD_WIDTH, AutoFormerArch
+from vitlab.spaces.limits import check_buildable
 from vitlab.spaces.shapes import BlockShape, block_shapes, patch_grids
 from vitlab.spaces.space import is_slice
 
@@ -122,6 +123,7 @@ class AutoFormer(nn.Module):
 
     def __init__(self, arch: AutoFormerArch, *, seed: int | None = 0, drop_path: float = 0.0) -> None:
         super().__init__()
+        check_buildable(arch)
         self.arch = arch
         width, patch, (grid,) = arch.embed_dim, arch.geometry.patch_size, patch_grids(arch)
         with torch.device("meta"):  # PyTorch's own initialisation would only be overwritten

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import torch
 from safetensors.torch import save
 
-from vitlab.errors import VitlabError
+from vitlab.errors import VitlabError, first_line
 from vitlab.models.checkpoints import plain_tensors
 from vitlab.models.classifier import Classifier
 from vitlab.models.weight_files import METADATA_KEY, header
@@ -71,7 +71,7 @@ def onnx_model(classifier: Classifier) -> bytes:
                 verbose=False,
             )
     except torch.onnx.OnnxExporterError as error:
-        cause = str(error.__cause__ or error).strip().partition("\n")[0]
+        cause = first_line(error.__cause__ or error)
         raise VitlabError(f"{spec.title}: PyTorch cannot export it to ONNX ({cause}); {_WITHOUT}") from error
     assert program is not None
     for node in program.model.graph.all_nodes():

@@ -18,6 +18,7 @@ from torch import Tensor, nn
 from vitlab.models.features import Tap, tap_qkv
 from vitlab.models.seeding import seed_weights
 from vitlab.spaces.architecture import Geometry, PitArch
+from vitlab.spaces.limits import check_buildable
 
 Part = TypeVar("Part", bound=nn.Module)
 layer_norm = partial(nn.LayerNorm, eps=1e-6)
@@ -32,6 +33,7 @@ def seeded(build: Callable[[], Part], seed: int, place: str) -> Part:
 
 
 def build_pit(arch: PitArch, *, seed: int = 0, drop_path: float = 0.0) -> PoolingVisionTransformer:
+    check_buildable(arch)
     build = partial(
         PoolingVisionTransformer,
         img_size=arch.geometry.img_size,

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from safetensors import safe_open
 from torch import Tensor, nn
@@ -20,6 +21,14 @@ FORMAT, VERSION = "vitlab-model", 1
 METADATA_KEY = "vitlab"  # of the header within a safetensors file
 ENTRIES = ("model", "state_dict", "state_dict_ema", "model_state", "model_state_dict")
 _WRAPPERS = re.compile(r"^(?:module\.|_orig_mod\.)+")
+
+# Training scripts save their arguments and their best accuracy. NumPy 2 renamed the scalars' module.
+_HARMLESS: list[Any] = [
+    argparse.Namespace,
+    np.dtype,
+    *(type(np.dtype(kind)) for kind in ("float16", "float32", "float64", "int32", "int64", "bool")),
+    *((np.float64().__reduce__()[0], f"numpy.{core}.multiarray.scalar") for core in ("core", "_core")),
+]
 
 
 class Weights(NamedTuple):
@@ -60,7 +69,7 @@ def load_safely(path: Path) -> Any:
     try:
         if is_safetensors:
             return _load_safetensors(path)
-        with torch.serialization.safe_globals([argparse.Namespace]):
+        with torch.serialization.safe_globals(_HARMLESS):
             return torch.load(path, map_location="cpu", weights_only=True)
     except Exception as error:  # a damaged file can fail in any layer of either loader
         refused = (

@@ -23,6 +23,7 @@ from vitlab.proxies.recorder import Recorder
 from vitlab.proxies.scorer import even_chunks, largest_network
 from vitlab.proxies.sublayers import sublayer_path
 from vitlab.spaces.architecture import Architecture, AutoFormerArch
+from vitlab.spaces.limits import check_buildable
 from vitlab.storage.cache import NumberCache
 
 # Images in a batch, and in a chunk. A CPU's batch stays in its caches; its chunk is for each core.
@@ -89,6 +90,8 @@ class ForwardScorer:
             return
         self.proxy.check(archs)
         largest = largest_network([*archs, *filter(None, [self._largest])], self.supernet)
+        for arch in archs:
+            check_buildable(arch)
         companions = [companion for companion in self.companions if _can_score(companion, archs)]
         if (largest, companions) != (self._largest, self.companions):
             self._largest, self.companions, self.engine = largest, companions, None

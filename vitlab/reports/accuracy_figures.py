@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from matplotlib.ticker import MaxNLocator
 
-from vitlab.reports.figures import BLUE, ORANGE, as_picture, label_axes, panels
+from vitlab.reports.figures import BLUE, ORANGE, as_picture, label_axes, label_classes, panels
 from vitlab.reports.report import Picture
 
 MOST_LABELLED_BARS = 20
@@ -29,9 +29,8 @@ def classes_figure(ranked: Sequence[tuple[str, float]], overall: float, where: s
     panel.axhline(overall, color=ORANGE, label=f"all images: {overall:.1f}%")
     panel.set_ylim(0, 100)
     label_axes(panel, "classes, the best first", "top-1 (%)")
-    # Matplotlib's own font lacks most other scripts.
-    if is_few and all(name.isascii() for name, _ in ranked):
-        panel.set_xticks(places, [name[:20] for name, _ in ranked], rotation=45, ha="right", parse_math=False)
+    if is_few:
+        label_classes(panel, [name for name, _ in ranked], places)
     panel.legend(loc="upper right")
     return as_picture(figure, f"Top-1 of each class, on {where}.")
 

@@ -6,10 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
-from vitlab.reports.figures import BLUE, ORANGE, as_picture, label_axes, panels
+from vitlab.reports.figures import BLUE, ORANGE, as_picture, label_axes, label_classes, panels
 from vitlab.reports.report import Picture
 
-NAME_LENGTH = 20
 _COLOURS = (BLUE, ORANGE, "#2f855a", "#805ad5")
 _MARKERS = (("o", 8), ("s", 4), ("D", 3.5), ("^", 4))  # the first stays visible under the others
 
@@ -20,10 +19,6 @@ class Curve(NamedTuple):
     y: Sequence[float | None]
     band: tuple[Sequence[float], Sequence[float]] | None = None
     control: Sequence[float] | None = None  # dotted, in the same colour
-
-
-def short(name: str) -> str:
-    return name if len(name) <= NAME_LENGTH else name[: NAME_LENGTH - 1] + "…"
 
 
 def class_bars(
@@ -42,8 +37,7 @@ def class_bars(
         panel.bar(centres, values, width, color=_COLOURS[place], label=label)
     panel.set_ylim(0, 100)
     panel.set_ylabel(axis)
-    labels = [short(name) for name in names]
-    panel.set_xticks(range(len(names)), labels, rotation=45, ha="right", parse_math=False)
+    label_classes(panel, names, range(len(names)))
     panel.grid(visible=False, axis="x")
     if changes:
         ranked = sorted(changes, reverse=True)

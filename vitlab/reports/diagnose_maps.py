@@ -8,8 +8,7 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 from PIL import Image
 
-from vitlab.reports.diagnose_charts import short
-from vitlab.reports.figures import as_picture
+from vitlab.reports.figures import as_picture, drawable
 from vitlab.reports.report import Picture
 
 TILE, GAP, FOOT = 96, 6, 24  # pixels: a map's side, the space beside it, and that for its scale
@@ -56,7 +55,7 @@ def heat_maps(rows: Sequence[MapRow], titles: Sequence[str], hidden: float, capt
             mosaic[top : top + TILE, left : left + TILE] = tile
         for left, values in zip(lefts[1:], row.maps, strict=True):
             write(left + TILE / 2, top + TILE + 9, f"{values.min():.3f}…{values.max():.3f}", 7)
-        write(_LEFT - GAP, top + TILE / 2, "\n".join(map(short, row.lines)), 8.5, "right")
+        write(_LEFT - GAP, top + TILE / 2, "\n".join(map(drawable, row.lines)), 8.5, "right")
     figure.figimage(mosaic.clip(0, 1), origin="upper")
     return as_picture(figure, caption)
 
@@ -77,7 +76,7 @@ def relevance_panels(
             matrix, "RdBu_r", vmin=-limit, vmax=limit, aspect="auto", interpolation="nearest"
         )
         centres = ends - (np.array(lengths) + 1) / 2
-        panel.set_yticks(centres, [short(name) for name in names], parse_math=False)
+        panel.set_yticks(centres, list(map(drawable, names)), parse_math=False)
         for end in ends[:-1] if max(lengths) > 1 else ():
             panel.axhline(end - 0.5, color="black", linewidth=0.8)
         if len(matrices) > 1:

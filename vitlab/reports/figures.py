@@ -7,10 +7,12 @@ from typing import NamedTuple
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties, findfont, get_font
 
 from vitlab.reports.report import Picture
 
 BLUE, ORANGE = "#2b6cb0", "#dd6b20"
+NAME_LENGTH = 20
 
 
 class Series(NamedTuple):
@@ -26,6 +28,17 @@ def panels(count: int) -> tuple[Figure, list[Axes]]:
         panel.grid(alpha=0.25)
         panel.set_axisbelow(True)
     return figure, axes
+
+
+def drawable(name: str) -> str:
+    """Short, and with a code point for each letter that matplotlib's font lacks."""
+    letters = get_font(findfont(FontProperties())).get_charmap()
+    name = "".join(letter if ord(letter) in letters else f"<{ord(letter):X}>" for letter in name)
+    return name if len(name) <= NAME_LENGTH else name[: NAME_LENGTH - 1] + "…"
+
+
+def label_classes(panel: Axes, names: Sequence[str], places: Sequence[float]) -> None:
+    panel.set_xticks(places, list(map(drawable, names)), rotation=45, ha="right", parse_math=False)
 
 
 def label_axes(panel: Axes, x: str, y: str) -> None:

@@ -10,6 +10,7 @@ from typing import Any
 
 from vitlab.storage.atomic import write_text
 
+BEST_SHOWN = 5  # rows of a ranking that a report prints
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 

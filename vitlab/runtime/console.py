@@ -4,7 +4,7 @@ import logging
 import sys
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from logging.handlers import MemoryHandler
 from pathlib import Path
 
@@ -23,6 +23,18 @@ def set_up_console(*, speaks: bool = True) -> None:
         warnings.filterwarnings("ignore", module=r"(lightning|torch|torchmetrics|wandb)(\..*)?$")
 
 
+class _LogFile(logging.FileHandler):
+    """On a full disk it loses its lines in silence; the job's own message says why."""
+
+    def handleError(self, record: logging.LogRecord) -> None:
+        if not isinstance(sys.exception(), OSError):
+            super().handleError(record)
+
+    def close(self) -> None:
+        with suppress(OSError):
+            super().close()
+
+
 class RunLog(MemoryHandler):
     """Holds a job's messages until its folder is claimed, and from then on writes them there."""
 
@@ -30,7 +42,7 @@ class RunLog(MemoryHandler):
         super().__init__(capacity=1)
 
     def open(self, path: Path) -> None:
-        file = logging.FileHandler(path, encoding="utf-8", errors="backslashreplace")
+        file = _LogFile(path, encoding="utf-8", errors="backslashreplace")
         file.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
         self.setTarget(file)
 

@@ -119,7 +119,11 @@ class RunFolder:
                 raise VitlabError(
                     f"{self.path}: holds a run whose {name} differed from today's; {_ELSEWHERE}"
                 )
-        for stale in (*self.path.glob(".*.partial"), *[self.path / RESULT_FILE] * self._by_hand):
+        for stale in (
+            *self.path.glob(".*.partial"),
+            *self.path.glob("arms/*/.*.partial"),
+            *[self.path / RESULT_FILE] * self._by_hand,
+        ):
             stale.unlink(missing_ok=True)
         run = {"format": RUN_FORMAT, "overrides": overrides, "config": self.config, "inputs": inputs}
         write_json(self.path / RUN_FILE, run)

@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from vitlab.errors import first_line
 from vitlab.storage.locations import user_path
 
 MAX_TABLE_ROWS = 10_000  # W&B's own limit
-INIT_SECONDS = 30
+INIT_SECONDS, UPLOAD_SECONDS = 30, 600
 log = logging.getLogger(__name__)
 
 
@@ -38,6 +39,8 @@ class WandbRun:
 
             def start(mode: Any) -> Any:
                 settings = wandb.Settings(init_timeout=INIT_SECONDS, console="off")
+                if hasattr(settings, "finish_timeout"):  # without it, a lost network stalls a sweep for ever
+                    settings.finish_timeout = UPLOAD_SECONDS
                 return wandb.init(dir=folder, config=dict(config), mode=mode, settings=settings, **identity)
 
             preset = wandb.setup(wandb.Settings(mode="offline") if mode == "offline" else None).settings
@@ -51,7 +54,7 @@ class WandbRun:
                 if mode != "online":
                     raise
                 wandb.teardown()  # or the service would go on trying to reach the server
-                mode, reason = "offline", f" because it could not connect ({_first_line(error)})"
+                mode, reason = "offline", f" because it could not connect ({first_line(error)})"
                 self._run = start(mode)
             if self._run.offline:
                 log.info("W&B is offline%s. To upload: wandb sync %s", reason, Path(self._run.dir).parent)
@@ -94,8 +97,4 @@ class WandbRun:
         try:
             yield
         except Exception as error:
-            log.warning("W&B failed, and the results stay in the run folder: %s", _first_line(error))
-
-
-def _first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0] or type(error).__name__
+            log.warning("W&B failed, and the results stay in the run folder: %s", first_line(error))

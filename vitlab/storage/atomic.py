@@ -22,8 +22,12 @@ def atomic_file(path: Path) -> Iterator[BinaryIO]:
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
-    except OSError as error:
-        raise VitlabError(f"{path}: cannot be written: {error.strerror or error}") from error
+    except (OSError, RuntimeError) as error:
+        # After a write has failed, torch.save fails again as it closes, and that error hides the first.
+        cause = error if isinstance(error, OSError) else error.__context__
+        if not isinstance(cause, OSError):
+            raise
+        raise VitlabError(f"{path}: cannot be written: {cause.strerror or cause}") from error
     finally:
         with suppress(OSError):
             partial.unlink()

@@ -12,6 +12,7 @@ from vitlab.errors import VitlabError
 
 MAX_NESTING = 32
 MAX_YAML_VALUES = 1_000_000
+MAX_JSON_COLLECTIONS = 5_000_000
 
 # Each pattern matches strings first, so that it finds nothing inside one.
 _STRING = r'("(?:[^"\\\n]|\\.)*+"?)'
@@ -51,6 +52,8 @@ def parse_document(text: str, json_only: bool = False) -> Any:
 
 def parse_json(text: str, first_line: int = 1) -> Any:
     """One JSON value, whose text starts on `first_line` of its file. Comments and trailing commas pass."""
+    if text.count("{") + text.count("[") > MAX_JSON_COLLECTIONS:
+        raise VitlabError(f"has more than the limit of {MAX_JSON_COLLECTIONS:,} lists and objects")
     text = _TRAILING_COMMA.sub(_blanked, _COMMENT.sub(_blanked, text))
 
     def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

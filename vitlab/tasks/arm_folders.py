@@ -13,7 +13,7 @@ from vitlab.data.imageset import ImageSet
 from vitlab.errors import VitlabError
 from vitlab.models.classifier import Classifier
 from vitlab.proxies.fingerprint import tensors_sha256
-from vitlab.storage.atomic import atomic_file, write_json
+from vitlab.storage.atomic import atomic_file, write_json, write_text
 from vitlab.storage.checksums import file_sha256, value_sha256
 from vitlab.storage.formats import json_record
 from vitlab.storage.locations import user_path
@@ -69,6 +69,11 @@ def predictions_name(images: ImageSet) -> str:
     return f"predictions-{images.fingerprint[:16]}.json"
 
 
+def _is_intact(path: Path) -> bool:
+    stated = path.with_name(f"{path.name}.sha256")
+    return path.is_file() and stated.is_file() and stated.read_bytes() == file_sha256(path).encode()
+
+
 @dataclass(frozen=True)
 class ArmFolder:
     """Of a list of files, the last marks the step as finished."""
@@ -80,7 +85,7 @@ class ArmFolder:
         """Where the step was finished: `here`, `elsewhere` (its files are then copied), or None."""
         if (self.own / names[-1]).is_file():
             return "here"
-        if self.shared is None or not all((self.shared / name).is_file() for name in names):
+        if self.shared is None or not all(_is_intact(self.shared / name) for name in names):
             return None
         for name in names:
             copy_file(self.shared / name, self.own / name)
@@ -91,6 +96,7 @@ class ArmFolder:
             return
         for name in names:
             copy_file(self.own / name, self.shared / name)
+            write_text(self.shared / f"{name}.sha256", file_sha256(self.own / name))
 
     def write(self, name: str, **values: Any) -> None:
         write_json(self.own / name, {"format": ARM_FORMAT, **values})

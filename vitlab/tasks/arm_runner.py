@@ -12,7 +12,8 @@ import torch
 from vitlab.calibration.arms import BASELINE, Arm
 from vitlab.calibration.class_relevance import class_relevance
 from vitlab.calibration.loading import load_checkpoint
-from vitlab.calibration.masks import MASKS_NAME, Masks, load_masks, masks_at, save_masks, shuffled
+from vitlab.calibration.mask_files import MASKS_NAME, load_masks, save_masks
+from vitlab.calibration.masks import Masks, masks_at, shuffled
 from vitlab.calibration.module import CalibratorModule, FoldBack, MaskedDistillation
 from vitlab.calibration.stream import Stream, TwoPass, through_feedback, with_feedback, without_feedback
 from vitlab.config.schema import Config

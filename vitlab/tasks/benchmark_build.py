@@ -8,7 +8,7 @@ from vitlab.config.schema import Config
 from vitlab.proxies.module import ProxyModule
 from vitlab.reports.figures import Series, scatter_panels
 from vitlab.reports.report import Report
-from vitlab.reports.tables import Table
+from vitlab.reports.tables import BEST_SHOWN, Table
 from vitlab.runtime.devices import choose_devices
 from vitlab.runtime.job import Job
 from vitlab.runtime.trainer import ProgressBar, make_trainer
@@ -19,7 +19,6 @@ from vitlab.tasks.candidates import choose_candidates
 from vitlab.tasks.inheritance import TrainedSupernet
 from vitlab.tasks.split_choice import open_reported_split
 
-BEST_SHOWN = 5
 log = logging.getLogger(__name__)
 
 

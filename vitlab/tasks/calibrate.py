@@ -4,7 +4,7 @@ import logging
 
 from vitlab.calibration.arms import NAMED, idle_extras, judged_arms, training_order
 from vitlab.calibration.loading import load_checkpoint
-from vitlab.calibration.masks import MASKS_NAME
+from vitlab.calibration.mask_files import MASKS_NAME
 from vitlab.config.schema import Config
 from vitlab.models.checkpoints import CHECKPOINT_NAME
 from vitlab.models.counting import measured_costs

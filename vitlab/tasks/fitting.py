@@ -1,8 +1,7 @@
-"""The run that all training tasks share: fit, keep checkpoints, and evaluate the last epoch's weights."""
+"""Fitting a module on a job's devices, with checkpoints to continue from."""
 
 import logging
 import sys
-from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -20,18 +19,14 @@ from vitlab.data.batching import Batching
 from vitlab.data.evaluation import eval_loader
 from vitlab.data.imageset import ImageSet
 from vitlab.data.module import TrainingData
-from vitlab.data.notes import counted
-from vitlab.errors import VitlabError
+from vitlab.errors import VitlabError, first_line
 from vitlab.models.checkpoints import CHECKPOINT_NAME, save_checkpoint
 from vitlab.models.classifier import Classifier
-from vitlab.reports.report import Report
 from vitlab.runtime.devices import Devices, choose_devices
 from vitlab.runtime.job import Job
 from vitlab.runtime.trainer import ProgressBar, make_trainer
 from vitlab.tasks.split_choice import Splits
-from vitlab.tasks.training_report import training_report
 from vitlab.training.classifier import ClassifierModule, DivergedError
-from vitlab.training.evaluation import evaluate
 from vitlab.training.loading import training_data
 from vitlab.training.recipe import Recipe
 from vitlab.training.resuming import EpochCheckpoints, ResumeFiles
@@ -125,38 +120,9 @@ class Fitting:
             if not type(error).__module__.startswith(("torch._dynamo", "torch._inductor")):
                 raise
             raise VitlabError(
-                f"trainer.compile=true failed ({str(error).strip().splitlines()[0]}); it needs a C++ "
+                f"trainer.compile=true failed ({first_line(error)}); it needs a C++ "
                 "compiler, or Triton on a GPU; run without it in a new folder"
             ) from error
-
-
-def train(
-    classifier: Classifier,
-    make_module: Callable[[int], ClassifierModule],
-    splits: Splits,
-    config: Config,
-    job: Job,
-) -> Report:
-    """`make_module` takes the steps in an epoch, and gives a module that trains `classifier.network`."""
-    fitting, recipe = Fitting(config, job), config.recipe
-    data = fitting.data(classifier, splits, recipe, config.seed)
-    module = make_module(data.batching.steps)
-    job.begin()
-    job.note(*_schedule_notes(recipe, data.batching))
-    log.info("Training %s on %s.", classifier.spec.title, counted(len(splits.train), "image"))
-    fitting.fit(classifier, module, data, job.path)
-    accuracy = None
-    if (held_out := splits.test or splits.val) is not None:
-        try:
-            accuracy = evaluate(
-                module, fitting.loader(classifier, held_out), make_trainer(job, fitting.devices)
-            )
-        except VitlabError as error:
-            raise VitlabError(
-                f"{error}. Training is done and {job.path / CHECKPOINT_NAME} is whole: mend or remove that "
-                "file, and run the same command into the same folder"
-            ) from error
-    return training_report(classifier, module.history, accuracy, splits, recipe, job.path / CHECKPOINT_NAME)
 
 
 def _precision(wanted: str, devices: Devices) -> str:
@@ -173,13 +139,3 @@ def _check_batch_norm(classifier: Classifier, batching: Batching) -> None:
             f"{classifier.spec.title} has batch normalisation, but a process would get one image at a time; "
             "raise recipe.batch_size or recipe.device_batch_size"
         )
-
-
-def _schedule_notes(recipe: Recipe, batching: Batching) -> list[str]:
-    scaling = f" ({recipe.lr:g} × {recipe.batch_size}/{recipe.lr_batch_size})" if recipe.lr_batch_size else ""
-    return [
-        f"Effective learning rate: {recipe.peak_lr:g}{scaling}.",
-        f"{counted(recipe.epochs, 'epoch')} of {counted(batching.steps, 'step')}. A step takes "
-        f"{counted(batching.step_size, 'image')}, in {counted(batching.accumulation, 'pass')} "
-        f"on {counted(batching.processes, 'process')}.",
-    ]

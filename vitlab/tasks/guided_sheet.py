@@ -22,7 +22,8 @@ from vitlab.spaces.budget import Budget
 from vitlab.storage.locations import user_path
 from vitlab.storage.places import located
 from vitlab.tasks.candidates import listed_candidates
-from vitlab.tasks.guided_measurements import admissible_pool, counted_budget, measured_report
+from vitlab.tasks.guided_budget import admissible_pool, counted_budget
+from vitlab.tasks.guided_report import measured_report
 from vitlab.tasks.predictors import check_one_family, make_predictor
 from vitlab.tasks.search_plan import COUNTED, SearchPlan
 from vitlab.tasks.space_choice import place_in_space, space_named

@@ -11,7 +11,8 @@ from vitlab.runtime.trainer import ProgressBar, make_trainer
 from vitlab.search.guided import GuidedSearch, random_regret
 from vitlab.search.module import SearchModule
 from vitlab.tasks.candidates import table_candidates
-from vitlab.tasks.guided_measurements import admissible_pool, counted_budget, measured_report
+from vitlab.tasks.guided_budget import admissible_pool, counted_budget
+from vitlab.tasks.guided_report import measured_report
 from vitlab.tasks.predictors import make_predictor
 
 

@@ -60,8 +60,7 @@ class TrainedSupernet:
         if len(images) * 12 * self.spec.preprocessing.img_size**2 <= DECODED_BYTES:
             batches = list(batches)
         corrupted = f" ({source.corruption}, severity {source.severity})" if source.corruption else ""
-        kind = f"{'synthetic ' * images.synthetic}{split} images"
         name = Path(source.root).name if source.root else source.name
         return InheritedScorer(
-            self.network, batches, f"{len(images):,} {kind} of {name}{corrupted}", progress
+            self.network, batches, f"{images.in_words(split)} of {name}{corrupted}", progress
         )

@@ -28,8 +28,6 @@ def run(config: Config, job: Job) -> Report:
 
 def _arch_report(arch: Architecture, origin: str, config: Config, job: Job) -> Report:
     (arch,), space = place_in_space([arch], config.supernet, job)
-    if space is None:
-        job.note("Warning: it lies outside every bundled search space. It can still be scored and trained.")
     job.begin()
     metrics = {name: cost(arch) for name, cost in _COSTS.items()} | {"depth": arch.depth}
     rows = [

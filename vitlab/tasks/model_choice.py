@@ -13,7 +13,7 @@ from vitlab.proxies.fingerprint import tensors_sha256
 from vitlab.runtime.job import Job
 from vitlab.storage.places import located
 from vitlab.tasks.arch_choice import given_arch
-from vitlab.tasks.space_choice import place_in_space
+from vitlab.tasks.space_choice import place_in_space, warn_of_strangers
 
 
 def load_model(config: Config, job: Job, *, img_size: int | None = None) -> Classifier:
@@ -35,6 +35,8 @@ def load_model(config: Config, job: Job, *, img_size: int | None = None) -> Clas
             img_size=size,
         )
         record_checkpoint("checkpoint", config.checkpoint, job)
+        if arch is not None and config.supernet.name == "auto":
+            warn_of_strangers([arch], job)
     elif config.supernet.checkpoint is not None:
         raise VitlabError("supernet.checkpoint is for scoring; give this task's weights as checkpoint=FILE")
     elif backbone.name is not None:

@@ -11,13 +11,12 @@ from vitlab.benchmarks.holdout import Holdout
 from vitlab.proxies.recommended import RecommendedScorer
 from vitlab.reports.ranker_figures import interval_figure
 from vitlab.reports.report import Report
-from vitlab.reports.tables import Table
+from vitlab.reports.tables import BEST_SHOWN, Table
 from vitlab.spaces.architecture import Architecture
 from vitlab.spaces.costs import count_flops, count_params
 from vitlab.spaces.counts import short_count
 from vitlab.tasks.candidates import Candidates
 
-BEST_SHOWN = 5
 _COLUMNS = ("arch", "params", "flops", "score", "low", "high")
 _FORMATS = {"params": short_count, "flops": short_count}
 

@@ -12,14 +12,13 @@ from vitlab.proxies.module import ProxyModule
 from vitlab.proxies.recommended import DEEPEST_CHECKED, RecommendedScorer
 from vitlab.reports.figures import Series, scatter_panels
 from vitlab.reports.report import Picture, Report
-from vitlab.reports.tables import Table
+from vitlab.reports.tables import BEST_SHOWN, Table
 from vitlab.spaces.costs import count_flops, count_params
 from vitlab.spaces.counts import short_count
 from vitlab.spaces.ranking import rank_key
 from vitlab.tasks.audit_report import audit_files, audit_metrics, audit_tables, verdict
 from vitlab.tasks.candidates import Candidates
 
-BEST_SHOWN = 5
 Columns = Mapping[str, list]
 
 

@@ -24,13 +24,26 @@ def configured_space(config: SupernetConfig, job: Job) -> Space:
     return space
 
 
+def warn_of_strangers(archs: Sequence[Architecture], job: Job) -> None:
+    spaces = bundled_spaces().values()
+    if count := sum(not any(arch in space for space in spaces) for arch in archs):
+        subject = (
+            "the architecture lies" if len(archs) == 1 else f"{count:,} of {len(archs):,} architectures lie"
+        )
+        job.note(
+            f"Warning: {subject} outside every bundled search space; scoring and training do not need one."
+        )
+
+
 def place_in_space(
     archs: Sequence[Architecture], config: SupernetConfig, job: Job
 ) -> tuple[list[Architecture], str | None]:
     """Given architectures with their space's geometry, and that space's name if they have one."""
     if config.name == "auto":
         homes = (name for name, space in bundled_spaces().items() if all(arch in space for arch in archs))
-        return list(archs), next(homes, None)
+        if (home := next(homes, None)) is None:
+            warn_of_strangers(archs, job)
+        return list(archs), home
     space = configured_space(config, job)
     if isinstance(space, AutoFormerSpace):  # the same genes describe AutoFormer's network and ViT-Bench's
         archs = [

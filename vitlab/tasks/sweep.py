@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from vitlab.config.validation import parse_config
-from vitlab.errors import VitlabError
+from vitlab.errors import VitlabError, first_line
 from vitlab.runtime.console import set_up_console
 from vitlab.runtime.distant_jobs import Outcomes
 from vitlab.runtime.job import JobSpec
@@ -45,18 +45,30 @@ class Sweep:
         except _JOB_FAILURES as error:
             self.failures.append((spec, error))
             log.info("Failed: %s", error)
+        except (RuntimeError, MemoryError) as error:  # no fault of the input, so it ends the sweep
+            self.failures.append((spec, error))
+            self._summarise()
+            raise
 
     def finish(self, launcher_error: RuntimeError | None) -> None:
         """Summarise, and raise if a job failed. A job that was lost elsewhere must not cost the summary."""
         if self.outcomes:
             self._collect(self.outcomes, launcher_error)
-        summarise_sweep(self.folder, self.jobs, [spec for spec, _ in self.failures])
+        self._summarise()
+        if launcher_error and len(self.jobs) < len(self.configs):
+            raise VitlabError(
+                f"only {len(self.jobs)} of {len(self.configs)} jobs had started when the launcher failed "
+                f"({first_line(launcher_error)}); repeat the command once none is queued or running"
+            )
         if self.failures:
             count = f"{len(self.failures)} of {len(self.jobs)} jobs failed"
             raise VitlabError(f"{count}, the first with: {self.failures[0][1]}")
 
+    def _summarise(self) -> None:
+        summarise_sweep(self.folder, self.jobs, [spec for spec, _ in self.failures])
+
     def _collect(self, outcomes: Outcomes, error: RuntimeError | None) -> None:
-        cause = str(error).strip().partition("\n")[0] if error else "it ended without a result"
+        cause = first_line(error) if error else "it ended without a result"
         if error and not any(outcomes.read()):
             raise VitlabError(f"the launcher failed: {cause}") from error
         for spec, failure in outcomes.read():

@@ -16,7 +16,7 @@ def baseline_inputs(
     if proxy.inputs in ("ones", "gaussian") and source.name != "gaussian":
         notes, source = (f"{proxy.title} defines its own input, and reads no data set.",), Source("gaussian")
     if proxy.inputs == "ones":
-        return Probe(torch.ones(1, 3, size, size), notes, synthetic=True)
+        return Probe(torch.ones(1, 3, size, size), notes)
     probe = draw_images(source, count=count * proxy.batches, size=size, seed=seed, noise=noise)
     if proxy.inputs == "labelled" and probe.labels is None:
         raise VitlabError(
@@ -24,4 +24,4 @@ def baseline_inputs(
             "give dataset=folder dataset.root=FOLDER with a folder for each class, or another data set"
         )
     labels = probe.labels if proxy.inputs == "labelled" else None
-    return Probe(probe.images, (*notes, *probe.notes), probe.synthetic, labels)
+    return Probe(probe.images, (*notes, *probe.notes), labels)

@@ -1,36 +1,15 @@
-"""What the guided searches against a table and by hand share: their budget, and their report."""
-
-from collections.abc import Sequence
+"""The report of a guided search against a table or by hand."""
 
 from vitlab.benchmarks.architecture_files import write_architecture
-from vitlab.config.search import SearchConfig
-from vitlab.errors import VitlabError
 from vitlab.reports.figures import Series
 from vitlab.reports.report import Report
 from vitlab.reports.search_figures import history_figure
+from vitlab.reports.tables import BEST_SHOWN
 from vitlab.runtime.job import Job
 from vitlab.search.archive import Archive
-from vitlab.spaces.architecture import Architecture
 from vitlab.spaces.budget import Budget
-from vitlab.tasks.search_plan import COUNTED, configured_budget
-from vitlab.tasks.search_report import BEST_SHOWN, trial_table
-
-
-def counted_budget(search: SearchConfig) -> Budget:
-    if search.max_latency_ms is not None:
-        raise VitlabError(
-            f"search.max_latency_ms does not apply to a {search.fitness}; use search.max_flops, or list "
-            "only architectures that are fast enough"
-        )
-    return configured_budget(search, COUNTED)
-
-
-def admissible_pool(archs: Sequence[Architecture], origin: str, budget: Budget) -> list[Architecture]:
-    """Sorted, so that the order of a file's rows cannot change a search."""
-    pool = sorted(filter(budget.admits, set(archs)), key=lambda arch: arch.text)
-    if not pool:
-        raise VitlabError(f"{origin}: no architecture meets the search's {budget}; null lifts a limit")
-    return pool
+from vitlab.tasks.search_plan import COUNTED
+from vitlab.tasks.search_report import trial_table
 
 
 def measured_report(
