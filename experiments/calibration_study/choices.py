@@ -12,6 +12,7 @@ CHANGES = {
     "fast-head": ("calibration.head_lr=1e-3",),
     "light": ("calibration.dim.weight=0.2",),
     "heavy": ("calibration.dim.weight=3",),
+    "narrow": ("calibration.dim.keep=0.2",),
     "middle": ("calibration.token.first_layer=6",),
     "late": ("calibration.token.first_layer=10",),
     "fast-feedback": ("calibration.token.lr=3e-3",),
@@ -30,7 +31,7 @@ class Choice(NamedTuple):
 # The head's rate is shared by all arms, so it is chosen for the control.
 CHOICES = (
     Choice("dim", "top1/dim_control", ("fast-head",)),
-    Choice("dim", "top1/dim", ("light", "heavy")),
+    Choice("dim", "top1/dim", ("light", "heavy", "narrow")),
     Choice("token", "top1/token", ("middle", "late", "fast-feedback", "undetached")),
 )
 

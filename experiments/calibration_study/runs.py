@@ -20,7 +20,6 @@ IMAGES = "dataset.root=cifar100-subset.tar.gz"
 COMMON = (
     "+experiment=calibrate_small",
     IMAGES,
-    "backbone.img_size=42",
     "calibration.baseline.epochs=2",
     "recipe.epochs=1",
     "recipe.batch_size=64",

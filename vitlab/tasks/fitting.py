@@ -2,6 +2,7 @@
 
 import logging
 import sys
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import Any
 import torch
 from lightning import LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.modules.batchnorm import _BatchNorm
 from torch.utils.data import DataLoader
 from tqdm import tqdm
@@ -32,6 +34,7 @@ from vitlab.training.recipe import Recipe
 from vitlab.training.resuming import EpochCheckpoints, ResumeFiles
 
 RESUME_NAME = "resume.ckpt"
+SMALL_IMAGE = 128  # pixels a side
 log = logging.getLogger(__name__)
 
 
@@ -102,8 +105,10 @@ class Fitting:
             **options,
         )
         trainer.strategy.checkpoint_io = ResumeFiles()
+        resumed = resume_path if resume_path.is_file() else None
         try:
-            trainer.fit(module, datamodule=data, ckpt_path=resume_path if resume_path.is_file() else None)
+            with self._attention_kernel(classifier):
+                trainer.fit(module, datamodule=data, ckpt_path=resumed)
         except DivergedError as error:
             kept = f"{model_path} holds epoch {len(module.history)}, the last good one"
             raise VitlabError(
@@ -123,6 +128,12 @@ class Fitting:
                 f"trainer.compile=true failed ({first_line(error)}); it needs a C++ "
                 "compiler, or Triton on a GPU; run without it in a new folder"
             ) from error
+
+    def _attention_kernel(self, classifier: Classifier) -> AbstractContextManager[Any]:
+        """On a CPU, fused attention's backward pass in bfloat16 is several times slower for few tokens."""
+        is_cpu_bf16 = self.devices.accelerator == "cpu" and self.precision == "bf16-mixed"
+        is_small = classifier.spec.preprocessing.img_size <= SMALL_IMAGE
+        return sdpa_kernel(SDPBackend.MATH) if is_cpu_bf16 and is_small else nullcontext()
 
 
 def _precision(wanted: str, devices: Devices) -> str:
