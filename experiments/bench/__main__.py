@@ -5,7 +5,7 @@ from importlib import import_module
 import torch
 
 from experiments.bench.timing import Figure
-from experiments.common import chosen_parts
+from experiments.parts import chosen_parts
 from vitlab.reports.tables import Table, as_text
 from vitlab.runtime.provenance import cpu_name
 

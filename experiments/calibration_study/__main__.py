@@ -8,7 +8,7 @@ from experiments.calibration_study.choices import overrides, tune
 from experiments.calibration_study.oracle import sweep_oracle
 from experiments.calibration_study.runs import RESULTS, recorded, run_all
 from experiments.calibration_study.tables import difference_table, seed_table, trial_table
-from experiments.common import publish
+from experiments.publishing import publish
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--folder", type=Path, default=Path("outputs/calibration_study"), help="for the runs")

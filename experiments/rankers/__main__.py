@@ -3,7 +3,8 @@
 from importlib import import_module
 from pathlib import Path
 
-from experiments.common import chosen_parts, publish
+from experiments.parts import chosen_parts
+from experiments.publishing import publish
 
 for part in chosen_parts(__doc__, ("constants", "predictions", "guided")):
     for name, table in import_module(f"experiments.rankers.{part}").tables().items():

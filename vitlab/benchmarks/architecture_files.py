@@ -6,16 +6,9 @@ from pathlib import Path
 import yaml
 
 from vitlab.benchmarks.delimited import delimited_records
-from vitlab.benchmarks.records import (
-    JSON_SUFFIXES,
-    PICKLE_SUFFIXES,
-    YAML_SUFFIXES,
-    Record,
-    check_row_count,
-    document_records,
-    pickled_records,
-    with_inline_mappings,
-)
+from vitlab.benchmarks.pickled import PICKLE_SUFFIXES, pickled_records
+from vitlab.benchmarks.records import Record, check_row_count
+from vitlab.benchmarks.structured import JSON_SUFFIXES, YAML_SUFFIXES, document_records, with_inline_mappings
 from vitlab.errors import VitlabError
 from vitlab.spaces.architecture import Architecture
 from vitlab.spaces.dialects import recognise, to_mapping

@@ -5,15 +5,9 @@ from statistics import fmean
 from typing import Any
 
 from vitlab.benchmarks.delimited import delimited_records, missing_header
-from vitlab.benchmarks.records import (
-    JSON_SUFFIXES,
-    PICKLE_SUFFIXES,
-    YAML_SUFFIXES,
-    Record,
-    document_records,
-    pickled_records,
-    with_inline_mappings,
-)
+from vitlab.benchmarks.pickled import PICKLE_SUFFIXES, pickled_records
+from vitlab.benchmarks.records import Record
+from vitlab.benchmarks.structured import JSON_SUFFIXES, YAML_SUFFIXES, document_records, with_inline_mappings
 from vitlab.benchmarks.table import AccuracyTable
 from vitlab.benchmarks.targets import accuracy, choose_target, measurements, target_notes
 from vitlab.errors import VitlabError

@@ -4,8 +4,9 @@ from typing import Literal
 
 from pydantic import Field
 
-from vitlab.config.fields import PositiveInt, Section
+from vitlab.config.fields import Section
 from vitlab.spaces.architecture import MAX_IMAGE_SIZE
+from vitlab.training.fields import PositiveInt
 
 
 class BackboneConfig(Section):

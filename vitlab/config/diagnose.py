@@ -5,7 +5,8 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from vitlab.calibration.settings import counted_from_one
-from vitlab.config.fields import PositiveInt, Section
+from vitlab.config.fields import Section
+from vitlab.training.fields import PositiveInt
 
 _Share = Annotated[float, Field(gt=0, le=1)]
 _Layer = Annotated[int, Field(strict=True)]

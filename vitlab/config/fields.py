@@ -2,14 +2,15 @@
 
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BeforeValidator, ConfigDict, Field
 
 from vitlab.errors import VitlabError
 from vitlab.spaces.counts import parse_count
+from vitlab.training.fields import Settings
 
 
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
+class Section(Settings):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
 
 
 def _count(value: Any) -> int:
@@ -21,5 +22,4 @@ def _count(value: Any) -> int:
 
 Count = Annotated[int, BeforeValidator(_count)]
 PositiveCount = Annotated[int, BeforeValidator(_count), Field(ge=1)]
-PositiveInt = Annotated[int, Field(ge=1, strict=True)]
 Index = Annotated[int, Field(ge=0, strict=True)]

@@ -4,10 +4,11 @@ from typing import Any, Self
 
 from pydantic import Field, ValidationError, model_validator
 
-from vitlab.config.fields import Count, PositiveCount, PositiveInt, Section
+from vitlab.config.fields import Count, PositiveCount, Section
 from vitlab.config.ranking import ProxyConfig
 from vitlab.errors import VitlabError
 from vitlab.storage.places import located
+from vitlab.training.fields import PositiveInt
 
 
 class LeaderboardConfig(Section):

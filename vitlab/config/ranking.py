@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
-from vitlab.config.fields import Count, Index, PositiveCount, PositiveInt, Section
+from vitlab.config.fields import Count, Index, PositiveCount, Section
 from vitlab.errors import VitlabError, unknown_name
 from vitlab.proxies.baselines.catalogue import BASELINES, Baseline, Combination, Inputs, Size, Variant
 from vitlab.proxies.closed_form import closed_form
@@ -15,6 +15,7 @@ from vitlab.proxies.recommended import Recommended
 from vitlab.spaces.space import Space
 from vitlab.spaces.space_fields import parse_space
 from vitlab.storage.places import located
+from vitlab.training.fields import PositiveInt
 
 MAX_INPUTS = 1024
 

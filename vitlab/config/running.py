@@ -4,7 +4,8 @@ from typing import Literal
 
 from pydantic import Field
 
-from vitlab.config.fields import Index, PositiveInt, Section
+from vitlab.config.fields import Index, Section
+from vitlab.training.fields import PositiveInt
 
 
 class TrainerConfig(Section):

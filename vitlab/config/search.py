@@ -4,8 +4,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from vitlab.config.fields import Count, Index, PositiveCount, PositiveInt, Section
+from vitlab.config.fields import Count, Index, PositiveCount, Section
 from vitlab.errors import VitlabError
+from vitlab.training.fields import PositiveInt
 
 Chance = Annotated[float, Field(ge=0, le=1)]
 MOST_PER_GENERATION = 100_000

@@ -63,10 +63,7 @@ class ImageFolder(Store):
             if split in self.splits:
                 return None
             if split in self.folders and (not self.splits or list_folder(self.folders[split]).images):
-                images = scan_unlabelled(self.folders[split])
-                if split != "train":
-                    return images.noting(f"There is no training split, so the {split} images are used.")
-                return images
+                return scan_unlabelled(self.folders[split]).as_training_images(split)
         return None
 
     def _classes(self) -> list[str]:

@@ -60,8 +60,7 @@ class ImageNet(Store):
         """The official validation archive unpacks to one flat folder, which is enough for a proxy."""
         if "train" in self.splits or list_folder(self.root / "val").folders:
             return None
-        note = "There is no training split, so the test images are used."
-        return scan_unlabelled(self.root / "val").noting(note)
+        return scan_unlabelled(self.root / "val").as_training_images("test")
 
 
 class ImageNetC(Store):

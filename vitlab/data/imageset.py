@@ -70,6 +70,12 @@ class ImageSet(ABC):
     def noting(self, *notes: str) -> Self:
         return replace(self, notes=(*self.notes, *notes))
 
+    def as_training_images(self, split: str) -> Self:
+        """With a note, where they are of another `split`."""
+        if split == "train":
+            return self
+        return self.noting(f"There is no training split, so the {split} images are used.")
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class FileSet(ImageSet):

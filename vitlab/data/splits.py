@@ -50,10 +50,7 @@ def open_for_probing(source: Source, seed: int) -> ImageSet:
     if (images := store.unlabelled()) is not None:
         return images
     split = store.splits[0]
-    images = _read(source, store, split, seed)
-    if split == "train":
-        return images
-    return images.noting(f"There is no training split, so the {split} images are used.")
+    return _read(source, store, split, seed).as_training_images(split)
 
 
 def _store(source: Source) -> Store:

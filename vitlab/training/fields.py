@@ -1,4 +1,4 @@
-"""What the settings of training and calibration are built from."""
+"""What all settings are built from."""
 
 from typing import Annotated
 
