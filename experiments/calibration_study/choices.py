@@ -17,6 +17,8 @@ CHANGES = {
     "late": ("calibration.token.first_layer=10",),
     "fast-feedback": ("calibration.token.lr=3e-3",),
     "undetached": ("calibration.token.detach=false",),
+    "fast-backbone": ("recipe.lr=3e-5",),
+    "faster-backbone": ("recipe.lr=1e-4",),
 }
 
 
@@ -28,11 +30,12 @@ class Choice(NamedTuple):
     changes: tuple[str, ...]
 
 
-# The head's rate is shared by all arms, so it is chosen for the control.
+# The rates of the head and the backbone are shared by all arms, so they are chosen for the control.
 CHOICES = (
     Choice("dim", "top1/dim_control", ("fast-head",)),
     Choice("dim", "top1/dim", ("light", "heavy", "narrow")),
     Choice("token", "top1/token", ("middle", "late", "fast-feedback", "undetached")),
+    Choice("dim", "top1/dim_control", ("fast-backbone", "faster-backbone")),
 )
 
 
