@@ -74,7 +74,7 @@ def test_a_search_by_inherited_accuracy_never_sees_the_test_labels(tmp_path, key
         "search.evaluations=70" if "accuracy" in strategy else "search.evaluations=12",
     )
     search += (strategy, *keys, "dataset.val_fraction=0.4")
-    assert "on 20 val images" in run_here(*search, "hydra.run.dir=before", cwd=tmp_path).succeeded()
+    assert "on 20 validation images" in run_here(*search, "hydra.run.dir=before", cwd=tmp_path).succeeded()
     test = tmp_path / "images/test"
     for old, new in (("class0", "swap"), ("class1", "class0"), ("swap", "class1")):
         (test / old).rename(test / new)

@@ -63,7 +63,8 @@ def test_one_command_gives_every_arm_its_control_on_the_same_batches(tmp_path, m
     assert all(
         title in said for title in ("Baseline", "+Token", "+Dim", "+All", "95% interval", "fewer than 100")
     )
-    heads = [weights(folder / "arms" / arm / "model.ckpt")["head.weight"] for arm in ("control_1", *ARMS)]
+    states = [weights(folder / "arms" / arm / "model.ckpt") for arm in ("control_1", *ARMS)]
+    heads = [state.get("head.weight", state.get("backbone.head.weight")) for state in states]
     assert len({float(head.sum()) for head in heads}) == len(heads)
     assert_identical(weights(folder / "model.ckpt"), weights(folder / "arms/all/model.ckpt"))
     assert load_file(folder / "masks.safetensors")["masks"].shape == (4, 16)

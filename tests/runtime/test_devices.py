@@ -21,7 +21,7 @@ def gpus(monkeypatch, count):
     ],
 )
 def test_choices(gpus, accelerator, devices, chosen):
-    assert choose_devices(accelerator, devices) == chosen
+    assert choose_devices(accelerator, devices) == (*chosen, 1)
 
 
 @pytest.mark.parametrize(
