@@ -129,6 +129,14 @@ def test_autoformers_own_file_format(written):
     assert space.supernet == uniform(128, 4, 2, 4)
 
 
+def test_quoted_numbers_are_numbers():
+    plain = {"embed_dim": [96], "depth": [2, 3], "num_heads": 2, "mlp_ratio": [3.5], "img_size": 64}
+    plain["largest"] = {"embed_dim": 128, "depth": 4, "num_heads": 2, "mlp_ratio": 4}
+    quoted = yaml.load(yaml.safe_dump(plain), yaml.BaseLoader)
+    assert quoted["depth"] == ["2", "3"]
+    assert parse_space(quoted) == parse_space(plain)
+
+
 def test_a_supernet_that_is_too_small_grows():
     space = parse_space(
         AUTOFORMER | {"largest": {"embed_dim": 32, "depth": 3, "num_heads": 2, "mlp_ratio": 4}}
@@ -147,7 +155,7 @@ def test_a_supernet_that_is_too_small_grows():
         ({"embed_dim": [32]}, "depth has no choices"),
         (AUTOFORMER | {"embed_dim": [32, 0]}, "embed_dim must be a whole number"),
         (AUTOFORMER | {"num_heads": [1.5]}, "num_heads must be a whole number"),
-        (AUTOFORMER | {"depth": ["deep"]}, "depth must be a whole number"),
+        (AUTOFORMER | {"depth": ["deep"]}, "depth must be a number, not 'deep'"),
         (AUTOFORMER | {"mlp_ratio": [-1]}, "mlp_ratio must be a number above 0"),
         (AUTOFORMER | {"mlp_ratio": [0.01, 4]}, "without channels"),
         (AUTOFORMER | {"img_size": 8}, "patch_size"),

@@ -14,9 +14,10 @@ from vitlab.spaces.architecture import (
     Geometry,
     PitArch,
     ratio,
-    whole_number,
 )
+from vitlab.spaces.genes import stated_sizes
 from vitlab.spaces.keys import GEOMETRY_KEYS
+from vitlab.spaces.numerals import number, whole
 from vitlab.spaces.space import AutoFormerSpace, PitSpace, Space, is_slice, uniform_arch
 
 SPACE_FORMAT = 1
@@ -49,7 +50,7 @@ def parse_space(fields: Any, default_name: str = "custom") -> Space:
     for key in fields:
         if key not in (*valid, *_WEIGHT_KEYS):
             raise VitlabError(unknown_name("key", key, valid))
-    geometry = Geometry(**{key: fields[key] for key in GEOMETRY_KEYS if key in fields})
+    geometry = Geometry(**stated_sizes(fields))
     name = str(fields.get("name", default_name))
     if family in AUTOFORMERS:
         return _autoformer_space(name, fields, geometry, family)
@@ -65,6 +66,10 @@ def _from_autoformer_yaml(document: Mapping[str, Any]) -> dict[str, Any]:
     return genes("SEARCH_SPACE") | ({"largest": genes("SUPERNET")} if "SUPERNET" in document else {})
 
 
+def _ratio(value: Any) -> float:
+    return ratio(number("mlp_ratio", value))
+
+
 def _choices(fields: Mapping[str, Any], key: str, parse: Callable[[Any], Choice]) -> tuple[Choice, ...]:
     values = fields.get(key)
     if values is None or values == []:
@@ -75,19 +80,23 @@ def _choices(fields: Mapping[str, Any], key: str, parse: Callable[[Any], Choice]
 def _autoformer_space(
     name: str, fields: Mapping[str, Any], geometry: Geometry, family: str
 ) -> AutoFormerSpace:
-    widths = _choices(fields, "embed_dim", lambda value: whole_number("embed_dim", value, MAX_WIDTH))
-    depths = _choices(fields, "depth", lambda value: whole_number("depth", value, MAX_DEPTH))
-    heads = _choices(fields, "num_heads", lambda value: whole_number("num_heads", value, MAX_HEADS))
-    ratios = _choices(fields, "mlp_ratio", ratio)
+    widths = _choices(fields, "embed_dim", lambda value: whole("embed_dim", value, MAX_WIDTH))
+    depths = _choices(fields, "depth", lambda value: whole("depth", value, MAX_DEPTH))
+    heads = _choices(fields, "num_heads", lambda value: whole("num_heads", value, MAX_HEADS))
+    ratios = _choices(fields, "mlp_ratio", _ratio)
     for width, count in product(widths, heads):  # each checks that its heads and its MLP can be built
         uniform_arch(width, 1, count, ratios[0], geometry, family)
     supernet = biggest = uniform_arch(widths[-1], depths[-1], heads[-1], ratios[-1], geometry, family)
     if (largest := fields.get("largest")) is not None:
         if not isinstance(largest, Mapping) or set(largest) != set(_AUTOFORMER_GENES):
             raise VitlabError(f"largest must hold one value each for {', '.join(_AUTOFORMER_GENES)}")
-        depth = whole_number("depth", largest["depth"], MAX_DEPTH)
         stated = uniform_arch(
-            largest["embed_dim"], depth, largest["num_heads"], largest["mlp_ratio"], geometry, family
+            whole("embed_dim", largest["embed_dim"], MAX_WIDTH),
+            whole("depth", largest["depth"], MAX_DEPTH),
+            whole("num_heads", largest["num_heads"], MAX_HEADS),
+            _ratio(largest["mlp_ratio"]),
+            geometry,
+            family,
         )
         # Widening a bundled space on the command line should not also need its supernet restated.
         supernet = stated if is_slice(biggest, stated) else biggest
@@ -99,16 +108,16 @@ def _pit_space(name: str, fields: Mapping[str, Any], geometry: Geometry) -> PitS
         def parse(triple: Any) -> tuple[int, ...]:
             if not isinstance(triple, list):
                 raise VitlabError(f"{key} lists triples, one entry a stage, such as [[2, 4, 8], [4, 4, 8]]")
-            return tuple(whole_number(key, entry, most) for entry in triple)
+            return tuple(whole(key, entry, most) for entry in triple)
 
         return _choices(fields, key, parse)
 
     space = PitSpace(
         name,
-        _choices(fields, "base_dim", lambda value: whole_number("base_dim", value, MAX_WIDTH)),
+        _choices(fields, "base_dim", lambda value: whole("base_dim", value, MAX_WIDTH)),
         triples("depth", MAX_DEPTH),
         triples("num_heads", MAX_HEADS),
-        _choices(fields, "mlp_ratio", ratio),
+        _choices(fields, "mlp_ratio", _ratio),
         geometry,
     )
     if space.size > MAX_PIT_SPACE:
