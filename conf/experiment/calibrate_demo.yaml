@@ -1,5 +1,5 @@
 # @package _global_
-# Calibrate a miniature ViT on generated shapes, offline, in about a minute
+# Calibrate a miniature ViT on generated shapes, offline, in a minute or a few
 defaults:
   - override /task: calibrate
   - override /backbone: test_vit

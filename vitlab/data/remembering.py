@@ -31,7 +31,7 @@ class RememberingSet(ImageSet):
 
 
 def remembering(images: ImageSet) -> ImageSet:
-    if isinstance(images, ArraySet):
+    if isinstance(images, ArraySet | RememberingSet):
         return images
     keys = tuple(range(len(images)))
     return RememberingSet(

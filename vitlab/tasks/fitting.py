@@ -4,7 +4,7 @@ import logging
 import sys
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,7 @@ from vitlab.data.batching import Batching
 from vitlab.data.evaluation import eval_loader
 from vitlab.data.imageset import ImageSet
 from vitlab.data.module import TrainingData
+from vitlab.data.remembering import remembering
 from vitlab.errors import VitlabError, first_line
 from vitlab.models.checkpoints import CHECKPOINT_NAME, save_checkpoint
 from vitlab.models.classifier import Classifier
@@ -58,11 +59,13 @@ class Fitting:
         self.processes = self.devices.processes
         self.workers = self.devices.data_workers(config.trainer.workers)
         self.precision = _precision(config.trainer.precision, self.devices)
+        self._remembering = cache(remembering)  # so that a picture is decoded once for all the fits
 
     def data(self, classifier: Classifier, splits: Splits, recipe: Recipe, seed: int) -> TrainingData:
         steps = classifier.spec.preprocessing
+        train, val = self._remembering(splits.train), splits.val and self._remembering(splits.val)
         data = training_data(
-            splits.train, splits.val, recipe, steps, seed=seed, processes=self.processes, workers=self.workers
+            train, val, recipe, steps, seed=seed, processes=self.processes, workers=self.workers
         )
         _check_batch_norm(classifier, data.batching)
         return data
@@ -70,7 +73,7 @@ class Fitting:
     def loader(self, classifier: Classifier, images: ImageSet) -> DataLoader[Any]:
         """Each image once, without augmentation."""
         steps, batch_size = asdict(classifier.spec.preprocessing), self.config.recipe.device_batch_size
-        return eval_loader(images, **steps, batch_size=batch_size, workers=self.workers)
+        return eval_loader(self._remembering(images), **steps, batch_size=batch_size, workers=self.workers)
 
     def fit(
         self,
