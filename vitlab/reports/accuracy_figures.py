@@ -31,7 +31,7 @@ def classes_figure(ranked: Sequence[tuple[str, float]], overall: float, where: s
     label_axes(panel, "classes, the best first", "top-1 (%)")
     if is_few:
         label_classes(panel, [name for name, _ in ranked], places)
-    panel.legend(loc="upper right")
+    figure.legend(loc="outside upper center", frameon=False)
     return as_picture(figure, f"Top-1 of each class, on {where}.")
 
 

@@ -55,7 +55,7 @@ def render_page(report: Report, notes: Sequence[str], appendices: Mapping[str, M
         '<meta name="viewport" content="width=device-width, initial-scale=1">',
         f"<title>{escape(report.title)}</title><style>{_STYLE}</style></head><body>",
         f"<h1>{escape(report.title)}</h1>",
-        *(f"<p>{escape(line)}</p>" for line in report.conclusions),
+        *(f"<p>{escape(line)}</p>" for line in report.conclusions if line != report.title),
         *map(_picture, report.pictures.values()),
         *map(_table, report.tables),
         *(["<h2>Notes</h2><ul>", *(f"<li>{escape(note)}</li>" for note in notes), "</ul>"] if notes else []),

@@ -1,21 +1,26 @@
 """The figures of searches."""
 
 import numpy as np
+from matplotlib.ticker import MaxNLocator
 
 from vitlab.reports.figures import BLUE, ORANGE, Series, as_picture, label_axes, panels
 from vitlab.reports.report import Picture
+
+FEW_CANDIDATES = 100  # these do not overlap, so they need not be faint
 
 
 def history_figure(scores: Series, exact: float | None) -> Picture:
     figure, (panel,) = panels(1)
     evaluations = np.arange(1, len(scores.values) + 1)
-    panel.plot(evaluations, scores.values, ".", color=BLUE, alpha=0.4, markeredgewidth=0, label="candidate")
+    dot, alpha = ("o", 0.9) if len(evaluations) <= FEW_CANDIDATES else (".", 0.4)
+    panel.plot(evaluations, scores.values, dot, color=BLUE, alpha=alpha, markeredgewidth=0, label="candidate")
     panel.step(
         evaluations, np.fmax.accumulate(scores.values), where="post", color=ORANGE, label="best so far"
     )
     if exact is not None:
         panel.axhline(exact, color="black", linestyle=":", linewidth=1, label="the closed form's optimum")
     label_axes(panel, "evaluations", scores.label)
+    panel.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
     figure.legend(loc="outside upper center", ncols=3, frameon=False)
     return as_picture(figure, "Every candidate's score, in the order of evaluation.")
 

@@ -19,6 +19,7 @@ from vitlab.runtime.job import Job
 from vitlab.search.archive import Archive, Trial
 from vitlab.search.guided import GuidedSearch
 from vitlab.spaces.budget import Budget
+from vitlab.spaces.counts import short_count
 from vitlab.storage.locations import user_path
 from vitlab.storage.places import located
 from vitlab.tasks.candidates import listed_candidates
@@ -49,7 +50,7 @@ def run(config: Config, job: Job) -> Report:
     report = measured_report(title, archive, budget, table.target, time.perf_counter() - start, job)
     to_do = [*waiting, *proposals] if len(measured) < search.evaluations else []
     rows = [[*(cost(arch) for cost in COUNTED.values()), arch.text] for arch in to_do]
-    next_ones = Table("To measure next", [*COUNTED, "arch"], rows)
+    next_ones = Table("To measure next", [*COUNTED, "arch"], rows, dict.fromkeys(COUNTED, short_count))
     if to_do:
         closing = (
             f"{len(measured):,} of {search.evaluations:,} are measured, and {len(proposals):,} proposals "
