@@ -42,11 +42,16 @@ def test_csv_cells(tmp_path, cell, read):
 
 def test_the_page_escapes_everything_and_needs_no_other_file():
     table, picture = Table(MARKUP, [MARKUP], [[MARKUP]]), Picture(b"png", MARKUP)
-    report = Report(MARKUP, {}, [table], [MARKUP], pictures={"plot": picture})
+    report = Report(MARKUP, {}, [table], [f"{MARKUP}."], pictures={"plot": picture})
     page = render_page(report, [MARKUP], {MARKUP: {"key": MARKUP}})
     assert "<script" not in page
     assert page.count("&quot;&gt;&lt;script&gt;&amp;") == 11
     assert re.findall(r'(?:src|href)="([^"]*)"', page) == ["data:image/png;base64,cG5n"]
+
+
+def test_the_page_does_not_repeat_its_title():
+    page = render_page(Report("Title", {}, conclusions=["Title", "More"]), [], {})
+    assert re.findall("<p>(.*)</p>", page) == ["More"]
 
 
 @pytest.mark.filterwarnings("error")
