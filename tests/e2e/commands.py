@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
 
+from tests.e2e.forking import ForkedCommand
 from vitlab import cli
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -43,22 +44,23 @@ class Outcome(NamedTuple):
 
 
 @contextmanager
-def started(*arguments, cwd, env=None, through=()):
+def started(*arguments, cwd, env=None, python=None):
     """The command as a process of its own. `env` adds variables, and None removes one.
 
-    `through` are Python's arguments for a launcher.
+    With `python`, a list of its arguments, a new interpreter starts; otherwise the process is forked.
     """
     variables = os.environ | {"PYTHONPATH": ROOT, "PYTHONIOENCODING": "utf-8"} | (env or {})
-    with subprocess.Popen(
-        [sys.executable, *through, "-m", "vitlab", *map(str, arguments)],
-        cwd=cwd,
-        env={name: str(value) for name, value in variables.items() if value is not None},
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        encoding="utf-8",
-        start_new_session=True,  # so that a test can signal the whole group
-    ) as process:
+    env = {name: str(value) for name, value in variables.items() if value is not None}
+    arguments = list(map(str, arguments))
+    if python is None:
+        process = ForkedCommand(arguments, cwd, env)
+    else:
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        command = [sys.executable, *python, "-m", "vitlab", *arguments]
+        process = subprocess.Popen(
+            command, cwd=cwd, env=env, encoding="utf-8", start_new_session=True, **pipes
+        )
+    with process:
         try:
             yield process
         finally:
@@ -78,13 +80,13 @@ def wait_until(condition, process):
         time.sleep(0.005)
 
 
-def run(*arguments, cwd, env=None):
-    with started(*arguments, cwd=cwd, env=env) as process:
+def run(*arguments, **options):
+    with started(*arguments, **options) as process:
         return finish(process)
 
 
 def run_here(*arguments, cwd):
-    """Like `run`, but in this process, which saves importing torch. Not for W&B or several devices."""
+    """Like `run`, but in this process, where a test can patch it. Not for W&B or several devices."""
     stdout, stderr, status = io.StringIO(), io.StringIO(), 0
     logger = logging.getLogger("vitlab")
     with ExitStack() as stack:

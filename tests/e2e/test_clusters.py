@@ -21,7 +21,7 @@ def on_two_nodes(*overrides, cwd):
     torchrun = f"-m torch.distributed.run --nnodes 2 --master-addr 127.0.0.1 --master-port {port} --node-rank"
     with ExitStack() as stack:
         nodes = [
-            stack.enter_context(started(*overrides, cwd=cwd, through=[*torchrun.split(), rank]))
+            stack.enter_context(started(*overrides, cwd=cwd, python=[*torchrun.split(), rank]))
             for rank in "01"
         ]
         outcomes = list(map(finish, nodes))
@@ -39,7 +39,7 @@ def test_two_nodes_train_as_two_processes_do(tmp_path):
     )
     first, second = on_two_nodes(*overrides, "hydra.run.dir=nodes", cwd=tmp_path)
     assert first.count("Epoch 2 of 2") == 1 and "Epoch" not in second
-    run(*overrides, "trainer.devices=2", "hydra.run.dir=local", cwd=tmp_path).succeeded()
+    run(*overrides, "trainer.devices=2", "hydra.run.dir=local", cwd=tmp_path, python=[]).succeeded()
     assert_identical(weights(tmp_path / "nodes/model.ckpt"), weights(tmp_path / "local/model.ckpt"))
     assert read_result(tmp_path / "nodes")["metrics"]["n"] == 7
 

@@ -65,7 +65,7 @@ def test_an_installed_copy_runs_the_main_job(tmp_path, source, packaged):
 
     empty.mkdir()
     overrides = ("+experiment=proxy_tiny", "benchmark.limit=3", "logger=none")
-    run(*overrides, cwd=empty, env={"PYTHONPATH": site}).succeeded()
+    run(*overrides, cwd=empty, env={"PYTHONPATH": site}, python=[]).succeeded()
     (result,) = map(read_result, run_folders(empty))
     assert (result["metrics"]["n"], result["details"]["engine"]) == (3, "forward")
     assert result["provenance"]["versions"]["vitlab"] == MARKED_VERSION

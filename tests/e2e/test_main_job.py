@@ -17,7 +17,7 @@ QUICK = ("+experiment=proxy_tiny", "proxy.engine=closed_form", "logger=none")
 
 
 def test_no_arguments_list_the_experiments(tmp_path):
-    lines = run(cwd=tmp_path).succeeded().splitlines()
+    lines = run(cwd=tmp_path, python=[]).succeeded().splitlines()
     listed = dict(line.split(maxsplit=1) for line in lines if line.startswith("  "))
     assert listed.keys() == {path.stem for path in (ROOT / "conf/experiment").glob("*.yaml")}
     assert listed["proxy_tiny"].startswith("Rank 1,001")

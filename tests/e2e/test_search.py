@@ -3,7 +3,7 @@ import signal
 
 import pytest
 
-from tests.e2e.commands import read_result, read_rows, run, run_here, started, wait_until
+from tests.e2e.commands import finish, read_result, read_rows, run, run_here, started, wait_until
 from tests.e2e.miniature import QUIET, on_space
 from tests.e2e.wandb_files import read_offline_run
 from vitlab.benchmarks.architecture_files import read_architecture
@@ -26,7 +26,7 @@ def test_one_process_two_processes_and_a_killed_run_find_the_same(tmp_path):
     with started(*killed, cwd=tmp_path) as process:
         wait_until((tmp_path / "killed/search.json").exists, process)
         process.send_signal(signal.SIGKILL)
-        process.wait()
+        finish(process)
     assert 0 < len(json.loads((tmp_path / "killed/search.json").read_text())["state"]["trials"]) < 1500
     run(*killed, cwd=tmp_path).succeeded()
 
