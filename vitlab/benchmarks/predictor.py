@@ -81,15 +81,22 @@ class Predictor:
         check_labels(values)
         rows, labels = np.asarray(rows), _without_collapses(np.asarray(values, dtype=float))
         features, centred = self.features - self.features[rows].mean(0), labels - labels.mean()
-        known, freedom = features[rows], len(labels) - 1
-        pairs = self.scales[:, :, None] * self.scales[:, None, :]
-        precisions = np.eye(known.shape[1]) + pairs * (known.T @ known)
-        covariances, pulls = pairs * np.linalg.inv(precisions), known.T @ centred
-        weights = covariances @ pulls
-        noises = (centred @ centred - weights @ pulls) / freedom
-        shares = special.softmax(-(np.linalg.slogdet(precisions)[1] + freedom * np.log(noises)) / 2)
+        # Each draw is solved in the span of the labelled features, which few labels keep small.
+        basis, known = np.linalg.qr(features[rows])
+        seen, freedom = basis.T @ centred, len(labels) - 1
+        variances = np.square(self.scales)
+        links = known * variances[:, None]
+        roots = np.linalg.cholesky(np.eye(len(known)) + links @ known.T)
+        whitening = np.linalg.inv(roots)
+        gains, surprises = whitening @ links, whitening @ seen
+        weights = np.einsum("dk,dkf->df", surprises, gains)
+        noises = (np.square(centred - basis @ seen).sum() + np.square(surprises).sum(1)) / freedom
+        volumes = np.log(np.diagonal(roots, axis1=1, axis2=2)).sum(1)
+        shares = special.softmax(-volumes - freedom * np.log(noises) / 2)
         disagreement = weights - shares @ weights
-        covariance = np.tensordot(shares * noises, covariances, 1) + (disagreement.T * shares) @ disagreement
+        learnt = (gains * np.sqrt(shares * noises)[:, None, None]).reshape(-1, known.shape[1])
+        covariance = np.diag(shares * noises @ variances) - learnt.T @ learnt
+        covariance += (disagreement.T * shares) @ disagreement
         mean = labels.mean() + features @ (shares @ weights)
         return Posterior(features, mean, covariance, float(shares @ noises), len(labels))
 
