@@ -133,9 +133,14 @@ def main() -> None:
         _fail(str(error))
     except (HydraException, OmegaConfBaseException) as error:
         _fail(explain(error))
+    except BrokenPipeError:  # whoever read the output, such as `head`, has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(128 + 13)
     except OSError as error:
         _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 1)
     except RuntimeError as error:
+        if type(error).__name__ == "OutOfMemoryError":  # PyTorch's, which is too slow to import here
+            _fail("the device is out of memory; free some, or lower this task's batch size", 1)
         if not str(error).startswith("DataLoader worker"):
             raise
         if "signal: Terminated" in str(error) or isinstance(error.__context__, SystemExit):

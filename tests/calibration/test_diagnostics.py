@@ -6,7 +6,8 @@ import pytest
 import torch
 
 from tests.models.classifiers import SUBNET, pictures, trained
-from vitlab.calibration.diagnostics import consistency, covered_pixels, layer_pairs, similarity_maps
+from vitlab.calibration.consistency import consistency
+from vitlab.calibration.diagnostics import covered_pixels, layer_pairs, similarity_maps
 from vitlab.calibration.diagnostics_samples import of_each_class, some_classes, spread_order
 from vitlab.calibration.stream import Stream
 from vitlab.models.backbones import from_backbone

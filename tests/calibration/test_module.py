@@ -19,6 +19,7 @@ from tests.calibration.networks import (
 from vitlab.calibration.masks import class_masks
 from vitlab.calibration.module import CalibratorModule, FoldBack, MaskedDistillation
 from vitlab.calibration.stream import TwoPass
+from vitlab.errors import VitlabError
 from vitlab.models.model_spec import Feedback
 from vitlab.training.recipe import Recipe
 
@@ -102,3 +103,20 @@ def test_new_parameters_have_their_own_rate_and_tokens_no_decay():
     assert by_name["feedback.layers.0.v.weight"] == (2e-5, 0.05)
     assert by_name["backbone.head.weight"] == (1e-6, 0.05)
     assert by_name["backbone.dist_token"] == by_name["backbone.norm.weight"] == (1e-6, 0)
+
+
+def test_the_distilled_layer_may_count_from_the_end_and_must_exist():
+    network, (images, labels) = backbone(PAPER[0]).network, batch(4, torch.float32)
+    masks = torch.arange(CLASSES * network.embed_dim).view(CLASSES, -1) % 3 == 0
+    losses = [
+        CalibratorModule(network, RECIPE, 1, MaskedDistillation(masks, layer)).loss(images, labels)
+        for layer in (DEPTH - 1, -2, DEPTH)
+    ]
+    assert losses[0] == losses[1] != losses[2]
+    with pytest.raises(VitlabError, match=f"layer {DEPTH + 1} is out of range"):
+        CalibratorModule(network, RECIPE, 1, MaskedDistillation(masks, DEPTH + 1))
+
+
+def test_feedback_is_made_on_the_device_of_the_backbone():
+    network = TwoPass(backbone(PAPER[0]).network.to("meta"), Feedback((2, 3)))
+    assert {parameter.device.type for parameter in network.parameters()} == {"meta"}

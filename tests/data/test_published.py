@@ -70,8 +70,14 @@ def test_a_download_is_whole_or_absent(tmp_path, monkeypatch):
         try:
             with pytest.raises(UnavailableError, match="download failed"):  # the checksum is not this file's
                 open_split(Source("cifar10"), "test", 0)
-            assert not (cache_dir() / "datasets/cifar10").exists()
+            folder = cache_dir() / "datasets/cifar10" / CIFAR10.base_folder
+            assert not folder.exists()
             monkeypatch.setattr(CIFAR10, "tgz_md5", md5(tmp_path / "cifar.tar.gz"))
+            assert len(open_split(Source("cifar10"), "test", 0)) == 20
+            (folder / "test_batch").write_bytes(b"damaged")
+            with pytest.raises(VitlabError, match=f"{folder}: .* remove the folder"):
+                open_split(Source("cifar10"), "test", 0)
+            shutil.rmtree(folder)
             assert len(open_split(Source("cifar10"), "test", 0)) == 20
         finally:
             server.shutdown()

@@ -19,6 +19,7 @@ from tests.proxies.miniatures import (
     proxy_of,
     trained,
 )
+from tests.proxies.node_counts import count_nodes
 from tests.proxies.reference import AXES, KINDS
 from vitlab.models.autoformer import AutoFormer
 from vitlab.proxies.autoformer_runner import AutoFormerRunner
@@ -108,18 +109,20 @@ def test_picked_images_do_not_depend_on_the_company(family):
     assert ForwardScorer(PROXY, batch_size=64, **options)(archs) == pytest.approx(expected, rel=1e-5)
 
 
-def test_each_distinct_node_runs_once():
+def test_each_distinct_node_runs_once(monkeypatch):
+    nodes_run = count_nodes(monkeypatch)
     scorer = ForwardScorer(PROXY)
     scorer(AUTOFORMERS * 2)
-    assert scorer.engine.nodes_run == distinct_nodes(AUTOFORMERS)
+    assert nodes_run(scorer) == distinct_nodes(AUTOFORMERS)
 
 
-def test_stored_prefixes_do_not_run_again():
+def test_stored_prefixes_do_not_run_again(monkeypatch):
+    nodes_run = count_nodes(monkeypatch)
     scorer = ForwardScorer(PROXY, prefix_bytes=10**8)
     scorer.prepare(AUTOFORMERS)
     for count, arch in enumerate(AUTOFORMERS * 2, 1):
         scorer([arch])
-        assert scorer.engine.nodes_run == distinct_nodes(AUTOFORMERS[:count])
+        assert nodes_run(scorer) == distinct_nodes(AUTOFORMERS[:count])
 
 
 @each_family

@@ -1,6 +1,7 @@
 import pytest
 
 from tests.proxies.miniatures import AUTOFORMERS, PITS, autoformer, images, proxy_of, trained
+from tests.proxies.node_counts import count_nodes
 from vitlab.proxies.forward import ForwardScorer
 from vitlab.spaces.architecture import Geometry
 
@@ -28,11 +29,12 @@ def test_cached_scores_are_the_computed_ones(tmp_path, archs):
     assert cached(tmp_path, archs=archs, batch_size=7, prefix_bytes=10**6) == scores
 
 
-def test_companions_are_served_from_one_pass(tmp_path):
+def test_companions_are_served_from_one_pass(tmp_path, monkeypatch):
+    nodes_run = count_nodes(monkeypatch)
     companions = [proxy_of("qkv+m1", "embedding"), proxy_of("m1", kind="min_eigen", u=3), proxy_of("m2", u=4)]
     single, shared = ForwardScorer(PROXY), ForwardScorer(PROXY, companions=companions, cache_dir=tmp_path)
     assert shared(ARCHS) == pytest.approx(single(ARCHS), rel=1e-6)
-    assert shared.engine.nodes_run == single.engine.nodes_run
+    assert nodes_run(shared) == nodes_run(single) > 0
     for proxy in (*companions, proxy_of("m1+m2", kind="abs")):
         assert cached(tmp_path, proxy) == pytest.approx(computed(None, proxy), rel=1e-6)
 

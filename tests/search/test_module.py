@@ -4,6 +4,7 @@ import pytest
 from lightning import Trainer
 from lightning.pytorch.loggers import CSVLogger
 
+from tests.proxies.node_counts import count_nodes
 from tests.search.spaces import params_between
 from vitlab.benchmarks.space_files import load_space
 from vitlab.errors import VitlabError
@@ -67,14 +68,15 @@ def test_a_damaged_checkpoint_is_refused(tmp_path, damage):
         fit(SearchModule(STRATEGY, SCORER, 40, checkpoint=path))
 
 
-def test_kept_prefixes_save_work_within_their_limit_and_change_nothing():
+def test_kept_prefixes_save_work_within_their_limit_and_change_nothing(monkeypatch):
+    nodes_run = count_nodes(monkeypatch)
     scorers = [ForwardScorer(FeatureProxy(u=8), prefix_bytes=limit) for limit in (0, 2**20)]
     for scorer in scorers:
         scorer.prepare(list(STRATEGY.space.extremes()))
     plain, keeping = (fit(SearchModule(STRATEGY, scorer, 120)).archive.trials for scorer in scorers)
     assert [trial.arch for trial in keeping] == [trial.arch for trial in plain]
     assert [trial.score for trial in keeping] == pytest.approx([trial.score for trial in plain], rel=1e-6)
-    assert scorers[1].engine.nodes_run < 0.9 * scorers[0].engine.nodes_run
+    assert nodes_run(scorers[1]) < 0.9 * nodes_run(scorers[0])
     assert 2**19 < scorers[1].engine.prefixes.bytes <= 2**20
 
 

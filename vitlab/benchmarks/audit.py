@@ -10,7 +10,7 @@ from scipy import stats
 
 from vitlab.benchmarks.bootstrap import percentile_interval, resampled_spearman
 from vitlab.benchmarks.correlation import FEWEST_ROWS, correlate
-from vitlab.spaces.architecture import Architecture, PitArch
+from vitlab.spaces.architecture import Architecture
 from vitlab.spaces.costs import count_flops, count_params
 
 TOP_SHARE = 0.1
@@ -99,7 +99,7 @@ def _groups(
 ) -> list[Group]:
     members = defaultdict(list)
     for row, arch in enumerate(archs):
-        members[arch.widths[-1] if isinstance(arch, PitArch) else arch.embed_dim, arch.depth].append(row)
+        members[arch.widths[-1], arch.depth].append(row)
     return [
         Group(
             *cell, len(rows), {name: correlate(c[rows], truth[rows]).spearman for name, c in columns.items()}

@@ -1,5 +1,6 @@
 """Accuracy tables, published or home-made."""
 
+import re
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -10,6 +11,7 @@ from vitlab.benchmarks.records import Record
 from vitlab.benchmarks.structured import JSON_SUFFIXES, YAML_SUFFIXES, document_records, with_inline_mappings
 from vitlab.benchmarks.table import AccuracyTable
 from vitlab.benchmarks.targets import accuracy, choose_target, measurements, target_notes
+from vitlab.data.notes import listed
 from vitlab.errors import VitlabError
 from vitlab.spaces.architecture import Architecture
 from vitlab.spaces.dialects import parse_architecture
@@ -40,7 +42,8 @@ def _read_records(path: Path) -> list[Record]:
     text = read_text(path)
     with located(path):
         is_json = text.lstrip().startswith(("{", "["))
-        records = None if is_json and '":' in text else delimited_records(text)
+        is_yaml = suffix in YAML_SUFFIXES and re.search(r":\s", text)
+        records = None if is_yaml or (is_json and '":' in text) else delimited_records(text)
         if records is not None:
             return records
         if is_json or suffix in JSON_SUFFIXES + YAML_SUFFIXES:
@@ -84,9 +87,8 @@ def _build(records: list[Record], target: str | None, keep_unmeasured: bool) -> 
 
     notes = []
     if dropped:
-        listed = ", ".join(dropped[:5]) + (", …" if len(dropped) > 5 else "")
         blank = "architecture" if keep_unmeasured else f"architecture or {target}"
-        notes.append(f"Dropped {len(dropped)} of {len(records)} rows for a blank {blank}: {listed}.")
+        notes.append(f"Dropped {len(dropped)} of {len(records)} rows for a blank {blank}: {listed(dropped)}.")
     if repeated := [len(found) for found in values.values() if len(found) > 1]:
         notes.append(f"Averaged {sum(repeated)} rows that repeat an architecture into {len(repeated)}.")
     if short := [cell.place for cell in cells if cell.is_short]:

@@ -7,6 +7,7 @@ from typing import Any
 from vitlab.benchmarks.records import Record, check_row_count, numbered_records
 from vitlab.errors import VitlabError
 from vitlab.spaces.keys import WRAPPER_KEYS, describes_architecture, standard_name
+from vitlab.spaces.lines import is_canonical
 from vitlab.spaces.numerals import without_numpy
 from vitlab.storage.documents import parse_document, parse_json
 
@@ -66,7 +67,7 @@ def _rows(document: Any) -> list[Record]:
 
 def _is_row(value: Any) -> bool:
     if isinstance(value, str):
-        return value.startswith(("autoformer:", "pit:"))
+        return is_canonical(value)
     return isinstance(value, dict) and describes_architecture(value)
 
 

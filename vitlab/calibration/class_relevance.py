@@ -12,6 +12,7 @@ from vitlab.calibration.relevance import relevance
 from vitlab.calibration.settings import DimensionSettings
 from vitlab.calibration.stream import Stream
 from vitlab.errors import VitlabError
+from vitlab.models.gathering import gathered
 
 
 class ClassRelevance(NamedTuple):
@@ -82,11 +83,7 @@ class RelevanceModule(LightningModule):
         return self._candidates[0], self._vectors[0]
 
     def _gathered(self, rows: Tensor) -> Tensor:
-        if self.trainer.world_size == 1:
-            return rows
-        parts: list[Any] = [None] * self.trainer.world_size
-        torch.distributed.all_gather_object(parts, rows)
-        return torch.cat(parts)
+        return torch.cat(gathered(rows, self.trainer))
 
     def _class_sums(self, rows: Tensor, labels: Tensor) -> Tensor:
         own = rows.new_zeros(self.classes, *self._shape).index_add_(0, labels, rows)

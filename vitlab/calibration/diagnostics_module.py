@@ -8,6 +8,7 @@ from lightning import LightningModule, Trainer
 from torch import Tensor, nn
 from torch.utils.data import DataLoader
 
+from vitlab.models.gathering import gathered
 from vitlab.training.evaluation import each_once
 
 # From a batch's images, labels and indices, to tensors with one row an image.
@@ -31,10 +32,7 @@ class DiagnosticsModule(LightningModule):
         self.progress = (batch_index + 1, int(self.trainer.num_test_batches[0]))
 
     def on_test_epoch_end(self) -> None:
-        parts: list[Any] = [self._batches] * self.trainer.world_size
-        if len(parts) > 1:
-            torch.distributed.all_gather_object(parts, self._batches)
-        batches = [batch for part in parts for batch in part]
+        batches = [batch for part in gathered(self._batches, self.trainer) for batch in part]
         found = {name: torch.cat([batch[name] for batch in batches]) for name in batches[0]}
         once = each_once(found.pop(_INDEX))
         self.result = {name: rows[once] for name, rows in found.items()}

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from vitlab.models.autoformer import Nudge
 from vitlab.models.model_spec import Feedback
+from vitlab.models.seeding import seeded
 
 
 def similarity(first: Tensor, second: Tensor) -> Tensor:
@@ -44,8 +45,7 @@ class TokenFeedback(nn.Module):
     def __init__(self, spec: Feedback, width: int, seed: int = 0) -> None:
         super().__init__()
         self.spec = spec
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(seed)
+        with seeded(seed):
             self.layers = nn.ModuleList(
                 FeedbackLayer(width, spec.channels, spec.modes != "attention") for _ in spec.layers
             )

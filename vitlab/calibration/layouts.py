@@ -83,7 +83,7 @@ class AutoFormerLayout(Layout):
 class TimmLayout(Layout):
     def __init__(self, network: Any) -> None:
         self.network, self.depth, self.width = network, len(network.blocks), network.embed_dim
-        self.patch_size, self.prefix_tokens = network.patch_embed.patch_size[0], network.num_prefix_tokens
+        self.patch_size, self.prefix_tokens = network.patch_embed.feat_ratio(), network.num_prefix_tokens
         self.is_distilled = isinstance(network, VisionTransformerDistilled)
         if self.is_distilled:
             self.reads = (_CLASS_TOKEN, _DISTILLATION_TOKEN)

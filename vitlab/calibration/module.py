@@ -8,10 +8,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from vitlab.calibration.settings import counted_from_one
 from vitlab.calibration.stream import Stream, TwoPass
 from vitlab.data.module import TrainingBatch
 from vitlab.errors import VitlabError
-from vitlab.training.classifier import ClassifierModule
+from vitlab.training.classifier import ClassifierModule, exempt_from_decay
 from vitlab.training.recipe import Recipe
 
 _TEACHER = "teacher."
@@ -55,11 +56,14 @@ class CalibratorModule(ClassifierModule):
     ) -> None:
         super().__init__(network, recipe, steps)
         self.objective, self.rates, self.stream = objective, rates or {}, Stream(network)
+        self.layer = self.stream.depth
         if objective is not None:
             source = objective.teacher if isinstance(objective, FoldBack) else network
             self.teacher = deepcopy(source).eval().requires_grad_(False)
             self.teacher_stream = Stream(self.teacher)
         if isinstance(objective, MaskedDistillation):
+            # Layer 0 is the embedding, as in `relevance`.
+            self.layer = objective.layer and counted_from_one(objective.layer, self.stream.depth, "layer ")
             if objective.masks.shape[1:] != (dimensions := self.stream.layout.dimensions,):
                 raise VitlabError(
                     f"masks have shape {list(objective.masks.shape)}, not [classes, {dimensions}]"
@@ -83,10 +87,9 @@ class CalibratorModule(ClassifierModule):
         logits = self.stream.logits(trace)
         if objective is None:
             return F.cross_entropy(logits, targets)
-        layer = objective.layer if isinstance(objective, MaskedDistillation) else self.stream.depth
         with torch.no_grad():
-            taught = self.teacher_stream.lean_trace(images, until=layer)
-            wanted = self.teacher_stream.vector(taught, layer)
+            taught = self.teacher_stream.lean_trace(images, until=self.layer)
+            wanted = self.teacher_stream.vector(taught, self.layer)
         if isinstance(objective, MaskedDistillation):
             labels = targets if targets.dim() == 1 else targets.argmax(1)  # of mixed images, the main one's
             loss, wanted = F.cross_entropy(logits, targets), wanted * self.masks[labels]
@@ -94,11 +97,11 @@ class CalibratorModule(ClassifierModule):
             heat = objective.temperature
             soft = (self.teacher_stream.logits(taught) / heat).softmax(1)
             loss = heat**2 * F.kl_div((logits / heat).log_softmax(1), soft, reduction="batchmean")
-        return loss + objective.weight * F.mse_loss(self.stream.vector(trace, layer), wanted)
+        return loss + objective.weight * F.mse_loss(self.stream.vector(trace, self.layer), wanted)
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         backbone = self.network.backbone if isinstance(self.network, TwoPass) else self.network
-        exempt = ("cls_token", "pos_embed", *getattr(backbone, "no_weight_decay", tuple)())
+        exempt = exempt_from_decay(backbone)
         groups: dict[tuple[float, float], list[Tensor]] = {}
         for name, parameter in self.network.named_parameters():
             rate = next((r for start, r in self.rates.items() if name.startswith(start)), self.recipe.peak_lr)

@@ -28,7 +28,7 @@ class TwoPass(nn.Module):
             raise VitlabError(
                 f"feedback layer {spec.layers[-1]} is out of range; valid choices: 1 to {layout.depth}"
             )
-        self.feedback = TokenFeedback(spec, layout.width, seed)
+        self.feedback = TokenFeedback(spec, layout.width, seed).to(next(backbone.parameters()).device)
         self.train(backbone.training)
 
     def forward(self, images: Tensor) -> Tensor:

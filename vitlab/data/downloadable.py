@@ -104,5 +104,10 @@ def _find_or_download(source: Source, name: str, dataset: Callable[..., Any]) ->
             raise UnavailableError(f"{absent}, and its download failed ({error}); {remedy}") from error
         finally:
             socket.setdefaulttimeout(previous)
+        for archive in [path for path in staging.iterdir() if path.name != name]:
+            archive.unlink()
+        for path in list((staging / name).iterdir()):
+            path.rename(staging / path.name)
+        (staging / name).rmdir()
 
-    return build_once(roots[-1], download) / name
+    return build_once(roots[-1] / name, download)

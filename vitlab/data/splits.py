@@ -13,7 +13,7 @@ from vitlab.data.decoding import UnreadableImageError
 from vitlab.data.folders import ImageFolder
 from vitlab.data.imageset import FileSet, ImageSet
 from vitlab.data.notes import counted, listed
-from vitlab.data.source import SPLITS, Source, Split
+from vitlab.data.source import GENERATED_NAMES, SPLITS, Source, Split
 from vitlab.data.store import Store
 from vitlab.data.streams import stream
 from vitlab.errors import VitlabError, unknown_name
@@ -44,7 +44,7 @@ def open_split(source: Source, split: Split, seed: int) -> ImageSet:
 
 def open_for_probing(source: Source, seed: int) -> ImageSet:
     """The training split or, failing that, the next best images. None is checked for being readable."""
-    if source.name in ("gaussian", "shapes"):
+    if source.name in GENERATED_NAMES:
         return open_split(source, "train", seed)
     store = _store(source)
     if (images := store.unlabelled()) is not None:

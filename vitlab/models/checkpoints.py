@@ -15,7 +15,7 @@ from vitlab.models.classifier import Classifier, adapt, from_spec, subnet
 from vitlab.models.model_spec import Feedback, ModelSpec
 from vitlab.models.repositories import WEIGHT_FILES, Repository
 from vitlab.models.weight_files import FORMAT, Weights, header, load_exactly, read_weights, unwrapped
-from vitlab.spaces.architecture import Architecture
+from vitlab.spaces.architecture import Architecture, VitBenchArch
 from vitlab.storage.atomic import atomic_file
 from vitlab.storage.locations import user_path
 from vitlab.storage.places import located
@@ -136,6 +136,9 @@ def _recognised(
         spec = ModelSpec.of_arch(pit_import.pit_arch(tensors, arch), trained=True)
         guessed = "" if arch else ", whose heads are those usual at its widths (arch states others)"
         note = f"Loaded {entry} of {file} as {spec.title}{guessed}. {assumed}"
+    elif isinstance(arch, VitBenchArch):
+        spec = ModelSpec.of_arch(arch, trained=True)
+        note = f"Loaded {entry} of {file} as {spec.title}. {assumed}"
     else:
         raise VitlabError(
             f"{entry} is neither AutoFormer nor PiT (its first key is {next(iter(tensors))}); "

@@ -23,8 +23,7 @@ def _block_key(shape: BlockShape) -> str:
 
 
 def _trunk_key(arch: Architecture) -> str:
-    widths = (arch.embed_dim,) if isinstance(arch, AutoFormerArch) else arch.widths
-    return f"{arch.family}/trunk/{'-'.join(map(str, widths))}{arch.geometry.suffix}"
+    return f"{arch.family}/trunk/{'-'.join(map(str, arch.widths))}{arch.geometry.suffix}"
 
 
 def part_keys(archs: Iterable[Architecture]) -> set[str]:

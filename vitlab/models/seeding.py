@@ -6,7 +6,8 @@ the weights that it would inherit from a supernet of any size.
 
 import math
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import torch
@@ -50,3 +51,11 @@ def seed_weights(network: nn.Module, seed: int, *, normal_linears: bool, prefix:
                 tensor.zero_()
             else:
                 _fill(tensor, seed, name, _normal).mul_(0.02)
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """For layers that draw their own weights. PyTorch's generator is afterwards as it was before."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        yield

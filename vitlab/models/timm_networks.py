@@ -17,6 +17,7 @@ from torch import Tensor, nn
 from vitlab.errors import VitlabError
 from vitlab.models.converted_vit import CONVERTED, ConvertedViT
 from vitlab.models.model_spec import ModelSpec
+from vitlab.models.seeding import seeded
 
 # A description comes from a file, and must not make timm read or fetch anything.
 _LOADING_KWARGS = ("pretrained", "checkpoint_path", "cache_dir")
@@ -42,8 +43,7 @@ def build_timm(spec: ModelSpec, seed: int, drop_path: float) -> tuple[nn.Module,
     kwargs |= {"num_classes": spec.num_classes} | ({"drop_path_rate": drop_path} if drop_path else {})
     build: Any = ConvertedViT if name == CONVERTED else partial(timm.create_model, name)
     try:
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(seed)
+        with seeded(seed):
             network = build(**kwargs)
             if getattr(network, "pretrained_cfg", {}).get("input_size", (0,))[-1] != size:
                 with torch.no_grad():  # most networks show only when they run that a size does not suit them

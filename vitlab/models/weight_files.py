@@ -18,6 +18,7 @@ from vitlab.models.model_spec import ModelSpec
 from vitlab.storage.places import located
 
 FORMAT, VERSION = "vitlab-model", 1
+RESUME_KEY = "vitlab_resume_format"  # marks a training state, and holds its version
 METADATA_KEY = "vitlab"  # of the header within a safetensors file
 ENTRIES = ("model", "state_dict", "state_dict_ema", "model_state", "model_state_dict")
 _WRAPPERS = re.compile(r"^(?:module\.|_orig_mod\.)+")
@@ -93,7 +94,7 @@ def unwrapped(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
 
 def read_weights(path: Path) -> Weights:
     content = load_safely(path)
-    if isinstance(content, Mapping) and "vitlab_resume_format" in content:
+    if isinstance(content, Mapping) and RESUME_KEY in content:
         raise VitlabError(f"{path}: holds a run's training state; its model is the model.ckpt beside it")
     with located(path):
         spec = _stated_spec(content)

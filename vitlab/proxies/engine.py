@@ -1,7 +1,7 @@
 """One forward pass for many architectures.
 
 Their paths form a tree. Each node runs once, and nodes that are the same sublayer run as one batch.
-The walk never waits for a GPU, and the batches do not depend on which core finishes first.
+With entropies the walk never waits for a GPU. The batches do not depend on which core finishes first.
 """
 
 from collections import defaultdict, deque
@@ -73,7 +73,6 @@ class TreeEngine:
         self.runner, self.recorder, self.batch_size = runner, recorder, batch_size
         self.root = Node(images, images.new_zeros(len(recorder.statistics), dtype=torch.float64))
         self.prefixes = PrefixStore(prefix_bytes)
-        self.nodes_run = 0
 
     def __call__(self, paths: Sequence[Path]) -> Tensor:
         """[paths, statistics], in the recorder's order of statistics."""
@@ -86,7 +85,6 @@ class TreeEngine:
                 while frontier.waiting and len(running) < workers.capacity:
                     running.append(workers.start(partial(self._run, *frontier.take())))
                 for branch in running.popleft()():
-                    self.nodes_run += 1
                     self.prefixes.add(paths[branch.members[0]][: branch.level], branch.node)
                     frontier.add(branch)
         return torch.stack([frontier.totals[index] for index in range(len(paths))])

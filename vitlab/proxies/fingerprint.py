@@ -1,13 +1,8 @@
-"""Checksums of all that a forward-pass score depends on, for the cache's key."""
+"""A checksum of the code that a forward-pass score depends on, for the cache's key."""
 
-import hashlib
-from collections.abc import Iterable
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-
-import torch
-from torch import Tensor
 
 from vitlab.storage.checksums import file_sha256, value_sha256
 
@@ -26,11 +21,3 @@ def code_sha256() -> str:
     sources = [path for path in sorted((package / "proxies").rglob("*.py")) if path.stem not in _UNCACHED]
     sources += [package / f"{name}.py" for name in _NETWORK_SOURCES]
     return value_sha256([*map(file_sha256, sources), *map(version, ("torch", "timm", "numpy"))])
-
-
-def tensors_sha256(tensors: Iterable[Tensor]) -> str:
-    digest = hashlib.sha256()
-    for tensor in tensors:
-        digest.update(f"{tensor.dtype}{tuple(tensor.shape)}".encode())
-        digest.update(tensor.detach().cpu().contiguous().view(torch.uint8).numpy().data)
-    return digest.hexdigest()

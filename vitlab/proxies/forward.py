@@ -15,10 +15,11 @@ from vitlab.data.probe import draw_images
 from vitlab.data.source import Source
 from vitlab.errors import VitlabError
 from vitlab.models.autoformer import AutoFormer
+from vitlab.models.checksums import tensors_sha256
 from vitlab.proxies.autoformer_runner import AutoFormerRunner
 from vitlab.proxies.engine import Runner, TreeEngine
 from vitlab.proxies.feature_proxy import FeatureProxy
-from vitlab.proxies.fingerprint import code_sha256, tensors_sha256
+from vitlab.proxies.fingerprint import code_sha256
 from vitlab.proxies.recorder import Recorder
 from vitlab.proxies.scorer import even_chunks, largest_network
 from vitlab.proxies.sublayers import sublayer_path

@@ -4,9 +4,9 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-import torch.distributed as dist
 from lightning import LightningModule
 
+from vitlab.models.gathering import gathered
 from vitlab.proxies.scorer import PartScorer, Scorer
 from vitlab.spaces.architecture import Architecture
 
@@ -57,9 +57,7 @@ class ProxyModule(LightningModule):
             self.progress = (self.progress[1] * len(self._computed) // self._own_total, self.progress[1])
 
     def on_predict_epoch_end(self) -> None:
-        shards = [(self._computed, self.scoring_seconds)] * self.trainer.world_size
-        if self.trainer.world_size > 1:
-            dist.all_gather_object(shards, shards[0])
+        shards = gathered((self._computed, self.scoring_seconds), self.trainer)
         known = dict(self._cached)
         for computed, _ in shards:
             known |= computed

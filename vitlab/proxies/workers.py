@@ -28,7 +28,8 @@ def device_workers(device: torch.device) -> Iterator[Workers]:
     """On a CPU each core takes whole batches. Splitting every small operation over the cores is slower,
     and would make the rounding depend on their number."""
     if device.type != "cpu":
-        with torch.backends.cudnn.flags(enabled=False):  # cuDNN would run the stem in TF32
+        # Scores are float32 whatever the trainer's precision; cuDNN would run the stem in TF32.
+        with torch.backends.cudnn.flags(enabled=False), torch.autocast(device.type, enabled=False):
             yield Workers(lambda work: work, 1)
         return
     _keep_freed_memory()

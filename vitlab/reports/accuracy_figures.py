@@ -2,9 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from matplotlib.ticker import MaxNLocator
-
-from vitlab.reports.figures import BLUE, ORANGE, as_picture, label_axes, label_classes, panels
+from vitlab.reports.figures import BLUE, ORANGE, as_picture, label_axes, label_classes, panels, whole_ticks
 from vitlab.reports.report import Picture
 
 MOST_LABELLED_BARS = 20
@@ -17,7 +15,7 @@ def training_figure(epochs: Sequence[int], losses: Sequence[float], validated: S
     for panel, (label, values), colour in zip(axes, curves.items(), (BLUE, ORANGE), strict=False):
         panel.plot(epochs, values, ".-", color=colour)
         label_axes(panel, "epoch", label)
-        panel.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
+        whole_ticks(panel)
     return as_picture(figure, "The course of training. The loss is that on augmented images.")
 
 

@@ -4,9 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from matplotlib.ticker import MaxNLocator
 
-from vitlab.reports.figures import BLUE, ORANGE, as_picture, label_axes, label_classes, panels
+from vitlab.reports.figures import BLUE, ORANGE, as_picture, label_axes, label_classes, panels, whole_ticks
 from vitlab.reports.report import Picture
 
 _COLOURS = (BLUE, ORANGE, "#2f855a", "#805ad5")
@@ -43,7 +42,7 @@ def class_bars(
         ranked = sorted(changes, reverse=True)
         axes[1].bar(range(1, len(ranked) + 1), ranked, 0.8 if len(ranked) <= 50 else 1, color="#718096")
         axes[1].axhline(0, color="black", linewidth=0.8)
-        axes[1].xaxis.set_major_locator(MaxNLocator(integer=True))
+        whole_ticks(axes[1])
         label_axes(axes[1], "all classes, the largest gain first", "after minus before (points)")
     if len(series) > 1:
         figure.legend(loc="outside upper center", ncols=len(series), frameon=False)
@@ -70,7 +69,7 @@ def curve_panels(
             if panel is not axes[0]:
                 panel.sharey(axes[0])
         label_axes(panel, x, y)
-        panel.xaxis.set_major_locator(MaxNLocator(12, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
+        whole_ticks(panel, 12)
     axes[0].autoscale(axis="y")
     handles, labels = axes[0].get_legend_handles_labels()
     if len(labels) > 1:

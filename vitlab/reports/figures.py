@@ -8,6 +8,7 @@ from typing import NamedTuple
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties, findfont, get_font
+from matplotlib.ticker import MaxNLocator
 
 from vitlab.reports.report import Picture
 
@@ -45,6 +46,10 @@ def label_axes(panel: Axes, x: str, y: str) -> None:
     panel.set_xlabel(x, parse_math=False)  # a user's column name may hold dollar signs
     panel.set_ylabel(y, parse_math=False)
     panel.locator_params(axis="x", nbins=6)
+
+
+def whole_ticks(panel: Axes, most: int = 6) -> None:
+    panel.xaxis.set_major_locator(MaxNLocator(most, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
 
 
 def as_picture(figure: Figure, caption: str) -> Picture:

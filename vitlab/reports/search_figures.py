@@ -1,9 +1,8 @@
 """The figures of searches."""
 
 import numpy as np
-from matplotlib.ticker import MaxNLocator
 
-from vitlab.reports.figures import BLUE, ORANGE, Series, as_picture, label_axes, panels
+from vitlab.reports.figures import BLUE, ORANGE, Series, as_picture, label_axes, panels, whole_ticks
 from vitlab.reports.report import Picture
 
 FEW_CANDIDATES = 100  # these do not overlap, so they need not be faint
@@ -20,7 +19,7 @@ def history_figure(scores: Series, exact: float | None) -> Picture:
     if exact is not None:
         panel.axhline(exact, color="black", linestyle=":", linewidth=1, label="the closed form's optimum")
     label_axes(panel, "evaluations", scores.label)
-    panel.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
+    whole_ticks(panel)
     figure.legend(loc="outside upper center", ncols=3, frameon=False)
     return as_picture(figure, "Every candidate's score, in the order of evaluation.")
 

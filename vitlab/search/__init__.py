@@ -1,1 +1,1 @@
-"""Searches over a scoring function. Nothing here knows a proxy."""
+"""Searches for the architecture that a scoring function rates highest within a budget."""

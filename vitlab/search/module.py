@@ -10,10 +10,10 @@ from statistics import fmean
 from typing import Any
 
 import torch
-import torch.distributed as dist
 from lightning import LightningModule
 from torch import nn
 
+from vitlab.models.gathering import gathered
 from vitlab.proxies.scorer import PartScorer
 from vitlab.search.archive import Archive
 from vitlab.search.checkpoint import load_search, save_search
@@ -102,10 +102,8 @@ class SearchModule(LightningModule):
         rank, processes = self.trainer.global_rank, self.trainer.world_size
         ordered = sorted(archs, key=block_shapes)  # neighbours share prefixes
         own = ordered[len(archs) * rank // processes : len(archs) * (rank + 1) // processes]
-        shards = [dict(zip(own, measure(own, self.device) if own else (), strict=True))] * processes
-        if processes > 1:
-            dist.all_gather_object(shards, shards[0])
-        scores = {arch: score for shard in shards for arch, score in shard.items()}
+        found = dict(zip(own, measure(own, self.device) if own else (), strict=True))
+        scores = {arch: score for shard in gathered(found, self.trainer) for arch, score in shard.items()}
         return [scores[arch] for arch in archs]
 
     def _log_generation(self, scores: Sequence[float]) -> None:

@@ -108,6 +108,11 @@ class AutoFormerArch:
             raise VitlabError(f"mlp_ratio {min(self.mlp_ratio)} leaves an MLP without channels")
 
     @property
+    def widths(self) -> tuple[int, ...]:
+        """Of each stage, and there is one."""
+        return (self.embed_dim,)
+
+    @property
     def depth(self) -> int:
         return len(self.num_heads)
 

@@ -14,16 +14,12 @@ from vitlab.spaces.shapes import BlockShape, BlockSum, patch_grids
 POOLING_KERNEL = 9  # PiT pools with a 3×3 convolution that reads one channel
 
 
-def _stage_widths(arch: Architecture) -> tuple[int, ...]:
-    return (arch.embed_dim,) if isinstance(arch, AutoFormerArch) else arch.widths
-
-
 def _patch_values(arch: Architecture) -> int:
     return 3 * arch.geometry.patch_size**2
 
 
 def _trunk_params(arch: Architecture) -> int:
-    widths, patches = _stage_widths(arch), patch_grids(arch)[0] ** 2
+    widths, patches = arch.widths, patch_grids(arch)[0] ** 2
     positions = patches + 1 if isinstance(arch, AutoFormerArch) else patches
     stem = (_patch_values(arch) + 1 + positions + 1) * widths[0]  # weight, bias, positions, class token
     pooling = sum((POOLING_KERNEL + before + 2) * after for before, after in pairwise(widths))
@@ -37,7 +33,7 @@ def _block_params(shape: BlockShape) -> int:
 
 
 def _trunk_macs(arch: Architecture) -> int:
-    widths, grids = _stage_widths(arch), patch_grids(arch)
+    widths, grids = arch.widths, patch_grids(arch)
     pooling = sum(
         (grid**2 * POOLING_KERNEL + before) * after
         for grid, (before, after) in zip(grids[1:], pairwise(widths), strict=True)
@@ -59,7 +55,7 @@ def _block_macs(shape: BlockShape) -> int:
 def _trunk_flops(arch: Architecture) -> int:
     if arch.family != AutoFormerArch.family:
         return _trunk_macs(arch)
-    (width,), patches = _stage_widths(arch), patch_grids(arch)[0] ** 2
+    (width,), patches = arch.widths, patch_grids(arch)[0] ** 2
     stem = width + patches * _patch_values(arch) * width + (patches + 1) * width // 2
     return stem + (patches + 1) * arch.geometry.num_classes * width
 

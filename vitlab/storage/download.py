@@ -19,8 +19,6 @@ from vitlab.storage.text import MAX_BYTES
 SILENCE_SECONDS = 8.0
 TOTAL_SECONDS = 60.0
 
-_TEXT_SUFFIXES = {".json", ".jsonl", ".csv", ".tsv", ".txt", ".yaml"}
-
 
 @dataclass(frozen=True)
 class RemoteFile:
@@ -78,7 +76,7 @@ def _content(path: Path) -> bytes | None:
 
 def _is_intact(content: bytes, remote: RemoteFile) -> bool:
     spellings = [content]
-    if Path(remote.relative_path).suffix in _TEXT_SUFFIXES:
+    if remote.relative_path.endswith(".json"):
         # Git on Windows changes line ends, and editors add a byte-order mark. Neither changes a value.
         plain = content.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n")
         spellings += [plain, plain.replace(b"\n", b"\r\n")]

@@ -11,8 +11,8 @@ from typing import Any
 
 from vitlab.data.imageset import ImageSet
 from vitlab.errors import VitlabError
+from vitlab.models.checksums import tensors_sha256
 from vitlab.models.classifier import Classifier
-from vitlab.proxies.fingerprint import tensors_sha256
 from vitlab.storage.atomic import atomic_file, write_json, write_text
 from vitlab.storage.checksums import file_sha256, value_sha256
 from vitlab.storage.formats import json_record

@@ -3,8 +3,8 @@
 from vitlab.config.schema import Config
 from vitlab.data.probe import draw_images
 from vitlab.errors import VitlabError
+from vitlab.models.checksums import tensors_sha256
 from vitlab.proxies.feature_proxy import AXES, FeatureProxy
-from vitlab.proxies.fingerprint import tensors_sha256
 from vitlab.proxies.spectra import VARIANCE_KEPT, feature_matrices, noise_like, spectrum
 from vitlab.reports.report import Report
 from vitlab.reports.spectrum_figure import spectra_figure

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from vitlab.calibration.diagnostics import consistency
+from vitlab.calibration.consistency import consistency
 from vitlab.calibration.diagnostics_samples import some_classes
 from vitlab.data.notes import counted
 from vitlab.reports.diagnose_charts import Curve, curve_panels

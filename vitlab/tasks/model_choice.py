@@ -7,9 +7,9 @@ from vitlab.config.schema import Config
 from vitlab.errors import VitlabError
 from vitlab.models.autoformer import AutoFormer
 from vitlab.models.checkpoints import checkpoint_files, load_autoformer
+from vitlab.models.checksums import tensors_sha256
 from vitlab.models.classifier import Classifier, from_spec
 from vitlab.models.model_spec import ModelSpec
-from vitlab.proxies.fingerprint import tensors_sha256
 from vitlab.runtime.job import Job
 from vitlab.storage.places import located
 from vitlab.tasks.arch_choice import given_arch

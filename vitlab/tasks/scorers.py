@@ -6,13 +6,13 @@ from typing import Any
 from vitlab.config.schema import Config
 from vitlab.config.validation import parse_config
 from vitlab.data.probe import draw_images
+from vitlab.models.checksums import tensors_sha256
 from vitlab.proxies.baselines.catalogue import Baseline, Size
 from vitlab.proxies.baselines.functions import module_file
 from vitlab.proxies.baselines.inputs import baseline_inputs
 from vitlab.proxies.baselines.scorer import BaselineScorer
 from vitlab.proxies.closed_form import ClosedFormScorer
 from vitlab.proxies.feature_proxy import FeatureProxy
-from vitlab.proxies.fingerprint import tensors_sha256
 from vitlab.proxies.forward import ForwardScorer
 from vitlab.proxies.recommended import Recommended, RecommendedScorer
 from vitlab.proxies.scorer import Scorer

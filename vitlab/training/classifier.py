@@ -1,4 +1,4 @@
-"""Training a classifier by a recipe. The supernet and distillation modules change only its loss."""
+"""Training a classifier by a recipe. The supernet, distillation and calibration modules build on it."""
 
 import logging
 import time
@@ -35,6 +35,10 @@ class DivergedError(VitlabError):
     """The loss or the weights are no longer finite."""
 
 
+def exempt_from_decay(network: nn.Module) -> tuple[str, ...]:
+    return ("cls_token", "pos_embed", *getattr(network, "no_weight_decay", tuple)())
+
+
 class ClassifierModule(LightningModule):
     """`steps` is the number of optimiser steps in an epoch. `history` gains a row after each epoch."""
 
@@ -42,7 +46,7 @@ class ClassifierModule(LightningModule):
         super().__init__()
         self.network, self.recipe, self.steps = network.train(), recipe, steps
         self.history: list[Epoch] = []
-        self.mean_loss, self.accuracy = MeanMetric(nan_strategy="disable"), ExactAccuracy()
+        self.mean_loss, self.accuracy = MeanMetric(nan_strategy="error"), ExactAccuracy()
         self._loss: Callable[[Tensor, Tensor], Tensor] = self.loss
         self._validated: tuple[float | None, float | None] = (None, None)
         self._epoch_start = 0.0
@@ -65,7 +69,7 @@ class ClassifierModule(LightningModule):
         return self.global_step, self.recipe.epochs * self.steps
 
     def parameter_groups(self) -> list[dict[str, Any]]:
-        exempt = {"cls_token", "pos_embed", *getattr(self.network, "no_weight_decay", tuple)()}
+        exempt = exempt_from_decay(self.network)
         return param_groups_weight_decay(
             self, self.recipe.weight_decay, no_weight_decay_list={f"network.{name}" for name in exempt}
         )

@@ -15,6 +15,7 @@ from vitlab.errors import VitlabError
 from vitlab.models import autoformer
 from vitlab.models.classifier import Classifier
 from vitlab.models.model_spec import Preprocessing
+from vitlab.models.seeding import seeded
 from vitlab.training.classifier import ClassifierModule
 from vitlab.training.recipe import Recipe
 
@@ -74,8 +75,7 @@ class DistillationModule(ClassifierModule):
         blocks: list[Any] = [module for module in self.network.modules() if isinstance(module, kinds)]
         chosen = _positions("blocks", settings.blocks, len(blocks), f"the student {student.spec.title}")
         self._blocks = [blocks[index] for index in chosen]
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(seed)
+        with seeded(seed):
             self.adapters = nn.ModuleList(
                 nn.Conv2d(block.attn.proj.out_features, channels, 1)
                 for block, channels in zip(self._blocks, self.teacher.channels, strict=True)

@@ -7,7 +7,6 @@ from vitlab.data.batching import Batching
 from vitlab.data.evaluation import eval_loader
 from vitlab.data.imageset import ImageSet
 from vitlab.data.module import TrainingData
-from vitlab.data.remembering import remembering
 from vitlab.models.model_spec import Preprocessing
 from vitlab.training.recipe import Recipe
 
@@ -38,10 +37,10 @@ def training_data(
     validation = None
     if val is not None:
         validation = eval_loader(
-            remembering(val), **asdict(preprocessing), batch_size=recipe.device_batch_size, workers=workers
+            val, **asdict(preprocessing), batch_size=recipe.device_batch_size, workers=workers
         )
     return TrainingData(
-        remembering(train),
+        train,
         augmentation,
         Batching(len(train), recipe.batch_size, recipe.device_batch_size, processes, recipe.steps_per_epoch),
         validation=validation,

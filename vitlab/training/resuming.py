@@ -12,12 +12,11 @@ from lightning.pytorch.callbacks import Checkpoint
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 
 from vitlab.errors import VitlabError
-from vitlab.models.weight_files import load_safely
+from vitlab.models.weight_files import RESUME_KEY, load_safely
 from vitlab.storage.atomic import atomic_file
 from vitlab.storage.formats import refuse_newer
 
 RESUME_FORMAT = 1
-_FORMAT_KEY = "vitlab_resume_format"
 
 
 class ResumeFiles(TorchCheckpointIO):
@@ -25,14 +24,14 @@ class ResumeFiles(TorchCheckpointIO):
 
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
         with atomic_file(Path(path)) as file:
-            torch.save({_FORMAT_KEY: RESUME_FORMAT, **checkpoint}, file)
+            torch.save({RESUME_KEY: RESUME_FORMAT, **checkpoint}, file)
 
     def load_checkpoint(self, path: Any, *_: Any, **__: Any) -> dict[str, Any]:
         try:
             content = load_safely(Path(path))
         except VitlabError as error:
             raise VitlabError(f"{error}; delete it to train from the start") from error
-        version = content.get(_FORMAT_KEY) if isinstance(content, dict) else None
+        version = content.get(RESUME_KEY) if isinstance(content, dict) else None
         if not isinstance(version, int):
             raise VitlabError(f"{path}: is not vitlab's training state; delete it to train from the start")
         refuse_newer(path, version, RESUME_FORMAT)

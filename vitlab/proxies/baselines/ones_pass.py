@@ -6,9 +6,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from vitlab.models.checksums import tensors_sha256
 from vitlab.proxies.baselines.batch import ProxyBatch
 from vitlab.proxies.baselines.weights import MLP, PROJECTION, QKV, gradients, layer_weights, total
-from vitlab.proxies.fingerprint import tensors_sha256
 
 # The released code slices its weights before it linearises, so only these change, and qkv has no gradient.
 _LINEARISED_AS_RELEASED = ("cls_token", "pos_embed")

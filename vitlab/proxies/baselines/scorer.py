@@ -11,11 +11,12 @@ from torch import Tensor, nn
 
 from vitlab.errors import VitlabError
 from vitlab.models.autoformer import AutoFormer
+from vitlab.models.checksums import tensors_sha256
 from vitlab.proxies.baselines.batch import ProxyBatch
 from vitlab.proxies.baselines.catalogue import Baseline
 from vitlab.proxies.baselines.combining import combined
 from vitlab.proxies.baselines.functions import WHOLE, as_parts, find_function, module_file
-from vitlab.proxies.fingerprint import code_sha256, tensors_sha256
+from vitlab.proxies.fingerprint import code_sha256
 from vitlab.proxies.scorer import Parts, even_chunks, largest_network
 from vitlab.spaces.architecture import Architecture, AutoFormerArch
 from vitlab.storage.cache import NumberCache

@@ -1,0 +1,16 @@
+"""Bringing together what each process of a Lightning module has found."""
+
+from typing import TypeVar
+
+import torch.distributed as dist
+from lightning import Trainer
+
+Part = TypeVar("Part")
+
+
+def gathered(part: Part, trainer: Trainer) -> list[Part]:
+    """Every process's `part`, in the order of their ranks. All of them must call this."""
+    parts = [part] * trainer.world_size
+    if len(parts) > 1:
+        dist.all_gather_object(parts, part)
+    return parts
