@@ -14,8 +14,9 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from vitlab.config.command_line import check_flags, is_task_override, tidy_arguments
-from vitlab.config.composition import ROOT_CONFIG, experiments, explain, plain_values, sweep_values
-from vitlab.errors import VitlabError, first_line
+from vitlab.config.composition import ROOT_CONFIG, experiments, plain_values, share_config_store, sweep_values
+from vitlab.config.hydra_errors import explain
+from vitlab.errors import VitlabError, first_line, in_words
 from vitlab.runtime.console import set_up_console
 from vitlab.runtime.dashboard import save_dashboard
 from vitlab.runtime.distant_jobs import planning_before_submission
@@ -40,6 +41,7 @@ class Command:
 
     def run(self) -> None:
         os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises its errors instead of printing them
+        share_config_store()
         sys.argv = ["python -m vitlab", *self.arguments]
 
         @hydra.main(str(conf_dir()), ROOT_CONFIG, version_base="1.3")
@@ -137,7 +139,7 @@ def main() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(128 + 13)
     except OSError as error:
-        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 1)
+        _fail(in_words(error), 1)
     except RuntimeError as error:
         if type(error).__name__ == "OutOfMemoryError":  # PyTorch's, which is too slow to import here
             _fail("the device is out of memory; free some, or lower this task's batch size", 1)

@@ -1,27 +1,17 @@
 """What token feedback and relevance cost, beside the plain backbone. Rivals take turns."""
 
-from collections.abc import Callable, Iterator
-from statistics import median
+from collections.abc import Iterator
 
 import timm
 import torch
 
-from experiments.bench.timing import Figure, at_most, timings
+from experiments.bench.timing import Figure, compared
 from vitlab.calibration.relevance import relevance
 from vitlab.calibration.stream import TwoPass
 from vitlab.models.model_spec import Feedback
 
 BACKBONES = (("deit_small_patch16_224", 224, 8), ("vit_small_patch14_dinov2", 56, 64))  # with size and batch
 MOST_INFERENCE_COST, MOST_RELEVANCE_COST = 2.0, 1.5
-
-
-def compared(
-    what: str, ours: Callable[[], object], rival: str, theirs: Callable[[], object], limit: float, rounds: int
-) -> Figure:
-    pairs = [[timings(work, 1)[0] for work in (ours, theirs)] for _ in range(rounds + 1)][1:]
-    cost = median(first / second for first, second in pairs)
-    seconds = median(first for first, _ in pairs)
-    return Figure(what, f"{seconds:.2f} s", f"{cost:.2f} × {rival}", at_most(cost, limit))
 
 
 def backbone_figures(name: str, size: int, count: int) -> Iterator[Figure]:

@@ -58,6 +58,15 @@ def at_most(value: float, limit: float, unit: str = "") -> str:
     return f"at most {limit:g}{unit}: {'met' if value <= limit else 'MISSED'}"
 
 
+def compared(
+    what: str, ours: Callable[[], object], rival: str, theirs: Callable[[], object], limit: float, rounds: int
+) -> Figure:
+    pairs = [[timings(work, 1)[0] for work in (ours, theirs)] for _ in range(rounds + 1)][1:]
+    cost = median(first / second for first, second in pairs)
+    seconds = median(first for first, _ in pairs)
+    return Figure(what, f"{seconds:.2f} s", f"{cost:.2f} × {rival}", at_most(cost, limit))
+
+
 @contextmanager
 def whole_command(*overrides: str, accelerator: str = "cpu") -> Iterator[Run]:
     """`python -m vitlab` with no cached score, timed from outside."""

@@ -9,7 +9,6 @@ from copy import deepcopy
 from functools import partial
 from itertools import repeat
 from pathlib import Path
-from statistics import median
 from typing import Any
 
 import numpy as np
@@ -21,7 +20,7 @@ from timm.data import Mixup, create_transform
 from torch import Tensor, nn
 from torch.utils.data import DataLoader, default_collate
 
-from experiments.bench.timing import Figure, at_most, timings
+from experiments.bench.timing import Figure, compared, timings
 from vitlab.data.imageset import ArraySet
 from vitlab.data.remembering import remembering
 from vitlab.models.checkpoints import save_checkpoint
@@ -124,15 +123,9 @@ def against_bare_loop(what: str, arch: AutoFormerArch, recipe: Recipe, steps: in
 def against_timm() -> Figure:
     batch = torch.randn(TINY_BATCH, 3, 224, 224), torch.arange(TINY_BATCH)
     networks = from_arch(TINY, seed=0).network, timm.create_model("vit_tiny_patch16_224")
-    steps = [stepper(network, repeat(batch)) for network in networks]
-    rounds = [[timings(step, 1)[0] for step in steps] for _ in range(TINY_STEPS)][WARM_UP_STEPS:]
-    cost = median(ours / theirs for ours, theirs in rounds)
-    return Figure(
-        f"One step of AutoFormer, width 192, depth 12, {TINY_BATCH} images",
-        f"{median(ours for ours, _ in rounds):.2f} s",
-        f"{cost:.2f} × vit_tiny_patch16_224",
-        at_most(cost, MOST_STEP_COST),
-    )
+    ours, theirs = (stepper(network, repeat(batch)) for network in networks)
+    what = f"One step of AutoFormer, width 192, depth 12, {TINY_BATCH} images"
+    return compared(what, ours, "vit_tiny_patch16_224", theirs, MOST_STEP_COST, TINY_STEPS)
 
 
 def figures() -> Iterator[Figure]:

@@ -92,3 +92,8 @@ def test_a_requeued_job_continues(tmp_path):
     assert (result["resumed"], result["metrics"]["from_cache"]) == (True, 2)
     run(*overrides, "hydra.run.dir=whole", cwd=tmp_path).succeeded()
     assert read_scores(tmp_path / "sweep/0") == read_scores(tmp_path / "whole")
+
+
+def test_a_submitted_search_that_waits_for_its_sheet_has_not_failed(tmp_path):
+    run("+experiment=search_guided", "search.sheet=a.csv", "logger=none", *SUBMIT, cwd=tmp_path).succeeded()
+    assert read_rows(tmp_path / "a.csv") and not (tmp_path / "sweep/0/result.json").exists()

@@ -30,3 +30,16 @@ def test_two_processes_in_a_sweep_with_the_flag_last(tmp_path):
 def test_two_processes_report_bad_input_once(tmp_path):
     run(*on_table(tmp_path), "trainer.devices=2", "proxy.u=27", cwd=tmp_path).refused("proxy.u=27", "1 to 26")
     assert not (tmp_path / "outputs").exists()
+
+
+@pytest.mark.parametrize("processes", [1, 2])
+def test_a_fault_of_the_system_is_one_message(tmp_path, processes):
+    (tmp_path / "faulty.py").write_text(
+        "from vitlab.tasks import dispatch\n"
+        "dispatch.publish = lambda *arguments: open('vanished.txt')\n"
+        "def mine(network, batch):\n"
+        "    return network(batch.images).std()\n"
+    )
+    options = "+proxy.function=faulty.mine", f"trainer.devices={processes}"
+    outcome = run(*on_table(tmp_path), *options, cwd=tmp_path)
+    assert (outcome.status, outcome.stderr) == (1, "vitlab: vanished.txt: No such file or directory\n")

@@ -14,6 +14,7 @@ from tests.proxies.miniatures import GEOMETRY, images, trained
 from vitlab.benchmarks.space_files import load_space
 from vitlab.errors import VitlabError
 from vitlab.models.autoformer import AutoFormer
+from vitlab.models.checkpoints import load_checkpoint
 from vitlab.proxies.feature_proxy import FeatureProxy
 from vitlab.proxies.forward import ForwardScorer
 from vitlab.spaces.architecture import VitBenchArch, as_family
@@ -68,3 +69,9 @@ def test_heads_that_do_not_divide_a_width_are_refused():
         parse_space(
             {"family": "vitbench", "embed_dim": [24, 32, 48], "depth": 2, "num_heads": [2, 3], "mlp_ratio": 2}
         )
+
+
+def test_a_bare_state_dict_loads_with_its_architecture(tmp_path):
+    network, inputs = trained(ARCH).eval(), images(2)
+    torch.save(network.state_dict(), tmp_path / "bare.pth")
+    assert torch.equal(load_checkpoint(tmp_path / "bare.pth", arch=ARCH).network(inputs), network(inputs))

@@ -4,9 +4,10 @@ import re
 import pytest
 
 from tests.e2e.commands import read_rows
-from vitlab.reports.figures import Series, scatter_panels
+from vitlab.reports.figures import Series
 from vitlab.reports.page import render_page
 from vitlab.reports.report import Picture, Report
+from vitlab.reports.scatter import scatter_panels
 from vitlab.reports.tables import Table, as_text, write_csv
 
 MARKUP = '"><script>&'

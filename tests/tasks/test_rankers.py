@@ -63,6 +63,18 @@ def test_a_bad_entry_is_refused_before_any_work(tmp_path, command, entry, words)
     assert not (tmp_path / "run").exists()
 
 
+def test_a_leaderboard_is_not_served_after_any_entrant_was_edited(tmp_path, command, monkeypatch):
+    source = "def mine(network, batch):\n    return network(batch.images).std()\n"
+    options = [LEADERBOARD, "leaderboard.limit=4", *QUIET]
+    for name in ("first_entrant", "last_entrant"):
+        (tmp_path / f"{name}.py").write_text(source)
+        options.append(f"+leaderboard.proxies.{name}={{function:{name}.mine}}")
+    monkeypatch.syspath_prepend(tmp_path)
+    command(*options).succeeded()
+    (tmp_path / "first_entrant.py").write_text(source.replace("std", "mean"))
+    command(*options).refused("earlier version", "first_entrant.py")
+
+
 def test_predict_reports_the_rows_that_it_was_not_given(tmp_path, command):
     command(PREDICT, "benchmark=micro", "predict.labels=20", "predict.trials=3", *QUIET).succeeded()
     trials = defaultdict(list)
@@ -104,6 +116,11 @@ def test_a_bound_on_the_sample_drops_no_measurement(tmp_path, command):
     assert "From all 300" in command(PREDICT, *options, *QUIET).succeeded()
     sizes = [int(row["params"]) for row in read_rows(tmp_path / "run/predictions.csv")]
     assert len(sizes) == 30 and max(sizes) <= 200_000
+
+
+def test_a_bound_that_nothing_meets_is_blamed_on_its_own_key(command):
+    options = "benchmark=micro", "predict.sample=30", "predict.max_params=10", "predict.trials=1"
+    command(PREDICT, *options, *QUIET).refused("predict: no architecture meets")
 
 
 def test_predict_can_use_any_proxy(tmp_path, command):

@@ -19,7 +19,9 @@ _FLAGS_WITH_VALUE = (
 _OVERRIDE = re.compile(r"([+~]*[\w.@/-]+)=(.*)", re.DOTALL)
 _NO_NAME = re.compile(r"null|true|false|-?[\d.]+", re.IGNORECASE)
 # Their values are text even where Hydra would see a number, a list or a function call.
-_PATH_KEY = re.compile(r"\+*(arch|(\w+\.)?checkpoint|\w+\.(path|root|reuse|before)|hydra\.(run|sweep)\.dir)")
+_PATH_KEY = re.compile(
+    r"\+*(arch|(\w+\.)?checkpoint|\w+\.(path|root|reuse|before|sheet)|hydra\.(run|sweep)\.dir)"
+)
 
 
 def tidy_arguments(arguments: Sequence[str]) -> list[str]:

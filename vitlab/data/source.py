@@ -24,6 +24,11 @@ class Source:
     corruption: str | None = None
     severity: int | None = None
 
+    @property
+    def corruption_in_words(self) -> str:
+        """To follow the data set's name."""
+        return f" ({self.corruption}, severity {self.severity})" if self.corruption else ""
+
     def __post_init__(self) -> None:
         if self.name not in SOURCE_NAMES:
             raise VitlabError(f"dataset.name: {unknown_name('data set', self.name, SOURCE_NAMES)}")

@@ -125,6 +125,9 @@ def _recognised(
         if backbone is not None and backbone.removeprefix("timm/") not in (spec.timm_name, spec.origin):
             raise VitlabError(f"holds {spec.title}, not {backbone}; leave backbone.name out")
         note = f"Loaded {spec.title} from {file}."
+    elif isinstance(arch, VitBenchArch):
+        spec = ModelSpec.of_arch(arch, trained=True)
+        note = f"Loaded {entry} of {file} as {spec.title}. {assumed}"
     elif any(key.startswith("patch_embed_super.") or ".rel_pos_embed_k." in key for key in tensors):
         network, order = autoformer_from_weights(weights, qkv_order)
         is_supernet = order == "interleaved" and len(set(network.arch.blocks)) == 1
@@ -136,9 +139,6 @@ def _recognised(
         spec = ModelSpec.of_arch(pit_import.pit_arch(tensors, arch), trained=True)
         guessed = "" if arch else ", whose heads are those usual at its widths (arch states others)"
         note = f"Loaded {entry} of {file} as {spec.title}{guessed}. {assumed}"
-    elif isinstance(arch, VitBenchArch):
-        spec = ModelSpec.of_arch(arch, trained=True)
-        note = f"Loaded {entry} of {file} as {spec.title}. {assumed}"
     else:
         raise VitlabError(
             f"{entry} is neither AutoFormer nor PiT (its first key is {next(iter(tensors))}); "

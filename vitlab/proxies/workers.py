@@ -29,7 +29,7 @@ def device_workers(device: torch.device) -> Iterator[Workers]:
     and would make the rounding depend on their number."""
     if device.type != "cpu":
         # Scores are float32 whatever the trainer's precision; cuDNN would run the stem in TF32.
-        with torch.backends.cudnn.flags(enabled=False), torch.autocast(device.type, enabled=False):
+        with torch.backends.cudnn.flags(enabled=False), torch.autocast("cuda", enabled=False):
             yield Workers(lambda work: work, 1)
         return
     _keep_freed_memory()

@@ -1,4 +1,4 @@
-"""What all figures are built from, and scatter plots."""
+"""What all figures are built from."""
 
 import io
 import warnings
@@ -58,15 +58,3 @@ def as_picture(figure: Figure, caption: str) -> Picture:
         warnings.filterwarnings("ignore", "Glyph .* missing")  # a user's column name may be in any script
         figure.savefig(png, format="png")
     return Picture(png.getvalue(), caption)
-
-
-def scatter_panels(xs: Sequence[Series], y: Series, titles: Sequence[str], caption: str) -> Picture:
-    """One panel for each of `xs` against `y`. The first point, the top pick, is marked."""
-    figure, axes = panels(len(xs))
-    for panel, x, title in zip(axes, xs, titles, strict=True):
-        panel.plot(x.values, y.values, ".", color=BLUE, alpha=0.45, markeredgewidth=0, markersize=7)
-        panel.plot(x.values[:1], y.values[:1], "*", color=ORANGE, markersize=13, label="highest score")
-        panel.set_title(title)
-        label_axes(panel, x.label, y.label)
-    axes[0].legend(loc="lower right")
-    return as_picture(figure, caption)

@@ -8,8 +8,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from vitlab.spaces.counts import short_count
 from vitlab.storage.atomic import write_text
 
+COST_FORMATS = {"params": short_count, "flops": short_count}
 BEST_SHOWN = 5  # rows of a ranking that a report prints
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 

@@ -33,7 +33,7 @@ class JobSpec:
 
 
 class Job:
-    """A task checks its inputs, then calls `begin`. Nothing is written before that."""
+    """A task checks its inputs, then calls `begin`. Nothing is written to its folder before that."""
 
     def __init__(self, spec: JobSpec, rank: int = 0) -> None:
         self.spec, self.is_main = spec, rank == 0

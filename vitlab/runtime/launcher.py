@@ -17,7 +17,7 @@ from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 
-from vitlab.errors import VitlabError
+from vitlab.errors import VitlabError, in_words
 from vitlab.runtime.job import JobSpec
 from vitlab.runtime.provenance import usable_cores
 from vitlab.storage.atomic import write_json
@@ -48,7 +48,8 @@ def launch(spec: JobSpec, processes: int) -> None:
             _stop(workers)
         # A process that meets bad input makes the others fail too; its message is the cause.
         for message in sorted(exchange.glob("*.error")):
-            raise VitlabError(json.loads(message.read_text()))
+            is_bad_input, text = json.loads(message.read_text())
+            raise VitlabError(text) if is_bad_input else OSError(text)
         if failed is not None:
             sys.stderr.write((exchange / f"{failed}.stderr").read_text(errors="replace"))
             status = workers[failed].returncode
@@ -65,8 +66,8 @@ def work(exchange: Path, run: Callable[[JobSpec, int], None]) -> None:
     rank = int(os.environ["RANK"])
     try:
         run(JobSpec(**json.loads((exchange / "job.json").read_text())), rank)
-    except VitlabError as error:
-        write_json(exchange / f"{rank}.error", str(error))
+    except (VitlabError, OSError) as error:
+        write_json(exchange / f"{rank}.error", [isinstance(error, VitlabError), in_words(error)])
         raise
 
 

@@ -14,7 +14,7 @@ from vitlab.storage.formats import json_record
 
 RUN_FORMAT = 1
 RUN_FILE, RESULT_FILE = "run.json", "result.json"
-_REQUIRED = {RUN_FILE: {"config", "inputs"}, RESULT_FILE: {"metrics"}}
+_REQUIRED = {RUN_FILE: {"config", "inputs"}, RESULT_FILE: {"metrics", "conclusions"}}
 _ELSEWHERE = "choose another folder with hydra.run.dir"
 # They do not change a result.
 _FREE_KEYS = ("logger", "trainer.workers", "calibration.reuse")

@@ -11,7 +11,7 @@ from typing import Any
 
 from vitlab.data.imageset import ImageSet
 from vitlab.errors import VitlabError
-from vitlab.models.checksums import tensors_sha256
+from vitlab.models.checksums import weights_sha256
 from vitlab.models.classifier import Classifier
 from vitlab.storage.atomic import atomic_file, write_json, write_text
 from vitlab.storage.checksums import file_sha256, value_sha256
@@ -58,8 +58,7 @@ def shared_folder(store: str, name: str, source: Classifier | Path, splits: Spli
     if isinstance(source, Path):
         weights: Any = file_sha256(source)
     else:
-        tensors = (tensor.flatten() for tensor in source.network.state_dict().values())
-        weights = tensors_sha256(tensors), source.spec.to_primitives()
+        weights = weights_sha256(source.network), source.spec.to_primitives()
     images = [split and split.fingerprint for split in (splits.train, splits.val)]
     key = value_sha256([weights, images, causes, training_code_sha256()])
     return user_path(store) / f"{name}-{key[:16]}"

@@ -6,14 +6,14 @@ from statistics import fmean
 
 from vitlab.config.schema import Config
 from vitlab.proxies.module import ProxyModule
-from vitlab.reports.figures import Series, scatter_panels
+from vitlab.reports.figures import Series
 from vitlab.reports.report import Report
-from vitlab.reports.tables import BEST_SHOWN, Table
+from vitlab.reports.scatter import scatter_panels
+from vitlab.reports.tables import BEST_SHOWN, COST_FORMATS, Table
 from vitlab.runtime.devices import choose_devices
 from vitlab.runtime.job import Job
 from vitlab.runtime.trainer import ProgressBar, make_trainer
 from vitlab.spaces.costs import count_flops, count_params
-from vitlab.spaces.counts import short_count
 from vitlab.spaces.ranking import rank_key
 from vitlab.tasks.candidates import choose_candidates
 from vitlab.tasks.inheritance import TrainedSupernet
@@ -39,7 +39,7 @@ def run(config: Config, job: Job) -> Report:
 def _report(module: ProxyModule, images: int, split: str) -> Report:
     ranked = sorted(zip(module.archs, module.scores, strict=True), key=lambda pair: rank_key(*pair))
     rows = [(arch.text, count_params(arch), count_flops(arch), accuracy) for arch, accuracy in ranked]
-    columns, formats = ("arch", "params", "flops", "accuracy"), {"params": short_count, "flops": short_count}
+    columns, formats = ("arch", "params", "flops", "accuracy"), COST_FORMATS
     worst, best = min(module.scores), max(module.scores)
     size = Series("parameters (millions)", [row[1] / 1e6 for row in rows])
     accuracy = Series("inherited top-1 (%)", [row[3] for row in rows])

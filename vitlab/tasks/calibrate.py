@@ -14,7 +14,7 @@ from vitlab.tasks.arm_folders import check_store, copy_file
 from vitlab.tasks.arm_runner import ArmRunner
 from vitlab.tasks.calibration_report import Outcome, calibration_report
 from vitlab.tasks.calibration_start import starting_point
-from vitlab.tasks.training_plan import checked_recipe
+from vitlab.tasks.recipe_choice import checked_recipe
 
 log = logging.getLogger(__name__)
 

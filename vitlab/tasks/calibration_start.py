@@ -11,10 +11,10 @@ from vitlab.data.imageset import ImageSet
 from vitlab.errors import VitlabError
 from vitlab.models.classifier import Classifier
 from vitlab.runtime.job import Job
+from vitlab.tasks.adaptation import fitted_to
 from vitlab.tasks.class_matching import with_model_labels
 from vitlab.tasks.model_choice import load_model
-from vitlab.tasks.split_choice import Splits, open_judged_splits
-from vitlab.tasks.training_plan import fitted_to
+from vitlab.tasks.split_choice import Splits, open_judged_splits, refuse_training_split
 
 
 @dataclass(frozen=True)
@@ -31,11 +31,7 @@ class Start:
 
 def starting_point(config: Config, job: Job) -> Start:
     config, settings = _without_default_backbone(config, job), config.calibration
-    if config.evaluate.split == "train":
-        raise VitlabError(
-            "evaluate.split=train would judge the arms on their own training images; "
-            "valid choices: auto, val, test"
-        )
+    refuse_training_split(config, "the arms")
     if config.backbone.name is not None:
         refuse_by_name(config.backbone.name)
     model = load_model(config, job, img_size=config.recipe.img_size)

@@ -1,9 +1,9 @@
 """The architectures that a proxy run ranks: a table's rows, a user's list, or a sample of a space."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from random import Random
 
 from vitlab.benchmarks.published import VIT_BENCH_TARGETS, table_path
@@ -63,6 +63,21 @@ def _params_budget(selection: Selection) -> Budget:
     return Budget(optional_limit("params", count_params, selection.min_params, selection.max_params))
 
 
+def sample(
+    space: Space, selection: Selection, seed: int, job: Job, known: Container[Architecture] = ()
+) -> list[Architecture]:
+    """Those that are `known` may come from this very draw, so they do not use the sample up."""
+    budget, limit = _params_budget(selection), selection.limit
+    budget.check(space)
+    draws = admissible_draws(space, budget, Random(seed))
+    if (first := next(draws, None)) is None:
+        raise budget.refusal(space, f"random draws found no architecture with {budget}")
+    archs = list(islice((arch for arch in chain([first], draws) if arch not in known), limit))
+    if limit and len(archs) < limit:
+        job.note(f"Only {len(archs):,} of the {limit:,} architectures asked for were found.")
+    return archs
+
+
 def sampled_candidates(
     selection: Selection, config: Config, job: Job, space: Space | None = None
 ) -> Candidates:
@@ -72,12 +87,7 @@ def sampled_candidates(
             f"benchmark.limit: {space.name} has {space.size:,} architectures; say how many to rank"
         )
     with located("benchmark"):
-        budget.check(space)
-        archs = list(islice(admissible_draws(space, budget, Random(config.seed)), selection.limit))
-        if not archs:
-            raise budget.refusal(space, f"random draws found no architecture with {budget}")
-    if selection.limit and len(archs) < selection.limit:
-        job.note(f"Only {len(archs):,} of the {selection.limit:,} architectures asked for were found.")
+        archs = sample(space, selection, config.seed, job)
     within = f" with {budget}" if budget.limits else ""
     return Candidates(archs, f"a seeded sample of {space.name}{within}", space.name)
 

@@ -10,6 +10,7 @@ from vitlab.data.imageset import ImageSet
 from vitlab.data.notes import counted, listed
 from vitlab.errors import VitlabError
 from vitlab.models.model_spec import ModelSpec
+from vitlab.runtime.job import Job
 
 IMAGENET_CLASSES = 1000
 _REMEDY = "+experiment=transfer trains a head for them"
@@ -36,6 +37,14 @@ def with_model_labels(images: ImageSet, spec: ModelSpec, remedy: str = _REMEDY) 
         f"Warning: {spec.title} does not name its classes, so they are taken to be the data set's, "
         f"in this order: {listed(images.classes)}."
     )
+
+
+def evaluated_images(images: ImageSet, spec: ModelSpec, job: Job) -> ImageSet:
+    """With the model's labels, and recorded as what the job's result depends on."""
+    images = with_model_labels(images, spec)
+    job.note(*images.notes)
+    job.record_input("images", images.identity, formerly=images.fingerprint)
+    return images
 
 
 def _by_name(images: ImageSet, classes: tuple[str, ...], title: str, remedy: str) -> ImageSet:

@@ -17,7 +17,7 @@ from vitlab.runtime.job import Job
 from vitlab.tasks.class_matching import with_model_labels
 from vitlab.tasks.diagnose_source import CalibrationRun, calibration_run
 from vitlab.tasks.model_choice import load_model, record_checkpoint
-from vitlab.tasks.split_choice import open_judged_splits
+from vitlab.tasks.split_choice import open_judged_splits, refuse_training_split
 
 ALONE = "model"  # the role of a model that is compared with none
 _REMEDY = "+experiment=calibrate_small or +experiment=transfer trains a head"
@@ -54,10 +54,7 @@ def diagnosis_plan(config: Config, job: Job) -> Plan:
             "there is no model to diagnose; valid choices: checkpoint=FOLDER of a calibration "
             "(+experiment=calibrate_demo makes one, offline), checkpoint=FILE, backbone.name=NAME"
         )
-    if config.evaluate.split == "train":
-        raise VitlabError(
-            "evaluate.split=train would judge the masks on their own images; valid choices: auto, val, test"
-        )
+    refuse_training_split(config, "the masks")
     run = calibration_run(config.checkpoint)
     config = run.inherited(job) if run else config
     settings, models = config.diagnose, _models(config, run, job)

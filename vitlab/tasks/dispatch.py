@@ -1,8 +1,11 @@
 """Starts a job: checks its config and its folder, runs its task, and publishes the report."""
 
+import gc
 import logging
+import sys
 from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 
 from vitlab.config.validation import parse_config
 from vitlab.errors import VitlabError
@@ -35,11 +38,23 @@ def start_job(spec: JobSpec) -> None:
 
 
 def run_process(spec: JobSpec, rank: int) -> None:
-    """Each task module has `run(config, job) -> Report`. It is imported late, since most need torch."""
+    """Each task module has `run(config, job) -> Report`."""
     config, job = parse_config(spec.config), Job(spec, rank)
     if group := torchrun_group():  # the config does not say how many, and training depends on it
         job.record_input("number of processes", str(group.processes))
     with job.running():
-        report = import_module(f"vitlab.tasks.{config.task.name}").run(config, job)
+        report = _task_module(config.task.name).run(config, job)
         if job.is_main:
             publish(report, config, job)
+
+
+def _task_module(name: str) -> ModuleType:
+    """Imported late, since most need torch."""
+    is_first = "torch" not in sys.modules
+    gc.disable()  # the libraries' objects last, and the collector would walk them again and again
+    try:
+        return import_module(f"vitlab.tasks.{name}")
+    finally:
+        if is_first:  # later, an earlier job's garbage would be kept for good
+            gc.freeze()
+        gc.enable()

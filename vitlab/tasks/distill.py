@@ -7,9 +7,10 @@ from vitlab.config.schema import Config
 from vitlab.errors import VitlabError
 from vitlab.reports.report import Report
 from vitlab.runtime.job import Job
+from vitlab.tasks.adaptation import fitted_to
 from vitlab.tasks.model_choice import load_model
+from vitlab.tasks.recipe_choice import checked_recipe
 from vitlab.tasks.split_choice import open_splits
-from vitlab.tasks.training_plan import checked_recipe, fitted_to
 from vitlab.tasks.training_run import train
 from vitlab.training.distillation import DistillationModule
 

@@ -11,7 +11,7 @@ from vitlab.reports.report import Report
 from vitlab.runtime.devices import choose_devices
 from vitlab.runtime.job import Job
 from vitlab.runtime.trainer import ProgressBar, make_trainer
-from vitlab.tasks.class_matching import with_model_labels
+from vitlab.tasks.class_matching import evaluated_images
 from vitlab.tasks.evaluate_report import evaluate_report
 from vitlab.tasks.model_choice import load_model
 from vitlab.tasks.split_choice import open_reported_split
@@ -29,9 +29,7 @@ def run(config: Config, job: Job) -> Report:
     split, images = open_reported_split(config, job)
     classifier = load_model(config, job)
     spec, settings = classifier.spec, config.evaluate
-    images = with_model_labels(images, spec)
-    job.note(*images.notes)
-    job.record_input("images", images.identity, formerly=images.fingerprint)
+    images = evaluated_images(images, spec, job)
     if spec.is_supernet:
         job.note("No arch is given, so the whole supernet is evaluated.")
     loader = eval_loader(

@@ -34,9 +34,8 @@ def evaluate_report(
         figures += f", top-5 {accuracy.top5:.2f}%"
     metrics["params"] = parameter_count(classifier.network)
     images_in_words = images.in_words(split)
-    corrupted = f" ({source.corruption}, severity {source.severity})" if source.corruption else ""
     conclusion = (
-        f"{figures} on {images_in_words} of {source.root or source.name}{corrupted}, "
+        f"{figures} on {images_in_words} of {source.root or source.name}{source.corruption_in_words}, "
         f"at {spec.preprocessing.img_size} px{'' if spec.trained else ', with untrained weights'}."
     )
     columns = ["class", *ClassResult._fields[1:]]

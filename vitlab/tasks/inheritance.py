@@ -13,7 +13,7 @@ from vitlab.proxies.inherited import InheritedScorer
 from vitlab.runtime.devices import choose_devices
 from vitlab.runtime.job import Job
 from vitlab.spaces.space import AutoFormerSpace, Space
-from vitlab.tasks.class_matching import with_model_labels
+from vitlab.tasks.class_matching import evaluated_images
 from vitlab.tasks.model_choice import load_supernet
 from vitlab.tasks.space_choice import configured_space
 
@@ -43,14 +43,8 @@ class TrainedSupernet:
         raise VitlabError(f"supernet: name the AutoFormer space that {whole.text} was trained for")
 
     def scorer(self, images: ImageSet, split: str, progress: Path | None = None) -> InheritedScorer:
-        images, source, settings = (
-            with_model_labels(images, self.spec),
-            self.config.dataset,
-            self.config.evaluate,
-        )
-        trainer = self.config.trainer
-        self.job.note(*images.notes)
-        self.job.record_input("images", images.identity, formerly=images.fingerprint)
+        images = evaluated_images(images, self.spec, self.job)
+        source, settings, trainer = self.config.dataset, self.config.evaluate, self.config.trainer
         batches: Any = eval_loader(
             images,
             **asdict(self.spec.preprocessing),
@@ -59,8 +53,7 @@ class TrainedSupernet:
         )
         if len(images) * 12 * self.spec.preprocessing.img_size**2 <= DECODED_BYTES:
             batches = list(batches)
-        corrupted = f" ({source.corruption}, severity {source.severity})" if source.corruption else ""
         name = Path(source.root).name if source.root else source.name
         return InheritedScorer(
-            self.network, batches, f"{images.in_words(split)} of {name}{corrupted}", progress
+            self.network, batches, f"{images.in_words(split)} of {name}{source.corruption_in_words}", progress
         )

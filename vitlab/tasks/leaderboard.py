@@ -51,9 +51,8 @@ def run(config: Config, job: Job) -> Report:
 def _rows(task: RankingTask, config: Config, job: Job) -> Candidates:
     least, most = task.sizes or (None, None)
     keys = {"name": task.benchmark, "target": task.target, "min_params": least, "max_params": most}
-    if limit := config.leaderboard.limit:
-        keys["limit"] = limit
-    own = config.model_copy(update={"benchmark": BenchmarkConfig.model_validate(keys)})
+    benchmark = BenchmarkConfig.model_validate(keys | {"limit": config.leaderboard.limit})
+    own = config.model_copy(update={"benchmark": benchmark})
     table = table_candidates(own, job)
     job.inputs[task.benchmark] = job.inputs.pop("benchmark")
     return table

@@ -7,7 +7,7 @@ from vitlab.config.schema import Config
 from vitlab.errors import VitlabError
 from vitlab.models.autoformer import AutoFormer
 from vitlab.models.checkpoints import checkpoint_files, load_autoformer
-from vitlab.models.checksums import tensors_sha256
+from vitlab.models.checksums import weights_sha256
 from vitlab.models.classifier import Classifier, from_spec
 from vitlab.models.model_spec import ModelSpec
 from vitlab.runtime.job import Job
@@ -46,8 +46,7 @@ def load_model(config: Config, job: Job, *, img_size: int | None = None) -> Clas
             backbone.name, pretrained=backbone.pretrained, img_size=size, seed=config.seed
         )
         if backbone.pretrained:
-            tensors = classifier.network.state_dict().values()
-            job.record_input("backbone", tensors_sha256(tensor.flatten() for tensor in tensors))
+            job.record_input("backbone", weights_sha256(classifier.network))
     elif arch is not None:
         with located("arch"):
             (placed,), _ = place_in_space([arch], config.supernet, job)

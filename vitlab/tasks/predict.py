@@ -17,7 +17,7 @@ from vitlab.reports.report import Report
 from vitlab.runtime.job import Job
 from vitlab.spaces.architecture import Architecture
 from vitlab.storage.places import located
-from vitlab.tasks.candidates import Candidates, listed_candidates, sampled_candidates, table_candidates
+from vitlab.tasks.candidates import Candidates, listed_candidates, sample, table_candidates
 from vitlab.tasks.predict_report import Check, Forecast, predict_report
 from vitlab.tasks.predictors import check_one_family, make_predictor
 from vitlab.tasks.space_choice import space_named
@@ -66,12 +66,8 @@ def _unmeasured(table: Candidates, config: Config, job: Job) -> list[Architectur
     if count := config.predict.sample:
         sizes = config.predict.model_dump(include={"min_params", "max_params"})
         space = space_named(table.space, table.origin, config.supernet, job)
-        # The measured ones may come from this very draw, so they must not use the sample up.
-        known = {*table.archs}
-        drawn = sampled_candidates(
-            Selection(limit=min(count + len(known), space.size), **sizes), config, job, space
-        )
-        archs += [arch for arch in drawn.archs if arch not in known][:count]
+        with located("predict"):
+            archs += sample(space, Selection(limit=count, **sizes), config.seed, job, {*table.archs})
     return archs
 
 

@@ -11,14 +11,12 @@ from vitlab.benchmarks.holdout import Holdout
 from vitlab.proxies.recommended import RecommendedScorer
 from vitlab.reports.ranker_figures import interval_figure
 from vitlab.reports.report import Report
-from vitlab.reports.tables import BEST_SHOWN, Table
+from vitlab.reports.tables import BEST_SHOWN, COST_FORMATS, Table
 from vitlab.spaces.architecture import Architecture
 from vitlab.spaces.costs import count_flops, count_params
-from vitlab.spaces.counts import short_count
 from vitlab.tasks.candidates import Candidates
 
 _COLUMNS = ("arch", "params", "flops", "score", "low", "high")
-_FORMATS = {"params": short_count, "flops": short_count}
 
 
 class Check(NamedTuple):
@@ -73,7 +71,7 @@ def predict_report(
         files["predictions"] = Table("Predictions", _COLUMNS, rows)
         best = [[*row[3:], *row[1:3], row[0]] for row in rows[:BEST_SHOWN]]
         columns = ("predicted", "90% from", "to", "params", "flops", "arch")
-        tables.append(Table("Best of the unmeasured", columns, best, _FORMATS))
+        tables.append(Table("Best of the unmeasured", columns, best, COST_FORMATS))
         metrics |= {"candidates": len(rows), "best_predicted": float(forecast.mean.max())}
         lines.append(
             f"From all {len(archs):,} measurements, predictions.csv ranks {len(rows):,} unmeasured "

@@ -10,11 +10,11 @@ from vitlab.proxies.closed_form import closed_form, has_closed_form
 from vitlab.proxies.forward import ForwardScorer
 from vitlab.proxies.module import ProxyModule
 from vitlab.proxies.recommended import DEEPEST_CHECKED, RecommendedScorer
-from vitlab.reports.figures import Series, scatter_panels
+from vitlab.reports.figures import Series
 from vitlab.reports.report import Picture, Report
-from vitlab.reports.tables import BEST_SHOWN, Table
+from vitlab.reports.scatter import scatter_panels
+from vitlab.reports.tables import BEST_SHOWN, COST_FORMATS, Table
 from vitlab.spaces.costs import count_flops, count_params
-from vitlab.spaces.counts import short_count
 from vitlab.spaces.ranking import rank_key
 from vitlab.tasks.audit_report import audit_files, audit_metrics, audit_tables, verdict
 from vitlab.tasks.candidates import Candidates
@@ -104,7 +104,7 @@ def _closed_form_agreement(module: ProxyModule) -> float | None:
 def _best_table(columns: Columns, candidates: Candidates) -> Table:
     names = ["score", "params", "flops", *["accuracy"] * (candidates.accuracies is not None), "arch"]
     rows = list(zip(*(columns[name][:BEST_SHOWN] for name in names), strict=True))
-    formats = {"params": short_count, "flops": short_count, "accuracy": "{:.2f}".format}
+    formats = COST_FORMATS | {"accuracy": "{:.2f}".format}
     return Table("Best architectures", names, rows, formats)
 
 

@@ -58,7 +58,8 @@ def make_scorer(
     if isinstance(definition, Baseline):
         scorer = BaselineScorer(definition, images, probe.labels, **common)
         if proxy.function:
-            job.record_input("function", module_file(proxy.function) or proxy.function)
+            name = f"function {proxy.function}" if config.task.name == "leaderboard" else "function"
+            job.record_input(name, module_file(proxy.function) or proxy.function)
         return scorer
     return ForwardScorer(
         definition,

@@ -7,16 +7,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from vitlab.reports.figures import Series
 from vitlab.reports.report import Picture, Report
 from vitlab.reports.search_figures import front_figure, history_figure
-from vitlab.reports.tables import BEST_SHOWN, Table
+from vitlab.reports.tables import BEST_SHOWN, COST_FORMATS, Table
 from vitlab.search.archive import Trial
 from vitlab.spaces.costs import count_macs
-from vitlab.spaces.counts import short_count
 from vitlab.tasks.search_plan import Costs, SearchPlan
 
 if TYPE_CHECKING:
     from vitlab.search.module import SearchModule
 
-_FORMATS = {"params": short_count, "flops": short_count, "latency_ms": "{:.2f}".format}
+_FORMATS = COST_FORMATS | {"latency_ms": "{:.2f}".format}
 _COST_AXES = {
     "params": ("parameters (millions)", 1e6),
     "flops": ("FLOPs (millions)", 1e6),

@@ -18,6 +18,10 @@ class Splits:
     val: ImageSet | None
     test: ImageSet | None
 
+    @property
+    def judged(self) -> Split:
+        return "test" if self.test else "val"
+
 
 def open_splits(config: Config, job: Job, *, with_test: bool = True) -> Splits:
     available = [split for split in available_splits(config.dataset) if with_test or split != "test"]
@@ -38,12 +42,19 @@ def open_splits(config: Config, job: Job, *, with_test: bool = True) -> Splits:
     )
 
 
+def refuse_training_split(config: Config, subject: str) -> None:
+    if config.evaluate.split == "train":
+        raise VitlabError(
+            f"evaluate.split=train would judge {subject} on their own images; valid choices: auto, val, test"
+        )
+
+
 def open_judged_splits(config: Config, job: Job, subject: str) -> tuple[Splits, Split]:
     """Also the one that `subject` is judged on: that of `evaluate.split`; by default test, or else val."""
     split = config.evaluate.split
     splits = open_splits(config, job, with_test=split != "val")
     if split == "auto":
-        split = "test" if splits.test else "val"
+        split = splits.judged
     if getattr(splits, split) is None:
         raise VitlabError(
             f"dataset: has no {split} images to judge {subject} on; add a {split} folder, or hold validation "

@@ -10,9 +10,10 @@ from vitlab.models.classifier import from_arch
 from vitlab.reports.report import Report
 from vitlab.runtime.job import Job
 from vitlab.spaces.space import AutoFormerSpace
+from vitlab.tasks.adaptation import fitted_to
+from vitlab.tasks.recipe_choice import checked_recipe
 from vitlab.tasks.space_choice import configured_space
 from vitlab.tasks.split_choice import open_splits
-from vitlab.tasks.training_plan import checked_recipe, fitted_to
 from vitlab.tasks.training_run import train
 from vitlab.training.supernet import SupernetModule, largest_member
 

@@ -8,8 +8,8 @@ from typing import Any
 from vitlab.config.validation import parse_config
 from vitlab.errors import VitlabError, first_line
 from vitlab.runtime.console import set_up_console
-from vitlab.runtime.distant_jobs import Outcomes
 from vitlab.runtime.job import JobSpec
+from vitlab.runtime.outcomes import Outcomes
 from vitlab.runtime.run_folder import RESULT_FILE
 from vitlab.tasks.dispatch import start_job
 from vitlab.tasks.sweep_summary import summarise_sweep
@@ -73,7 +73,8 @@ class Sweep:
             raise VitlabError(f"the launcher failed: {cause}") from error
         for spec, failure in outcomes.read():
             self.jobs.append(spec)
-            if failure or not (Path(spec.folder) / RESULT_FILE).exists():
+            may_wait = not error and spec.config["search"].get("sheet")  # for the user's accuracies
+            if failure or not (may_wait or (Path(spec.folder) / RESULT_FILE).exists()):
                 self.failures.append((spec, failure or VitlabError(f"{cause}; see the launcher's logs")))
 
 

@@ -60,7 +60,7 @@ def summarise_sweep(folder: Path, jobs: Sequence[JobSpec], failed: Sequence[JobS
                 Path(job.folder).name,
                 *setting.values(),
                 *map(values.get, names),
-                "done" if result else "failed",
+                "done" if result else "failed" if job in failed else "waiting",
             ]
             for job, setting, values, result in zip(jobs, settings, metrics, results, strict=True)
         ]

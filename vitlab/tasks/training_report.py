@@ -24,7 +24,7 @@ def training_report(
     recipe: Recipe,
     model_path: Path,
 ) -> Report:
-    spec, split = classifier.spec, "test" if splits.test else "val"
+    spec, split = classifier.spec, splits.judged
     shown = history[:: -max(1, len(history) // SHOWN_EPOCHS)][::-1]
     formats = {"lr": "{:.2e}".format, "val_top1": "{:.2f}".format, "val_top5": "{:.2f}".format}
     metrics = {

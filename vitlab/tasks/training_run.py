@@ -38,7 +38,7 @@ def train(
     log.info("Training %s on %s.", classifier.spec.title, counted(len(splits.train), "image"))
     fitting.fit(classifier, module, data, job.path)
     accuracy = None
-    if (held_out := splits.test or splits.val) is not None:
+    if (held_out := getattr(splits, splits.judged)) is not None:
         try:
             accuracy = evaluate(
                 module, fitting.loader(classifier, held_out), make_trainer(job, fitting.devices)
