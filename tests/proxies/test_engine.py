@@ -6,9 +6,8 @@ from functools import cache
 import numpy as np
 import pytest
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
 
+from tests.device_log import DeviceLog
 from tests.proxies.miniatures import (
     AUTOFORMERS,
     FAMILIES,
@@ -158,21 +157,6 @@ def test_an_error_in_a_batch_reaches_the_caller_and_restores_the_threads(set_thr
     with pytest.raises(MemoryError):
         engine([sublayer_path(arch) for arch in AUTOFORMERS])
     assert torch.get_num_threads() == 3
-
-
-class DeviceLog(TorchDispatchMode):
-    """The operations that touch each kind of device."""
-
-    def __init__(self):
-        super().__init__()
-        self.operations = {}
-
-    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
-        result = func(*args, **(kwargs or {}))
-        for leaf in tree_leaves((args, kwargs, result)):
-            if isinstance(leaf, torch.Tensor):
-                self.operations.setdefault(leaf.device.type, set()).add(str(func))
-        return result
 
 
 @each_family
