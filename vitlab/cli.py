@@ -16,8 +16,8 @@ from omegaconf.errors import OmegaConfBaseException
 from vitlab.config.command_line import check_flags, is_task_override, tidy_arguments
 from vitlab.config.composition import ROOT_CONFIG, experiments, plain_values, share_config_store, sweep_values
 from vitlab.config.hydra_errors import explain
-from vitlab.errors import VitlabError, first_line, in_words
-from vitlab.runtime.console import set_up_console
+from vitlab.errors import VitlabError, first_line, in_words, is_out_of_memory
+from vitlab.runtime.console import discard_output, set_up_console
 from vitlab.runtime.dashboard import save_dashboard
 from vitlab.runtime.distant_jobs import planning_before_submission
 from vitlab.runtime.empty_folders import leaving_no_empty_folders
@@ -28,7 +28,7 @@ from vitlab.storage.locations import conf_dir
 from vitlab.tasks.dispatch import run_process, start_job
 from vitlab.tasks.sweep import Sweep
 
-BAD_INPUT = 2
+BAD_INPUT, BROKEN_PIPE = 2, 141
 
 
 class Command:
@@ -51,6 +51,10 @@ class Command:
                     self._job(composed, HydraConfig.get())
             except (VitlabError, HydraException, OmegaConfBaseException, OSError) as error:
                 self.refusal = error  # raised from here, it would get a second line from Hydra
+            except RuntimeError as error:
+                if not is_out_of_memory(error):
+                    raise
+                self.refusal = error
 
         launcher_error = None
         with leaving_no_empty_folders(), planning_before_submission(self._plan_submission):
@@ -131,18 +135,19 @@ def main() -> None:
             Command(arguments).run()
         else:
             _list_experiments()
+        sys.stdout.flush()
     except VitlabError as error:
         _fail(str(error))
     except (HydraException, OmegaConfBaseException) as error:
         _fail(explain(error))
-    except BrokenPipeError:  # whoever read the output, such as `head`, has had enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(128 + 13)
+    except BrokenPipeError:
+        discard_output()
+        sys.exit(BROKEN_PIPE)
     except OSError as error:
         _fail(in_words(error), 1)
     except RuntimeError as error:
-        if type(error).__name__ == "OutOfMemoryError":  # PyTorch's, which is too slow to import here
-            _fail("the device is out of memory; free some, or lower this task's batch size", 1)
+        if is_out_of_memory(error):
+            _fail(in_words(error), 1)
         if not str(error).startswith("DataLoader worker"):
             raise
         if "signal: Terminated" in str(error) or isinstance(error.__context__, SystemExit):

@@ -27,7 +27,13 @@ def first_line(error: BaseException) -> str:
     return str(error).strip().partition("\n")[0] or type(error).__name__
 
 
+def is_out_of_memory(error: Exception) -> bool:
+    return type(error).__name__ == "OutOfMemoryError"  # PyTorch's, which is too slow to import here
+
+
 def in_words(error: Exception) -> str:
+    if is_out_of_memory(error):
+        return "the device is out of memory; free some, or lower this task's batch size"
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}"
     return str(error)

@@ -182,7 +182,7 @@ def test_other_pickles_are_refused(tmp_path, saved, cause):
 
 def test_yaml_in_block_style_is_not_taken_for_a_delimited_table(read):
     text = f"columns:\n- arch\n- accuracy\ndata:\n- - {A.text}\n  - 75.3\n- - {B.text}\n  - 74\n"
-    assert read(text, "t.yaml") == read(CSV, "misnamed.yaml")
+    assert read(text, "t.yaml") == read("Results: May\n" + CSV, "misnamed.yaml")
     rows = f"- [1, '{A.text}', 75.3, 0]\n- [1, '{B.text}', 74, 0]\n"
     flowing = "columns: [epochs, arch, accuracy, seed]\ndata:\n" + rows
     assert read(flowing, "t.yaml").archs == ARCHS

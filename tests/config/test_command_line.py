@@ -23,6 +23,7 @@ def test_a_path_reaches_hydra_as_typed(path):
         ("supernet=my.yaml", 'supernet=file supernet.path="my.yaml"'),
         ("benchmark.path=null", "benchmark.path=null"),
         ("-m benchmark.path=a,b", 'benchmark.path="a","b" -m'),
+        ("search.sheet=a,b.csv", 'search.sheet="a,b.csv"'),
         ("-m hydra.run.dir=a,b", 'hydra.sweep.dir="a,b" -m'),
         ("-m hydra.run.dir=a hydra.sweep.dir=b", 'hydra.run.dir="a" hydra.sweep.dir="b" -m'),
         ("hydra.run.dir=~/a", 'hydra.run.dir="/home/someone/a"'),

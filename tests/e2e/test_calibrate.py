@@ -222,6 +222,7 @@ def test_a_class_that_is_never_right_keeps_all_dimensions(tmp_path):
         ("backbone.name=swin_tiny_patch4_window7_224", ["swin", "cannot be calibrated", "valid choices"]),
         ("backbone.name=resnet18", ["resnet", "cannot be calibrated"]),
         ("backbone.name=./nowhere", ["no such folder"]),
+        ("backbone.name=nobody/vit-not-cached", ["vit-not-cached", "could not be fetched"]),
         ("arch=pit:b16:l1-1-1:h2-2-2:r2", ["cannot be calibrated"]),
         ("calibration.token.first_layer=5", ["calibration.token.first_layer=5", "layer 7", "1 to 6"]),
         ("calibration.token.layers=[2,9]", ["calibration.token.layers", "1 to 6"]),
@@ -230,12 +231,13 @@ def test_a_class_that_is_never_right_keeps_all_dimensions(tmp_path):
         ("calibration.dim.rule=best", ["calibration.dim.rule", "'top' or 'mean'"]),
         ("calibration.extras=[fold]", ["calibration.extras", "fold_back"]),
         ("calibration=both", ["all, dim, token"]),
-        ("evaluate.split=train", ["own training images"]),
+        ("evaluate.split=train", ["their own images"]),
         ("calibration.reuse=/dev/null/arms", ["calibration.reuse", "cannot be written"]),
         ("recipe=none", ["calibrate_cpu"]),
     ],
 )
-def test_bad_input_is_refused_before_anything_is_written(tmp_path, argument, words):
+def test_bad_input_is_refused_before_anything_is_written(tmp_path, monkeypatch, argument, words):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     run_here("+experiment=calibrate_demo", argument, cwd=tmp_path).refused(*words)
     assert not list(tmp_path.iterdir())
 

@@ -96,4 +96,5 @@ def test_a_requeued_job_continues(tmp_path):
 
 def test_a_submitted_search_that_waits_for_its_sheet_has_not_failed(tmp_path):
     run("+experiment=search_guided", "search.sheet=a.csv", "logger=none", *SUBMIT, cwd=tmp_path).succeeded()
-    assert read_rows(tmp_path / "a.csv") and not (tmp_path / "sweep/0/result.json").exists()
+    assert read_rows(tmp_path / "a.csv")
+    assert read_rows(tmp_path / "sweep/summary.csv") == [{"job": "0", "status": "waiting"}]

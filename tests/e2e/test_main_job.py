@@ -6,7 +6,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 import yaml
 
-from tests.e2e.commands import ROOT, read_result, read_rows, run, run_folders, run_here
+from tests.e2e.commands import ROOT, read_result, read_rows, run, run_folders, run_here, started
 from tests.e2e.miniature import ARCHS, TABLE
 from vitlab.benchmarks.published import PUBLISHED
 from vitlab.storage.download import RemoteFile
@@ -89,3 +89,13 @@ def test_the_table_is_downloaded_once_and_vitlab_data_comes_first(tmp_path, monk
         finally:
             server.shutdown()
     assert requests == [f"/{place}"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status"),
+    [([], 141), (["--help"], 141), (["+experiment=inspect", "arch=autoformer:d192:h3-4:r3.5-4"], 0)],
+)
+def test_output_that_nobody_reads_is_no_error(tmp_path, arguments, status):
+    with started(*arguments, cwd=tmp_path, python=[]) as process:
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == ("", status)

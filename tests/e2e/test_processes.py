@@ -33,13 +33,23 @@ def test_two_processes_report_bad_input_once(tmp_path):
 
 
 @pytest.mark.parametrize("processes", [1, 2])
-def test_a_fault_of_the_system_is_one_message(tmp_path, processes):
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        ("open('vanished.txt')", "vanished.txt: No such file or directory"),
+        (
+            "raise torch.OutOfMemoryError",
+            "the device is out of memory; free some, or lower this task's batch size",
+        ),
+    ],
+)
+def test_a_fault_of_the_system_is_one_message(tmp_path, processes, fault, message):
     (tmp_path / "faulty.py").write_text(
         "from vitlab.tasks import dispatch\n"
-        "dispatch.publish = lambda *arguments: open('vanished.txt')\n"
+        f"import torch\ndef fail(*arguments): {fault}\ndispatch.publish = fail\n"
         "def mine(network, batch):\n"
         "    return network(batch.images).std()\n"
     )
     options = "+proxy.function=faulty.mine", f"trainer.devices={processes}"
     outcome = run(*on_table(tmp_path), *options, cwd=tmp_path)
-    assert (outcome.status, outcome.stderr) == (1, "vitlab: vanished.txt: No such file or directory\n")
+    assert (outcome.status, outcome.stderr) == (1, f"vitlab: {message}\n")

@@ -74,6 +74,22 @@ def test_two_processes_train_one_supernet_and_continue_after_sigterm(tmp_path, w
     assert_identical(weights(tmp_path / "stopped/model.ckpt"), weights(tmp_path / "whole/model.ckpt"))
 
 
+def test_two_processes_distil_one_student_and_continue_after_a_kill(tmp_path, watched):
+    pictures = on_pictures(tmp_path)
+    cnn = ("+experiment=retrain", "backbone.name=test_resnet", "backbone.pretrained=false", *SMALL)
+    run_here(*cnn, *pictures, "recipe.img_size=32", "hydra.run.dir=teacher", cwd=tmp_path).succeeded()
+    command = ("+experiment=distill", "recipe=distill_cpu", f"arch={STUDENT}", "checkpoint=teacher")
+    command += (*SMALL[2:], "recipe.epochs=6", *pictures, *TWO)
+    with started(*command, "hydra.run.dir=killed", cwd=tmp_path) as process:
+        wait_until((tmp_path / "killed/resume.ckpt").exists, process)
+        os.killpg(process.pid, signal.SIGKILL)
+    for name in ("killed", "whole"):
+        said = run(*command, f"hydra.run.dir={name}", cwd=tmp_path, env=watched).succeeded()
+        assert ("Continuing after epoch" in said) == (name == "killed")
+        assert_ranks_agree(tmp_path / name)
+    assert_identical(weights(tmp_path / "killed/model.ckpt"), weights(tmp_path / "whole/model.ckpt"))
+
+
 def test_a_run_that_is_terminated_and_then_killed_ends_like_an_undisturbed_one(tmp_path):
     command = ("+experiment=retrain", f"arch={STUDENT}", *SMALL, *on_pictures(tmp_path), "recipe.epochs=30")
     state, last_saved = tmp_path / "run/resume.ckpt", None

@@ -211,3 +211,13 @@ def test_a_model_without_drop_path_says_so():
 def test_a_model_that_cannot_be_had(name, message):
     with pytest.raises(VitlabError, match=message):
         from_backbone(name, seed=0)
+
+
+def test_a_dinov2_with_a_new_head_loads_in_stock_timm(folder, tmp_path):
+    saved("dinov2_headless", folder)
+    ours = adapt(from_backbone(str(folder), seed=0), classes=("a", "b", "c"), img_size=16, seed=0)
+    shake(ours.network.head)
+    save_checkpoint(path := tmp_path / "model.ckpt", ours)
+    shape = {"embed_dim": 24, "depth": 2, "num_heads": 3, "patch_size": 8, "img_size": 16, "num_classes": 3}
+    stock = timm.create_model("vit_small_patch14_dinov2", **shape, checkpoint_path=path).eval()
+    torch.testing.assert_close(stock(pictures(16)), logits(ours))

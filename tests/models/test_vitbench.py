@@ -75,3 +75,5 @@ def test_a_bare_state_dict_loads_with_its_architecture(tmp_path):
     network, inputs = trained(ARCH).eval(), images(2)
     torch.save(network.state_dict(), tmp_path / "bare.pth")
     assert torch.equal(load_checkpoint(tmp_path / "bare.pth", arch=ARCH).network(inputs), network(inputs))
+    with pytest.raises(VitlabError, match="for a vitbench network, give arch"):
+        load_checkpoint(tmp_path / "bare.pth")

@@ -33,6 +33,14 @@ def test_accumulated_gradients_are_those_of_the_whole_batch():
     torch.testing.assert_close(gradients(3), gradients(7), atol=1e-4, rtol=1e-3)
 
 
+def test_an_epochs_loss_is_the_mean_over_its_images():
+    def loss(batch_size):
+        plan = recipe(epochs=1, batch_size=batch_size, lr=1e-12, drop_path=0, **UNAUGMENTED)
+        return fit(plan, dark_and_bright(8)).history[0].loss
+
+    assert loss(5) == pytest.approx(loss(8), rel=1e-6)
+
+
 def test_the_rate_is_scaled_warms_up_and_follows_a_cosine():
     rates = []
     keep = LambdaCallback(on_before_optimizer_step=lambda _, __, o: rates.append(o.param_groups[1]["lr"]))

@@ -42,7 +42,7 @@ def _read_records(path: Path) -> list[Record]:
     text = read_text(path)
     with located(path):
         is_json = text.lstrip().startswith(("{", "["))
-        is_yaml = suffix in YAML_SUFFIXES and re.search(r":\s", text)
+        is_yaml = suffix in YAML_SUFFIXES and re.search(r"(?m)^( *- |data:)", text)
         records = None if is_yaml or (is_json and '":' in text) else delimited_records(text)
         if records is not None:
             return records

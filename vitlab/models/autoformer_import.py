@@ -46,6 +46,10 @@ def autoformer_from_weights(weights: Weights, qkv_order: str = "auto") -> tuple[
     """The network, and the order in which the rows of its qkv weights were read."""
     if qkv_order not in QKV_ORDERS:
         raise VitlabError(unknown_name("qkv_order", qkv_order, QKV_ORDERS))
+    if not any(".rel_pos_embed_k." in key for key in weights.tensors):
+        raise VitlabError(
+            "has no relative positions, so it is no AutoFormer; for a vitbench network, give arch"
+        )
     network = AutoFormer(autoformer_arch(weights.tensors))
     if qkv_order == "auto":
         # Only vitlab's class has a module `grid`, so its bare state dicts are known too.

@@ -1,12 +1,14 @@
 """Messages go to standard output and the run's log. Standard error is kept for the one line of an error."""
 
 import logging
+import os
 import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from logging.handlers import MemoryHandler
 from pathlib import Path
+from typing import TextIO
 
 _LOG = logging.getLogger("vitlab")
 
@@ -16,11 +18,26 @@ def set_up_console(*, speaks: bool = True) -> None:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")  # ρ and τ must not stop a run on an ASCII terminal
-    _LOG.handlers = [logging.StreamHandler(sys.stdout) if speaks else logging.NullHandler()]
+    _LOG.handlers = [_Console(sys.stdout) if speaks else logging.NullHandler()]
     _LOG.setLevel(logging.INFO)
     _LOG.propagate = False
     if not sys.warnoptions:
         warnings.filterwarnings("ignore", module=r"(lightning|torch|torchmetrics|wandb)(\..*)?$")
+
+
+def discard_output() -> None:
+    """Once its reader, such as `head`, has gone. Python would otherwise complain as it exits."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+class _Console(logging.StreamHandler[TextIO]):
+    """A job goes on when nobody reads its messages."""
+
+    def handleError(self, record: logging.LogRecord) -> None:
+        if isinstance(sys.exception(), BrokenPipeError):
+            discard_output()
+        else:
+            super().handleError(record)
 
 
 class _LogFile(logging.FileHandler):

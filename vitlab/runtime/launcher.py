@@ -17,7 +17,7 @@ from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 
-from vitlab.errors import VitlabError, in_words
+from vitlab.errors import VitlabError, in_words, is_out_of_memory
 from vitlab.runtime.job import JobSpec
 from vitlab.runtime.provenance import usable_cores
 from vitlab.storage.atomic import write_json
@@ -66,8 +66,9 @@ def work(exchange: Path, run: Callable[[JobSpec, int], None]) -> None:
     rank = int(os.environ["RANK"])
     try:
         run(JobSpec(**json.loads((exchange / "job.json").read_text())), rank)
-    except (VitlabError, OSError) as error:
-        write_json(exchange / f"{rank}.error", [isinstance(error, VitlabError), in_words(error)])
+    except Exception as error:
+        if isinstance(error, VitlabError | OSError) or is_out_of_memory(error):
+            write_json(exchange / f"{rank}.error", [isinstance(error, VitlabError), in_words(error)])
         raise
 
 

@@ -55,8 +55,8 @@ def choose_candidates(config: Config, job: Job, space: Space | None = None) -> C
         if benchmark.fallback is None or benchmark.target is not None:
             raise
         asked = benchmark.model_dump(include=set(Selection.model_fields), exclude_none=True)
-        sample = sampled_candidates(benchmark.fallback.model_copy(update=asked), config, job)
-        return Candidates(sample.archs, sample.origin, sample.space, why_no_accuracies=str(error))
+        drawn = sampled_candidates(benchmark.fallback.model_copy(update=asked), config, job)
+        return Candidates(drawn.archs, drawn.origin, drawn.space, why_no_accuracies=str(error))
 
 
 def _params_budget(selection: Selection) -> Budget:

@@ -50,7 +50,7 @@ def swept_settings(jobs: Sequence[JobSpec]) -> list[dict[str, str]]:
 def summarise_sweep(folder: Path, jobs: Sequence[JobSpec], failed: Sequence[JobSpec]) -> None:
     results = [None if job in failed else read_record(Path(job.folder) / RESULT_FILE) for job in jobs]
     metrics: list[dict[str, Any]] = [result["metrics"] if result else {} for result in results]
-    if not any(results):
+    if len(failed) == len(jobs):
         return
     settings = swept_settings(jobs)
 

@@ -46,6 +46,7 @@ class ClassifierModule(LightningModule):
         super().__init__()
         self.network, self.recipe, self.steps = network.train(), recipe, steps
         self.history: list[Epoch] = []
+        # With nan_strategy="disable", MeanMetric would ignore the batches' sizes.
         self.mean_loss, self.accuracy = MeanMetric(nan_strategy="error"), ExactAccuracy()
         self._loss: Callable[[Tensor, Tensor], Tensor] = self.loss
         self._validated: tuple[float | None, float | None] = (None, None)
