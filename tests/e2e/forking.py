@@ -62,7 +62,6 @@ class _ForkingPopen(subprocess.Popen):
 
             def instead_of_exec():
                 os.closerange(3, os.sysconf("SC_OPEN_MAX"))  # as exec does, which lets the parent go on
-                atexit._clear()
                 _run_and_exit(command[3:], options["env"])
 
             options["preexec_fn"] = instead_of_exec
@@ -82,6 +81,7 @@ def _command(arguments, cwd, env, outputs):
 
 def _run_and_exit(arguments, env):
     """What the interpreter does from its start to its end."""
+    atexit._clear()  # the parent's would delete what all forks share, such as W&B's folder for media
     os.environ.clear()
     os.environ.update(env)
     sys.argv = ["vitlab", *arguments]
