@@ -67,6 +67,12 @@ def compared(
     return Figure(what, f"{seconds:.2f} s", f"{cost:.2f} × {rival}", at_most(cost, limit))
 
 
+def seconds_and_peak_bytes(command: list[str]) -> tuple[float, int]:
+    measured = [sys.executable, str(Path(__file__).with_name("measure.py")), *command]
+    seconds, peak = subprocess.check_output(measured, env=os.environ | {"WANDB_MODE": "offline"}).split()
+    return float(seconds), int(peak)
+
+
 @contextmanager
 def whole_command(*overrides: str, accelerator: str = "cpu") -> Iterator[Run]:
     """`python -m vitlab` with no cached score, timed from outside."""
@@ -80,16 +86,5 @@ def whole_command(*overrides: str, accelerator: str = "cpu") -> Iterator[Run]:
             f"trainer.accelerator={accelerator}",
             "proxy.cache=false",
         ]
-        start = time.perf_counter()
-        process = subprocess.Popen(
-            [*command, f"hydra.run.dir={folder}"],
-            env=os.environ | {"WANDB_MODE": "offline"},
-            stdout=subprocess.DEVNULL,
-        )
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - start
-        process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode:
-            raise subprocess.CalledProcessError(process.returncode, command)
-        peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+        seconds, peak = seconds_and_peak_bytes([*command, f"hydra.run.dir={folder}"])
         yield Run(folder, json.loads((folder / "result.json").read_text())["metrics"], seconds, peak)
