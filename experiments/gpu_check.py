@@ -24,9 +24,13 @@ _BRIEF = ("dataset=shapes", "recipe.epochs=1", "recipe.warmup_epochs=0", "recipe
 COMMANDS = {
     "SearchModule": ("+experiment=search_micro", "search.evaluations=60"),
     "ClassifierModule": ("+experiment=retrain_micro", *_BRIEF),
+    "Teacher": (
+        *("+experiment=retrain", "backbone.name=resnet10t", "backbone.pretrained=false"),
+        *("recipe=retrain_cpu", *_BRIEF),
+    ),
     "DistillationModule": (
-        *("+experiment=distill", "recipe=distill_cpu", "arch=autoformer:d32:h1:r2:i32:p8:c10"),
-        *("checkpoint={ClassifierModule}", *_BRIEF),
+        *("+experiment=distill", "recipe=distill_cpu", "arch=autoformer:d32:h1-1-1-1:r2-2-2-2:i32:p8:c10"),
+        *("checkpoint={Teacher}", *_BRIEF),
     ),
     "SupernetModule": ("+experiment=supernet_train", "supernet=micro", "recipe=supernet_cpu", *_BRIEF),
     "CalibratorModule": ("+experiment=calibrate_demo", "calibration.baseline.epochs=1", *_BRIEF),
