@@ -25,7 +25,7 @@ _HOMES = {
     "ProxyModule": "proxies.module",
     "Recipe": "training.recipe",
     "SearchModule": "search.module",
-    "TwoPass": "calibration.stream",
+    "TwoPass": "models.two_pass",
     "VitlabError": "errors",
     "build": "tasks.api",
     "class_masks": "calibration.masks",

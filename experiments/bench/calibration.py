@@ -7,8 +7,8 @@ import torch
 
 from experiments.bench.timing import Figure, compared
 from vitlab.calibration.relevance import relevance
-from vitlab.calibration.stream import TwoPass
 from vitlab.models.model_spec import Feedback
+from vitlab.models.two_pass import TwoPass
 
 BACKBONES = (("deit_small_patch16_224", 224, 8), ("vit_small_patch14_dinov2", 56, 64))  # with size and batch
 MOST_INFERENCE_COST, MOST_RELEVANCE_COST = 2.0, 1.5

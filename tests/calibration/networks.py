@@ -5,11 +5,11 @@ import yaml
 from lightning import Trainer
 
 from tests.e2e.commands import ROOT
-from vitlab.calibration.stream import TwoPass
 from vitlab.models.backbones import describe
 from vitlab.models.classifier import from_arch, from_spec
 from vitlab.models.converted_vit import CONVERTED
 from vitlab.models.model_spec import Feedback, ModelSpec, Preprocessing
+from vitlab.models.two_pass import TwoPass
 from vitlab.spaces.architecture import AutoFormerArch, Geometry
 
 CLASSES, SIZE, DEPTH = 4, 32, 3

@@ -9,8 +9,8 @@ from tests.models.classifiers import SUBNET, pictures, trained
 from vitlab.calibration.consistency import consistency
 from vitlab.calibration.diagnostics import covered_pixels, layer_pairs, similarity_maps
 from vitlab.calibration.diagnostics_samples import of_each_class, some_classes, spread_order
-from vitlab.calibration.stream import Stream
 from vitlab.models.backbones import from_backbone
+from vitlab.models.two_pass import Stream
 
 LABELS = [0] * 60 + [3] * 30 + [4] * 10
 

@@ -18,9 +18,9 @@ from tests.calibration.networks import (
 )
 from vitlab.calibration.masks import class_masks
 from vitlab.calibration.module import CalibratorModule, FoldBack, MaskedDistillation
-from vitlab.calibration.stream import TwoPass
 from vitlab.errors import VitlabError
 from vitlab.models.model_spec import Feedback
+from vitlab.models.two_pass import TwoPass
 from vitlab.training.recipe import Recipe
 
 RECIPE, RATES = Recipe(epochs=2, warmup_epochs=0, lr=1e-6, min_lr=0), {"feedback.": 2e-5}

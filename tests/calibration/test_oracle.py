@@ -5,9 +5,9 @@ from timm.models.vision_transformer import VisionTransformer
 
 from tests.models.classifiers import SUBNET, pictures, shake, trained
 from vitlab.calibration.oracle import layer_sweep, masked_logits, share_sweep
-from vitlab.calibration.stream import Stream, TwoPass
 from vitlab.models.converted_vit import ConvertedViT
 from vitlab.models.model_spec import Feedback
+from vitlab.models.two_pass import Stream, TwoPass
 from vitlab.training.evaluation import predicted
 
 SHAPE = {"img_size": 32, "patch_size": 16, "embed_dim": 16, "depth": 3, "num_heads": 2, "num_classes": 7}

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from tests.calibration.networks import DEPTH, KINDS, backbone, batch, stirred, two_pass
 from vitlab.calibration.relevance import relevance
 from vitlab.calibration.rules import lrp_rules
-from vitlab.calibration.stream import Stream
+from vitlab.models.two_pass import Stream
 
 LAYERS = range(DEPTH + 1)
 
@@ -61,7 +61,7 @@ def test_one_block_down_it_follows_the_rules_written_out(has_feedback):
     network, block = model if has_feedback else vit, vit.blocks[-1]
     with torch.no_grad():
         trace = Stream(network).trace(images)
-    added_logits, added_values = trace.nudges[DEPTH] if has_feedback else (torch.zeros(1, 1, 1), 0)
+    added_logits, added_values = trace.offsets[DEPTH] if has_feedback else (torch.zeros(1, 1, 1), 0)
     x = trace.tokens[DEPTH - 1].requires_grad_()
     normed = norm_by_hand(block.norm1, x)
     q, k, _ = block.attn.qkv(normed).unflatten(-1, (3, 2, 8)).permute(2, 0, 3, 1, 4)

@@ -7,7 +7,7 @@ from safetensors.torch import save_file
 
 from tests.proxies.miniatures import AUTOFORMERS, PITS, autoformer, images, trained
 from vitlab.errors import VitlabError
-from vitlab.models.checkpoints import load_autoformer
+from vitlab.models.checkpoints import load_checkpoint
 from vitlab.models.pit import build_pit
 from vitlab.models.weight_files import read_weights
 
@@ -32,7 +32,7 @@ def in_plain_order(state):
 
 
 def assert_loads(path, state, words, **options):
-    network, classifier = load_autoformer(path, **options)
+    network = (classifier := load_checkpoint(path, **options)).network
     torch.testing.assert_close(dict(network.state_dict()), state, rtol=0, atol=0)
     assert not network.training
     assert words in classifier.notes[0]
@@ -41,7 +41,7 @@ def assert_loads(path, state, words, **options):
 
 def assert_refused(path, message):
     with pytest.raises(VitlabError, match=message) as refusal:
-        load_autoformer(path)
+        load_checkpoint(path)
     assert str(refusal.value).startswith(f"{path}: ")
 
 
@@ -92,7 +92,7 @@ def test_the_qkv_order_can_be_stated(path, state):
     torch.save(subnet, path)
     assert_loads(path, subnet, "interleaved", qkv_order="interleaved")
     with pytest.raises(VitlabError, match="auto, interleaved, plain"):
-        load_autoformer(path, "qkv")
+        load_checkpoint(path, qkv_order="qkv")
 
 
 def test_any_missing_tensor_is_named(path, state):

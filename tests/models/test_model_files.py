@@ -12,7 +12,7 @@ from torch import nn
 
 from tests.models.classifiers import GEOMETRY, MODELS, PIT, SUBNET, SUPERNET, logits, pictures, trained
 from vitlab.errors import VitlabError
-from vitlab.models.checkpoints import load_autoformer, load_checkpoint, save_checkpoint
+from vitlab.models.checkpoints import load_checkpoint, save_checkpoint
 from vitlab.models.exporting import write_safetensors
 from vitlab.spaces.architecture import AutoFormerArch, PitArch
 from vitlab.training.resuming import ResumeFiles
@@ -80,7 +80,6 @@ def test_the_released_layout(tmp_path):
 def test_own_files_never_go_through_the_qkv_guess(path, order):
     save_checkpoint(path, original := trained(SUBNET))
     assert_same(load_checkpoint(path, qkv_order=order), original)
-    assert torch.equal(load_autoformer(path, order)[0](pictures()), logits(original))
 
 
 def test_a_bare_state_dict_of_our_class_is_not_taken_for_az_nas(path):
@@ -109,8 +108,6 @@ def test_a_damaged_or_newer_file(path, damage, message):
 def test_a_checkpoint_of_another_network_than_is_named(path):
     save_checkpoint(path, trained(PIT))
     assert_refused(path, "not test_vit", backbone="test_vit")
-    with pytest.raises(VitlabError, match="only AutoFormer"):
-        load_autoformer(path)
 
 
 def test_an_official_supernet_and_its_subnet(path):

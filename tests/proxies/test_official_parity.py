@@ -8,7 +8,7 @@ import torch
 from safetensors.torch import load_file
 
 from tests.proxies import reference
-from vitlab.models.checkpoints import load_autoformer
+from vitlab.models.checkpoints import load_checkpoint
 from vitlab.proxies.feature_proxy import FeatureProxy
 from vitlab.proxies.forward import ForwardScorer
 from vitlab.spaces.architecture import AutoFormerArch, Geometry
@@ -19,7 +19,7 @@ from vitlab.spaces.costs import count_params
 def case(request, data_file):
     expected = json.loads(data_file("autoformer-parity/expected.json").read_text())[request.param]
     return SimpleNamespace(
-        supernet=load_autoformer(data_file("autoformer-parity/supernet.pth"))[0],
+        supernet=load_checkpoint(data_file("autoformer-parity/supernet.pth")).network,
         images=load_file(data_file("autoformer-parity/input.safetensors"))["images"],
         arch=AutoFormerArch(**expected.pop("arch"), geometry=Geometry(num_classes=10)),
         proxies=[FeatureProxy(s["measure"], s["feature"], s["axis"], s["u"]) for s in expected["scores"]],

@@ -40,7 +40,9 @@ class Arm(NamedTuple):
     @property
     def title(self) -> str:
         count = len(self.stages)
-        return f"Control, {count} stage{'s' * (count > 1)}" if self.is_control else _TITLES[self.name]
+        if self.is_control:
+            return "Control, 1 stage" if count == 1 else f"Control, {count} stages"
+        return _TITLES[self.name]
 
 
 BASELINE, TOKEN, DIM, ALL = Arm(), Arm(("token",)), Arm(("dim",)), Arm(("token", "dim"))

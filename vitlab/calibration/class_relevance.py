@@ -10,9 +10,9 @@ from torch.utils.data import DataLoader
 
 from vitlab.calibration.relevance import relevance
 from vitlab.calibration.settings import DimensionSettings
-from vitlab.calibration.stream import Stream
 from vitlab.errors import VitlabError
 from vitlab.models.gathering import gathered
+from vitlab.models.two_pass import Stream
 
 
 class ClassRelevance(NamedTuple):

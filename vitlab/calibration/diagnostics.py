@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from vitlab.calibration.feedback import similarity
-from vitlab.calibration.layouts import Layout
-from vitlab.calibration.stream import Trace
+from vitlab.models.layouts import Layout
+from vitlab.models.token_feedback import similarity
+from vitlab.models.two_pass import Trace
 
 Pair = tuple[int, int]  # a layer, and the shallower one that it is compared with
 

@@ -35,4 +35,5 @@ def verdict(title: str, gain: Difference) -> str:
     if not gain.points:
         return f"{title}: no difference ({interval})."
     change = f"{'a gain' if gain.points > 0 else 'a drop'} of {abs(gain.points):.2f} points"
-    return f"{title}: {change}{', within noise' * (gain.low <= 0 <= gain.high)} ({interval})."
+    noise = ", within noise" if gain.low <= 0 <= gain.high else ""
+    return f"{title}: {change}{noise} ({interval})."

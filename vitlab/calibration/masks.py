@@ -9,7 +9,7 @@ from torch.utils.data import DataLoader, StackDataset, default_collate
 
 from vitlab.calibration.class_relevance import ClassRelevance, class_relevance
 from vitlab.calibration.settings import DimensionSettings
-from vitlab.calibration.stream import Stream
+from vitlab.models.two_pass import Stream
 
 
 class Masks(NamedTuple):

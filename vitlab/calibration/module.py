@@ -9,9 +9,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from vitlab.calibration.settings import counted_from_one
-from vitlab.calibration.stream import Stream, TwoPass
 from vitlab.data.module import TrainingBatch
 from vitlab.errors import VitlabError
+from vitlab.models.two_pass import Stream, TwoPass
 from vitlab.training.classifier import ClassifierModule, exempt_from_decay
 from vitlab.training.recipe import Recipe
 

@@ -9,8 +9,8 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor
 
-from vitlab.calibration.stream import Stream, Trace
-from vitlab.models.autoformer import Nudge
+from vitlab.models.autoformer import AttentionOffset
+from vitlab.models.two_pass import Stream, Trace
 from vitlab.training.evaluation import predicted
 
 CHOICES = ("oracle", "predicted_mask", "own_mask")  # the order of the sweeps' last axis
@@ -27,12 +27,12 @@ def masked_logits(stream: Stream, trace: Trace, layer: int, rows: Tensor, masks:
     tokens = trace.tokens[layer][rows]  # a copy
     for run, mask in zip(layout.reads, masks.split(layout.width, 1), strict=True):
         tokens[:, run] *= mask[:, None]
-    nudges = {
-        later: Nudge(*(None if part is None else part[rows] for part in nudge))
-        for later, nudge in trace.nudges.items()
+    offsets = {
+        later: AttentionOffset(*(None if part is None else part[rows] for part in offset))
+        for later, offset in trace.offsets.items()
         if later > layer
     }
-    return stream.logits(stream.continued(Trace([*trace.tokens[:layer], tokens], nudges, None)))
+    return stream.logits(stream.continued(Trace([*trace.tokens[:layer], tokens], offsets, None)))
 
 
 def share_sweep(stream: Stream, trace: Trace, labels: Tensor, masks: Tensor) -> Tensor:

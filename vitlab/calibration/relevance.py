@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from vitlab.calibration.rules import lrp_rules
-from vitlab.calibration.stream import Stream, Trace
+from vitlab.models.two_pass import Stream, Trace
 
 
 class Relevance(NamedTuple):
@@ -31,7 +31,7 @@ def relevance(
     entry = start.tokens[first].detach().requires_grad_()
     with torch.enable_grad():
         with lrp_rules(network) if method == "lrp" else nullcontext():
-            trace = stream.continued(Trace([*start.tokens[:first], entry], start.nudges, None))
+            trace = stream.continued(Trace([*start.tokens[:first], entry], start.offsets, None))
             logits = stream.logits(trace)
         assert trace.decision is not None
         inputs = [*(trace.tokens[layer] for layer in layers), trace.decision]

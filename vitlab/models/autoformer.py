@@ -23,7 +23,7 @@ from vitlab.spaces.space import is_slice
 Linear = Callable[[Tensor, Tensor, Tensor | None], Tensor]
 
 
-class Nudge(NamedTuple):
+class AttentionOffset(NamedTuple):
     """What token feedback adds within one block's attention."""
 
     logits: Tensor | None  # [batch, tokens, tokens], to those of every head
@@ -62,16 +62,18 @@ class Attention(nn.Module):
             self.rel_pos_embed_k = RelativeTables()
             self.rel_pos_embed_v = RelativeTables()
 
-    def forward(self, x: Tensor, heads: int, grid: GridAttention, tap: Tap, nudge: Nudge | None) -> Tensor:
+    def forward(
+        self, x: Tensor, heads: int, grid: GridAttention, tap: Tap, offset: AttentionOffset | None
+    ) -> Tensor:
         width = x.shape[-1]
         channels = 3 * (HEAD_WIDTH * heads if self.is_relative else width)
         # The weight's rows alternate Q, K, V, while the bias is in plain order. Published weights rely on it.
         weight = self.qkv.weight[:channels, :width].unflatten(0, (-1, 3)).transpose(0, 1).flatten(0, 1)
         thirds = tap_qkv(tap, self.linear(x, weight, _bias(self.qkv, channels)))
         q, k, v = (third.unflatten(-1, (heads, -1)) for third in thirds)
-        if nudge is not None and nudge.values is not None:
-            v = v + F.linear(nudge.values, weight[-channels // 3 :]).view_as(v)
-        mask = None if nudge is None else nudge.mask(v.dtype)
+        if offset is not None and offset.values is not None:
+            v = v + F.linear(offset.values, weight[-channels // 3 :]).view_as(v)
+        mask = None if offset is None else offset.mask(v.dtype)
         if self.is_relative:
             mixed = grid(q, k, v, self.rel_pos_embed_k(), self.rel_pos_embed_v(), mask)
         else:
@@ -95,11 +97,16 @@ class Block(nn.Module):
         self.linear: Linear = F.linear
 
     def attention(
-        self, x: Tensor, heads: int, grid: GridAttention, tap: Tap = no_tap, nudge: Nudge | None = None
+        self,
+        x: Tensor,
+        heads: int,
+        grid: GridAttention,
+        tap: Tap = no_tap,
+        offset: AttentionOffset | None = None,
     ) -> Tensor:
         tap("ln_ep_in", x)
         tap("ln_ep_out", normed := _norm(self.attn_layer_norm, x))
-        tap("mhsa_out", update := self.attn(normed, heads, grid, tap, nudge))
+        tap("mhsa_out", update := self.attn(normed, heads, grid, tap, offset))
         tap("sc_msa_out", x := x + self.drop_path(update))
         return x
 

@@ -1,6 +1,6 @@
 """Writing vitlab's `model.ckpt`, and reading any checkpoint that users bring."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,10 +9,9 @@ from torch import Tensor
 
 from vitlab.errors import VitlabError
 from vitlab.models import pit_import
-from vitlab.models.autoformer import AutoFormer
 from vitlab.models.autoformer_import import autoformer_from_weights
 from vitlab.models.classifier import Classifier, adapt, from_spec, subnet
-from vitlab.models.model_spec import Feedback, ModelSpec
+from vitlab.models.model_spec import ModelSpec
 from vitlab.models.repositories import WEIGHT_FILES, Repository
 from vitlab.models.weight_files import FORMAT, Weights, header, load_exactly, read_weights, unwrapped
 from vitlab.spaces.architecture import Architecture, VitBenchArch
@@ -21,7 +20,6 @@ from vitlab.storage.locations import user_path
 from vitlab.storage.places import located
 
 CHECKPOINT_NAME = "model.ckpt"
-Wrap = Callable[[Classifier, Feedback, Mapping[str, Tensor]], Classifier]
 
 
 def plain_tensors(classifier: Classifier) -> dict[str, Tensor]:
@@ -56,12 +54,11 @@ def load_checkpoint(
     arch: Architecture | None = None,
     qkv_order: str = "auto",
     img_size: int | None = None,
-    wrap: Wrap | None = None,
 ) -> Classifier:
     """The model in a file or folder, in evaluation mode, at its own image size or at `img_size`.
 
     `backbone` names the network of a state dict that does not describe itself. `arch` selects a subnet of
-    an AutoFormer, or states a PiT's heads. `wrap` puts a calibrated model's feedback around its backbone.
+    an AutoFormer, or states a PiT's heads.
     """
     file, feedback, feedback_tensors = checkpoint_files(path)[0], None, {}
     if backbone is None and _has_foreign_config(file, Path(path).name):
@@ -70,7 +67,7 @@ def load_checkpoint(
         classifier = from_backbone(f"local-dir:{file.parent}", seed=0, img_size=img_size)
     else:
         weights = read_weights(file)
-        if wrap and weights.spec and (feedback := weights.spec.feedback):
+        if weights.spec and (feedback := weights.spec.feedback):
             feedback_tensors, tensors = (_under(part, weights.tensors) for part in ("feedback.", "backbone."))
             weights = weights._replace(tensors=tensors, spec=replace(weights.spec, feedback=None))
         if weights.spec is None and backbone is not None:
@@ -82,16 +79,13 @@ def load_checkpoint(
         classifier = classifier if arch is None else subnet(classifier, arch)
     if img_size not in (None, classifier.spec.preprocessing.img_size):
         classifier = adapt(classifier, classes=None, img_size=img_size, seed=0)
+    if feedback is None:
+        return classifier
+    from vitlab.models.two_pass import with_feedback
+
+    note = f"It runs two passes, with feedback to layers {', '.join(map(str, feedback.layers))}."
     with located(file):
-        return wrap(classifier, feedback, feedback_tensors) if wrap and feedback else classifier
-
-
-def load_autoformer(path: str | Path, qkv_order: str = "auto") -> tuple[AutoFormer, Classifier]:
-    """The network of a checkpoint whose slices are to be run, and the model that it belongs to."""
-    classifier = load_checkpoint(path, qkv_order=qkv_order)
-    if not isinstance(classifier.network, AutoFormer):
-        raise VitlabError(f"{path}: holds {classifier.spec.title}, and only AutoFormer has a supernet")
-    return classifier.network, classifier
+        return with_feedback(classifier, feedback, feedback_tensors).noting(note)
 
 
 def _under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:

@@ -6,8 +6,8 @@ from pathlib import Path
 from torch import Tensor, nn
 
 from vitlab.benchmarks.architecture_files import read_architecture
-from vitlab.calibration.loading import load_checkpoint
 from vitlab.errors import VitlabError, unknown_name
+from vitlab.models.checkpoints import load_checkpoint
 from vitlab.models.classifier import Classifier, from_arch
 from vitlab.proxies.closed_form import ClosedFormScorer
 from vitlab.proxies.feature_proxy import FeatureProxy

@@ -11,17 +11,16 @@ import torch
 
 from vitlab.calibration.arms import BASELINE, Arm
 from vitlab.calibration.class_relevance import class_relevance
-from vitlab.calibration.loading import load_checkpoint
 from vitlab.calibration.mask_files import MASKS_NAME, load_masks, save_masks
 from vitlab.calibration.masks import Masks, masks_at, shuffled
 from vitlab.calibration.module import CalibratorModule, FoldBack, MaskedDistillation
-from vitlab.calibration.stream import Stream, TwoPass, through_feedback, with_feedback, without_feedback
 from vitlab.config.schema import Config
 from vitlab.data.notes import counted, listed
 from vitlab.data.streams import stream
-from vitlab.models.checkpoints import CHECKPOINT_NAME, save_checkpoint
+from vitlab.models.checkpoints import CHECKPOINT_NAME, load_checkpoint, save_checkpoint
 from vitlab.models.classifier import Classifier, adapt, head_prefixes
 from vitlab.models.model_spec import Feedback
+from vitlab.models.two_pass import Stream, TwoPass, through_feedback, with_feedback, without_feedback
 from vitlab.runtime.job import Job
 from vitlab.runtime.trainer import ProgressBar, from_first_process, make_trainer
 from vitlab.storage.places import located

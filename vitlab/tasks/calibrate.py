@@ -3,10 +3,9 @@
 import logging
 
 from vitlab.calibration.arms import NAMED, idle_extras, judged_arms, training_order
-from vitlab.calibration.loading import load_checkpoint
 from vitlab.calibration.mask_files import MASKS_NAME
 from vitlab.config.schema import Config
-from vitlab.models.checkpoints import CHECKPOINT_NAME
+from vitlab.models.checkpoints import CHECKPOINT_NAME, load_checkpoint
 from vitlab.models.counting import measured_costs
 from vitlab.reports.report import Report
 from vitlab.runtime.job import Job

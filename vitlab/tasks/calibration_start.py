@@ -3,13 +3,13 @@
 from dataclasses import dataclass, replace
 from functools import partial
 
-from vitlab.calibration.layouts import refuse_by_name
-from vitlab.calibration.stream import Stream, through_feedback
 from vitlab.config.backbone import BackboneConfig
 from vitlab.config.schema import Config
 from vitlab.data.imageset import ImageSet
 from vitlab.errors import VitlabError
 from vitlab.models.classifier import Classifier
+from vitlab.models.layouts import refuse_by_name
+from vitlab.models.two_pass import Stream, through_feedback
 from vitlab.runtime.job import Job
 from vitlab.tasks.adaptation import fitted_to
 from vitlab.tasks.class_matching import with_model_labels

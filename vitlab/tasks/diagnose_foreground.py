@@ -9,9 +9,9 @@ from torch import Tensor
 
 from vitlab.calibration.diagnostics import Pair, covered_pixels, layer_pairs
 from vitlab.calibration.foreground import CHANCE, Concentration, answer, auc, concentration, coverage, mean_of
-from vitlab.calibration.stream import Stream
 from vitlab.data.shapes import Shapes
 from vitlab.models.classifier import Classifier
+from vitlab.models.two_pass import Stream
 from vitlab.reports.diagnose_charts import Curve, curve_panels
 from vitlab.reports.report import Picture, Report
 from vitlab.reports.tables import Table

@@ -15,10 +15,10 @@ from vitlab.calibration.diagnostics_samples import of_each_class, some_classes
 from vitlab.calibration.masks import kept_dimensions, masks_at
 from vitlab.calibration.oracle import layer_sweep, share_sweep
 from vitlab.calibration.relevance import relevance
-from vitlab.calibration.stream import Stream, Trace
 from vitlab.data.evaluation import eval_loader
 from vitlab.data.imageset import ImageSet
 from vitlab.data.shapes import Shapes
+from vitlab.models.two_pass import Stream, Trace
 from vitlab.runtime.devices import Devices
 from vitlab.runtime.job import Job
 from vitlab.runtime.trainer import ProgressBar, make_trainer

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from vitlab.calibration.diagnostics import covered_pixels, layer_pairs
-from vitlab.calibration.stream import Stream
+from vitlab.models.two_pass import Stream
 from vitlab.reports.diagnose_maps import MapRow, heat_maps
 from vitlab.reports.report import Report
 from vitlab.tasks.diagnose_passes import Findings

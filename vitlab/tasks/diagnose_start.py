@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from vitlab.calibration.diagnostics_samples import of_each_class, spread_order
-from vitlab.calibration.layouts import refuse_by_name
-from vitlab.calibration.loading import load_checkpoint
-from vitlab.calibration.stream import Stream
 from vitlab.config.schema import Config
 from vitlab.data.imageset import ImageSet
 from vitlab.data.notes import counted
 from vitlab.errors import VitlabError
+from vitlab.models.checkpoints import load_checkpoint
 from vitlab.models.classifier import Classifier
+from vitlab.models.layouts import refuse_by_name
+from vitlab.models.two_pass import Stream
 from vitlab.runtime.job import Job
 from vitlab.tasks.class_matching import with_model_labels
 from vitlab.tasks.diagnose_source import CalibrationRun, calibration_run

@@ -65,8 +65,8 @@ def _inspect_model(config: Config, job: Job) -> Report:
 
     classifier = load_model(config, job)
     spec = classifier.spec
-    kind = f"{'trained' if spec.trained else 'untrained'} {'supernet' if spec.is_supernet else 'network'}"
-    origin = f"It is a{'n' * (not spec.trained)} {kind}."
+    kind = "supernet" if spec.is_supernet else "network"
+    origin = f"It is a trained {kind}." if spec.trained else f"It is an untrained {kind}."
     if spec.arch is not None and spec.feedback is None:
         return _arch_report(spec.arch, origin, config, job)
     size = spec.preprocessing.img_size

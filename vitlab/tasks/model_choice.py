@@ -2,11 +2,10 @@
 
 from pathlib import Path
 
-from vitlab.calibration.loading import load_checkpoint
 from vitlab.config.schema import Config
 from vitlab.errors import VitlabError
 from vitlab.models.autoformer import AutoFormer
-from vitlab.models.checkpoints import checkpoint_files, load_autoformer
+from vitlab.models.checkpoints import checkpoint_files, load_checkpoint
 from vitlab.models.checksums import weights_sha256
 from vitlab.models.classifier import Classifier, from_spec
 from vitlab.models.model_spec import ModelSpec
@@ -59,7 +58,9 @@ def load_model(config: Config, job: Job, *, img_size: int | None = None) -> Clas
 
 def load_supernet(path: str, config: Config, job: Job) -> tuple[AutoFormer, ModelSpec]:
     """`path` is the value of `checkpoint` or of `supernet.checkpoint`."""
-    network, classifier = load_autoformer(path, config.supernet.qkv_order)
+    classifier = load_checkpoint(path, qkv_order=config.supernet.qkv_order)
+    if not isinstance(network := classifier.network, AutoFormer):
+        raise VitlabError(f"{path}: holds {classifier.spec.title}, and only AutoFormer has a supernet")
     job.note(*classifier.notes)
     if {config.checkpoint, config.supernet.checkpoint} - {path, None, ""}:
         job.note(f"Warning: checkpoint and supernet.checkpoint differ, and only {path} is read.")

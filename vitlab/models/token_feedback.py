@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from vitlab.models.autoformer import Nudge
+from vitlab.models.autoformer import AttentionOffset
 from vitlab.models.model_spec import Feedback
 from vitlab.models.seeding import seeded
 
@@ -53,14 +53,14 @@ class TokenFeedback(nn.Module):
             for name in ("0.u", "0.v"):
                 self.layers.get_submodule(name).requires_grad_(False)
 
-    def forward(self, inputs: Mapping[int, Tensor], last: Tensor) -> dict[int, Nudge]:
+    def forward(self, inputs: Mapping[int, Tensor], last: Tensor) -> dict[int, AttentionOffset]:
         """`inputs` are those of the feedback blocks in the first pass, and `last` is that pass's output."""
         deep = _normalised(last)
         pairs = zip(self.spec.layers, self.layers, strict=True)
         terms = [module(_normalised(inputs[layer]), deep) for layer, module in pairs]
         scores = torch.stack([alignment[:, 0, 0] for alignment, _ in terms]).softmax(0)[..., None, None]
         return {
-            layer: Nudge(
+            layer: AttentionOffset(
                 None if self.spec.modes == "values" else score * alignment,
                 None if bias is None else score * bias,
             )

@@ -8,12 +8,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from vitlab.calibration.feedback import TokenFeedback
-from vitlab.calibration.layouts import Layout, layout_of
 from vitlab.errors import VitlabError
-from vitlab.models.autoformer import Nudge
+from vitlab.models.autoformer import AttentionOffset
 from vitlab.models.classifier import Classifier
+from vitlab.models.layouts import Layout, layout_of
 from vitlab.models.model_spec import Feedback
+from vitlab.models.token_feedback import TokenFeedback
 from vitlab.models.weight_files import load_exactly
 
 
@@ -40,7 +40,7 @@ class Trace(NamedTuple):
     """The pass that decides. `tokens[l]` is the output of layer l, and `tokens[0]` the embedding."""
 
     tokens: list[Tensor]
-    nudges: Mapping[int, Nudge]
+    offsets: Mapping[int, AttentionOffset]
     decision: Tensor | None  # once the last layer is reached
 
 
@@ -54,27 +54,27 @@ class Stream:
 
     def trace(self, images: Tensor, until: int | None = None) -> Trace:
         """Up to the output of layer `until`, by default the last."""
-        tokens, nudges = [self.layout.embed(images)], {}
+        tokens, offsets = [self.layout.embed(images)], {}
         if self.two_pass is not None:
             for layer in range(1, self.two_pass.feedback.spec.layers[0]):
                 tokens.append(self.layout.block(layer, tokens[-1]))
-            nudges = self._first_pass(self.two_pass, tokens[-1])
+            offsets = self._first_pass(self.two_pass, tokens[-1])
         until = self.depth if until is None else until
-        return self.continued(Trace(tokens[: until + 1], nudges, None), until)
+        return self.continued(Trace(tokens[: until + 1], offsets, None), until)
 
     def lean_trace(self, images: Tensor, until: int | None = None) -> Trace:
         """Like `trace`, but of the last block's output it has only what the head reads, which saves work."""
         if until is not None and until < self.depth:
             return self.trace(images, until)
-        tokens, nudges, _ = self.trace(images, self.depth - 1)
-        last = self.layout.last_block(tokens[-1], nudges.get(self.depth))
-        return Trace([*tokens, last], nudges, self.layout.decision(last))
+        tokens, offsets, _ = self.trace(images, self.depth - 1)
+        last = self.layout.last_block(tokens[-1], offsets.get(self.depth))
+        return Trace([*tokens, last], offsets, self.layout.decision(last))
 
     def continued(self, trace: Trace, until: int | None = None) -> Trace:
         tokens, until = list(trace.tokens), self.depth if until is None else until
         for layer in range(len(tokens), until + 1):
-            tokens.append(self.layout.block(layer, tokens[-1], trace.nudges.get(layer)))
-        return Trace(tokens, trace.nudges, self.layout.decision(tokens[-1]) if until == self.depth else None)
+            tokens.append(self.layout.block(layer, tokens[-1], trace.offsets.get(layer)))
+        return Trace(tokens, trace.offsets, self.layout.decision(tokens[-1]) if until == self.depth else None)
 
     def logits(self, trace: Trace) -> Tensor:
         assert trace.decision is not None
@@ -87,7 +87,7 @@ class Stream:
         assert trace.decision is not None
         return trace.decision
 
-    def _first_pass(self, network: TwoPass, tokens: Tensor) -> dict[int, Nudge]:
+    def _first_pass(self, network: TwoPass, tokens: Tensor) -> dict[int, AttentionOffset]:
         layers, inputs = network.feedback.spec.layers, {}
         is_detached = network.detach and network.training and torch.is_grad_enabled()
         with torch.no_grad() if is_detached else nullcontext():

@@ -12,7 +12,7 @@ from timm.models.vision_transformer import Attention, Block, VisionTransformer
 from torch import Tensor, nn
 
 from vitlab.errors import VitlabError
-from vitlab.models.autoformer import AutoFormer, Nudge
+from vitlab.models.autoformer import AttentionOffset, AutoFormer
 from vitlab.models.converted_vit import ConvertedViT
 from vitlab.spaces.shapes import block_shapes
 
@@ -37,11 +37,11 @@ class Layout(ABC):
     def embed(self, images: Tensor) -> Tensor: ...
 
     @abstractmethod
-    def block(self, layer: int, tokens: Tensor, nudge: Nudge | None = None) -> Tensor: ...
+    def block(self, layer: int, tokens: Tensor, offset: AttentionOffset | None = None) -> Tensor: ...
 
-    def last_block(self, tokens: Tensor, nudge: Nudge | None) -> Tensor:
+    def last_block(self, tokens: Tensor, offset: AttentionOffset | None) -> Tensor:
         """Like `block`, but it may leave out the tokens that the head does not read."""
-        return self.block(self.depth, tokens, nudge)
+        return self.block(self.depth, tokens, offset)
 
     @abstractmethod
     def decision(self, tokens: Tensor) -> Tensor:
@@ -69,9 +69,9 @@ class AutoFormerLayout(Layout):
     def embed(self, images: Tensor) -> Tensor:
         return self.network.embed(images, self.width)
 
-    def block(self, layer: int, tokens: Tensor, nudge: Nudge | None = None) -> Tensor:
+    def block(self, layer: int, tokens: Tensor, offset: AttentionOffset | None = None) -> Tensor:
         block, shape = self.network.block(layer - 1), self.shapes[layer - 1]
-        return block.mlp(block.attention(tokens, shape.heads, self.network.grid, nudge=nudge), shape.hidden)
+        return block.mlp(block.attention(tokens, shape.heads, self.network.grid, offset=offset), shape.hidden)
 
     def decision(self, tokens: Tensor) -> Tensor:
         return self.read(self.network.final_norm(tokens))
@@ -100,14 +100,14 @@ class TimmLayout(Layout):
         network = self.network
         return network.norm_pre(network.patch_drop(network._pos_embed(network.patch_embed(images))))
 
-    def block(self, layer: int, tokens: Tensor, nudge: Nudge | None = None) -> Tensor:
+    def block(self, layer: int, tokens: Tensor, offset: AttentionOffset | None = None) -> Tensor:
         block = self.network.blocks[layer - 1]
-        return block(tokens) if nudge is None else _spelled_out(block, tokens, nudge, queries=None)
+        return block(tokens) if offset is None else _spelled_out(block, tokens, offset, queries=None)
 
-    def last_block(self, tokens: Tensor, nudge: Nudge | None) -> Tensor:
+    def last_block(self, tokens: Tensor, offset: AttentionOffset | None) -> Tensor:
         if (queries := self.reads[-1].stop) is None:
-            return super().last_block(tokens, nudge)
-        return _spelled_out(self.network.blocks[-1], tokens, nudge or Nudge(None, None), queries)
+            return super().last_block(tokens, offset)
+        return _spelled_out(self.network.blocks[-1], tokens, offset or AttentionOffset(None, None), queries)
 
     def decision(self, tokens: Tensor) -> Tensor:
         vector = self.read(self.network.norm(tokens))
@@ -120,16 +120,16 @@ class TimmLayout(Layout):
         return (network.head(decision[:, : self.width]) + network.head_dist(decision[:, self.width :])) / 2
 
 
-def _spelled_out(block: Any, tokens: Tensor, nudge: Nudge, queries: int | None) -> Tensor:
-    """timm's block, with a nudge, for the first `queries` tokens or for all."""
+def _spelled_out(block: Any, tokens: Tensor, offset: AttentionOffset, queries: int | None) -> Tensor:
+    """timm's block, with an offset, for the first `queries` tokens or for all."""
     attn, normed = block.attn, block.norm1(tokens)
-    inputs = normed[:, :queries], normed, normed if nudge.values is None else normed + nudge.values
+    inputs = normed[:, :queries], normed, normed if offset.values is None else normed + offset.values
     biases = [None] * 3 if attn.qkv.bias is None else attn.qkv.bias.chunk(3)
     q, k, v = (
         F.linear(*part).unflatten(-1, (attn.num_heads, -1)).transpose(1, 2)
         for part in zip(inputs, attn.qkv.weight.chunk(3), biases, strict=True)
     )
-    mask = nudge.mask(v.dtype)
+    mask = offset.mask(v.dtype)
     mixed = F.scaled_dot_product_attention(
         attn.q_norm(q),
         attn.k_norm(k),

@@ -6,10 +6,10 @@ import torch
 import torch.nn.functional as F
 
 from tests.calibration.networks import DEPTH, KINDS, PAPER, backbone, batch, stirred, two_pass
-from vitlab.calibration.layouts import refuse_by_name
-from vitlab.calibration.stream import Stream, TwoPass
 from vitlab.errors import VitlabError
+from vitlab.models.layouts import refuse_by_name
 from vitlab.models.model_spec import Feedback
+from vitlab.models.two_pass import Stream, TwoPass
 
 
 @pytest.mark.parametrize("kind", [*PAPER, "deit_tiny_distilled", "deit_small_distilled", *KINDS])
@@ -87,7 +87,7 @@ def test_autoformer_feedback_shifts_only_values_and_logits():
     model, (images, _) = two_pass("autoformer", (2,)), batch(2)
     stream, block, grid = Stream(model), model.backbone.block(1), model.backbone.grid
     trace = stream.trace(images)
-    x, (logits, values) = trace.tokens[1], trace.nudges[2]
+    x, (logits, values) = trace.tokens[1], trace.offsets[2]
     normed, attn = block.attn_layer_norm(x), block.attn
 
     def third(tokens, index):
@@ -110,8 +110,8 @@ def test_detach_decides_whether_the_first_pass_has_a_gradient():
     last_block = model.backbone.blocks[-1].mlp.fc2.weight
 
     def gradient():
-        nudge = Stream(model).trace(images).nudges[2]
-        return torch.autograd.grad(nudge.values.square().sum(), last_block, allow_unused=True)[0]
+        offset = Stream(model).trace(images).offsets[2]
+        return torch.autograd.grad(offset.values.square().sum(), last_block, allow_unused=True)[0]
 
     assert gradient() is None
     model.detach = False
