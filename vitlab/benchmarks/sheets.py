@@ -1,5 +1,6 @@
 """A table that a person fills in over days. vitlab only ever adds lines to its end."""
 
+import codecs
 import csv
 import io
 import os
@@ -16,7 +17,7 @@ from vitlab.spaces.architecture import Architecture
 from vitlab.spaces.keys import standard_name
 from vitlab.storage.atomic import write_text
 from vitlab.storage.places import located
-from vitlab.storage.text import encoding_of, read_bytes, read_text
+from vitlab.storage.text import decode, read_bytes, read_text
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".md", "")
 
@@ -55,8 +56,9 @@ def add_to_sheet(path: Path, archs: Sequence[Architecture], target: str = "accur
         write_text(path, _lines([["arch", target], *([arch.text, ""] for arch in archs)], ",", "\n"))
         return
     (columns, delimiter), content = _layout(path), read_bytes(path)
-    encoding = encoding_of(content) or "utf-8"
-    text = content.decode(encoding)
+    text, encoding = decode(content)
+    if encoding in ("utf_16", "utf_32"):  # naming the byte order keeps a second mark out
+        encoding += "_le" if content.startswith(codecs.BOM_LE) else "_be"
     line_end = found[0] if (found := re.search(r"\r\n|\r|\n", text)) else "\n"
     rows = [[arch.text if standard_name(name) == "arch" else "" for name in columns] for arch in archs]
     addition = line_end * (not text.endswith(("\r", "\n"))) + _lines(rows, delimiter, line_end)

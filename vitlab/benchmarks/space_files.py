@@ -5,9 +5,9 @@ from pathlib import Path
 from vitlab.errors import VitlabError, unknown_name
 from vitlab.spaces.space import Space
 from vitlab.spaces.space_fields import parse_space
+from vitlab.storage.documents import read_document
 from vitlab.storage.locations import conf_dir, user_path
 from vitlab.storage.places import located
-from vitlab.storage.text import read_document
 
 
 def bundled_spaces() -> dict[str, Space]:

@@ -4,11 +4,14 @@ import json
 import re
 from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import yaml
 
 from vitlab.errors import VitlabError
+from vitlab.storage.places import located
+from vitlab.storage.text import read_text
 
 MAX_NESTING = 32
 MAX_YAML_VALUES = 1_000_000
@@ -38,6 +41,13 @@ _Loader.add_constructor("tag:yaml.org,2002:int", _Loader.number)
 _Loader.add_constructor("tag:yaml.org,2002:float", _Loader.number)
 _Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_scalar)
 _Loader.add_constructor("tag:yaml.org,2002:python/tuple", _Loader.construct_sequence)  # from yaml.dump
+
+
+def read_document(path: Path) -> Any:
+    """Return the plain values in a YAML or JSON file."""
+    text = read_text(path)
+    with located(path):
+        return parse_document(text, json_only=path.suffix.lower() == ".json")
 
 
 def parse_document(text: str, json_only: bool = False) -> Any:
