@@ -1,4 +1,4 @@
 # DeiT-T.
+defaults: [none, _self_]
+
 name: deit_tiny_patch16_224.fb_in1k
-pretrained: true
-img_size: null

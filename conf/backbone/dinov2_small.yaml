@@ -1,4 +1,4 @@
 # Self-supervised, so it has no head.
+defaults: [none, _self_]
+
 name: facebook/dinov2-small
-pretrained: true
-img_size: null

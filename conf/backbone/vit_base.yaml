@@ -1,4 +1,4 @@
 # ViT-B/16 with an ImageNet head.
+defaults: [none, _self_]
+
 name: google/vit-base-patch16-224
-pretrained: true
-img_size: null

@@ -221,3 +221,20 @@ def test_a_dinov2_with_a_new_head_loads_in_stock_timm(folder, tmp_path):
     shape = {"embed_dim": 24, "depth": 2, "num_heads": 3, "patch_size": 8, "img_size": 16, "num_classes": 3}
     stock = timm.create_model("vit_small_patch14_dinov2", **shape, checkpoint_path=path).eval()
     torch.testing.assert_close(stock(pictures(16)), logits(ours))
+
+
+def test_a_folder_without_its_processor_needs_the_normalisation(folder):
+    saved("vit", folder)
+    with pytest.raises(VitlabError, match=r"preprocessor_config\.json.*backbone\.mean"):
+        load_checkpoint(folder, require_normalisation=True)
+    with pytest.raises(VitlabError, match=r"preprocessor_config\.json.*backbone\.mean"):
+        from_backbone(str(folder), seed=0, require_normalisation=True)
+    hf.ViTImageProcessorPil(size={"height": 32, "width": 32}, image_mean=[0.1] * 3).save_pretrained(folder)
+    loaded = load_checkpoint(folder, backbone="test_vit", require_normalisation=True)
+    assert loaded.spec.preprocessing.mean == (0.1,) * 3
+
+
+def test_a_name_without_published_weights():
+    unpublished = next(name for name in timm.list_models("vit_*") if not timm.list_pretrained(f"{name}.*"))
+    with pytest.raises(VitlabError, match=r"backbone\.pretrained=false"):
+        from_backbone(unpublished, seed=0)

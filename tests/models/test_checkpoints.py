@@ -14,9 +14,19 @@ from vitlab.models.weight_files import read_weights
 OFFICIAL = autoformer(64, (1, 1), (2, 2))  # like the official supernets: uniform, with 64 channels a head
 
 
+def aligned(arch):
+    """A network whose Q and K rows point alike, and whose V rows oppose the projection, as after training."""
+    network = trained(arch)
+    for block in network.blocks:
+        qkv = block.attn.qkv.weight.detach()
+        qkv[1::3] += qkv[0::3]
+        qkv[2::3] -= block.attn.proj.weight.detach().T
+    return network
+
+
 @pytest.fixture
 def state():
-    return dict(trained(OFFICIAL).state_dict())
+    return dict(aligned(OFFICIAL).state_dict())
 
 
 @pytest.fixture
@@ -78,7 +88,7 @@ def test_half_precision_is_widened(path, state):
 
 @pytest.mark.parametrize("arch", AUTOFORMERS[:2], ids=lambda arch: arch.text)
 def test_a_subnet_retrained_by_az_nas(path, arch):
-    original = trained(arch)
+    original = aligned(arch)
     torch.save({"model": in_plain_order(original.state_dict())}, path)
     network = assert_loads(path, dict(original.state_dict()), "plain")
     assert network.arch == arch

@@ -77,7 +77,7 @@ def test_the_released_layout(tmp_path):
 
 
 @pytest.mark.parametrize("order", ["auto", "plain"])
-def test_own_files_never_go_through_the_qkv_guess(path, order):
+def test_own_files_keep_their_qkv_order(path, order):
     save_checkpoint(path, original := trained(SUBNET))
     assert_same(load_checkpoint(path, qkv_order=order), original)
 
@@ -112,7 +112,9 @@ def test_a_checkpoint_of_another_network_than_is_named(path):
 
 def test_an_official_supernet_and_its_subnet(path):
     official = trained(AutoFormerArch(128, (2, 2), (3, 3), GEOMETRY))
-    torch.save({"model": dict(official.network.state_dict()), "args": argparse.Namespace(lr=1)}, path)
+    torch.save(
+        {"model": dict(official.network.state_dict()), "args": argparse.Namespace(change_qkv=True)}, path
+    )
     whole = load_checkpoint(path)
     assert whole.spec.is_supernet and whole.spec.trained and "entry 'model'" in whole.notes[0]
     torch.testing.assert_close(
@@ -135,7 +137,8 @@ def test_pit_is_recognised_by_its_keys(path, authors_names):
             for k, v in state.items()
         }
     torch.save(state, path)
-    assert_same(loaded := load_checkpoint(path), original)
+    assert_refused(path, "number of heads.*arch=pit:b16:l1-2-1:h2-4-8")
+    assert_same(loaded := load_checkpoint(path, arch=PIT), original)
     assert loaded.spec.arch == PIT
 
 
@@ -154,7 +157,7 @@ def test_a_foreign_state_dict_brings_its_own_head(path, name, entry):
     torch.save({entry: {f"module._orig_mod.{key}": tensor for key, tensor in state.items()}}, path)
     assert_same(loaded := load_checkpoint(path, backbone=name, img_size=32), original)
     assert (loaded.spec.num_classes, loaded.spec.trained) == (7, True)
-    assert entry in loaded.notes[-1]
+    assert entry in loaded.notes[0]
 
 
 def test_a_foreign_state_dict_must_be_named_and_whole(path):
@@ -162,7 +165,8 @@ def test_a_foreign_state_dict_must_be_named_and_whole(path):
     torch.save(state, path)
     assert_refused(path, "backbone.name")
     assert_refused(path, "lacks conv1", backbone="test_resnet")
-    assert "Resized the position embedding to 160" in load_checkpoint(path, backbone="test_vit").notes[0]
+    resized = load_checkpoint(path, backbone="test_vit", img_size=160)
+    assert "Resized the position embedding to 160" in resized.notes[0]
     torch.save({key: tensor for key, tensor in state.items() if not key.startswith("head.")}, path)
     assert load_checkpoint(path, backbone="test_vit").spec.num_classes == 0
     torch.save({key: tensor for key, tensor in state.items() if key != "blocks.1.norm1.bias"}, path)

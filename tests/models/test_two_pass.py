@@ -158,3 +158,13 @@ def test_the_lean_trace_decides_like_the_whole_one(kind):
     model, (images, _) = two_pass(kind), batch()
     for stream in (Stream(model), Stream(model.backbone)):
         torch.testing.assert_close(stream.lean_trace(images).decision, stream.trace(images).decision)
+
+
+@pytest.mark.parametrize(
+    "options", [{"dynamic_img_size": True}, {"no_embed_class": True, "reg_tokens": 2}, {"pos_embed": "none"}]
+)
+def test_every_kind_of_position_embedding_gives_timms_logits(options):
+    network = stirred(timm.create_model("test_vit", img_size=32, **options))
+    images = torch.randn(2, 3, *[48 if "dynamic_img_size" in options else 32] * 2)
+    stream = Stream(network)
+    torch.testing.assert_close(stream.logits(stream.trace(images)), network(images))

@@ -95,14 +95,12 @@ def test_a_supernet_checkpoint_gives_the_weights(tmp_path, rank):
     assert read_result(folder)["provenance"]["inputs"]["checkpoint"]["path"] == str(path)
 
 
-def test_a_run_folder_gives_the_weights_and_a_second_checkpoint_a_warning(tmp_path, rank):
+def test_a_run_folder_gives_the_weights_under_either_key(tmp_path, rank):
     supernet = from_arch(AutoFormerArch(32, (2, 2), (3, 3), GEOMETRY), seed=5)
     save_checkpoint(tmp_path / "trained/model.ckpt", supernet)
     one = rank("one", "proxy.estimator=abs", "checkpoint=trained")
-    both = rank("both", "proxy.estimator=abs", "supernet.checkpoint=trained", "checkpoint=other")
+    both = rank("both", "proxy.estimator=abs", "supernet.checkpoint=trained", "checkpoint=trained")
     assert read_scores(one) == read_scores(both) == library_scores(supernet=supernet.network)
-    warned = ["only trained is read" in " ".join(read_result(run)["notes"]) for run in (one, both)]
-    assert warned == [False, True]
 
 
 def test_limits_choose_rows(rank):

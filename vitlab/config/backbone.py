@@ -1,18 +1,40 @@
 """Schemas of the `backbone`, `evaluate` and `export` groups."""
 
-from typing import Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from vitlab.config.fields import Section
 from vitlab.spaces.architecture import MAX_IMAGE_SIZE
 from vitlab.training.fields import PositiveInt
 
 
+def _for_each_channel(value: Any) -> Any:
+    """Let one number stand for all three channels."""
+    values = value if isinstance(value, list | tuple) else [value]
+    if len(values) not in (1, 3):
+        raise ValueError("must be one number, or three for red, green and blue")
+    return tuple(values) * (3 // len(values))
+
+
+# Pixels run from 0 to 1, so values for pixels up to 255 are refused.
+Mean = Annotated[tuple[Annotated[float, Field(ge=0, le=1)], ...], BeforeValidator(_for_each_channel)]
+Deviation = Annotated[tuple[Annotated[float, Field(gt=0, le=1)], ...], BeforeValidator(_for_each_channel)]
+
+
 class BackboneConfig(Section):
     name: str | None = Field(None, min_length=1)
     pretrained: bool = True
     img_size: PositiveInt | None = Field(None, le=MAX_IMAGE_SIZE)
+    mean: Mean | None = None
+    std: Deviation | None = None
+    crop_pct: float | None = Field(None, gt=0, le=2)
+    weights: str = Field("auto", min_length=1)
+
+    @property
+    def preprocessing(self) -> dict[str, Any]:
+        """The overrides of a model's preprocessing. None keeps the model's own."""
+        return {"mean": self.mean, "std": self.std, "crop_pct": self.crop_pct}
 
 
 class EvaluateConfig(Section):

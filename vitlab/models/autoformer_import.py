@@ -5,12 +5,17 @@ from collections.abc import Mapping
 
 from torch import Tensor
 
-from vitlab.errors import VitlabError, unknown_name
+from vitlab.errors import VitlabError
 from vitlab.models.autoformer import AutoFormer
+from vitlab.models.qkv_order import settle_qkv_order
 from vitlab.models.weight_files import Weights, load_exactly
 from vitlab.spaces.architecture import HEAD_WIDTH, AutoFormerArch, Geometry, hidden_width
 
-QKV_ORDERS = ("auto", "interleaved", "plain")
+# Without these flags the official script trains another network, whose tensors may have the same shapes.
+_NEEDED_FLAGS = {
+    "gp": "its head reads the class token",
+    "change_qkv": "its heads are not 64 channels wide",
+}
 
 
 def simplest_ratio(width: int, hidden: int) -> float:
@@ -37,27 +42,20 @@ def autoformer_arch(tensors: Mapping[str, Tensor]) -> AutoFormerArch:
         raise VitlabError("is no AutoFormer checkpoint: its tensors have other shapes") from error
 
 
-def _has_supernet_shape(arch: AutoFormerArch) -> bool:
-    """Official supernets, unlike searched subnets, are uniform and as wide in attention as elsewhere."""
-    return len(set(arch.blocks)) == 1 and HEAD_WIDTH * arch.num_heads[0] == arch.embed_dim
-
-
-def autoformer_from_weights(weights: Weights, qkv_order: str = "auto") -> tuple[AutoFormer, str]:
-    """The network, and the order in which the rows of its qkv weights were read."""
-    if qkv_order not in QKV_ORDERS:
-        raise VitlabError(unknown_name("qkv_order", qkv_order, QKV_ORDERS))
+def autoformer_from_weights(weights: Weights, qkv_order: str = "auto") -> tuple[AutoFormer, str, str]:
+    """Return the network, the order in which its qkv rows were read, and the evidence for that order."""
+    for flag, difference in _NEEDED_FLAGS.items():
+        if weights.record.arguments.get(flag) is False:
+            raise VitlabError(f"was trained without --{flag}, so {difference}, unlike vitlab's AutoFormer")
     if not any(".rel_pos_embed_k." in key for key in weights.tensors):
         raise VitlabError(
             "has no relative positions, so it is no AutoFormer; for a vitbench network, give arch"
         )
     network = AutoFormer(autoformer_arch(weights.tensors))
-    if qkv_order == "auto":
-        # Only vitlab's class has a module `grid`, so its bare state dicts are known too.
-        is_interleaved = "grid" in weights.modules or _has_supernet_shape(network.arch)
-        qkv_order = "interleaved" if is_interleaved else "plain"
     load_exactly(network, weights.tensors, "AutoFormer")
+    qkv_order, evidence = settle_qkv_order(weights, network.arch, qkv_order)
     if qkv_order == "plain":
         for index in range(network.arch.depth):
             weight = network.block(index).attn.qkv.weight.detach()
             weight.copy_(weight.unflatten(0, (3, -1)).transpose(0, 1).flatten(0, 1).clone())
-    return network.eval(), qkv_order
+    return network.eval(), qkv_order, evidence

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -11,10 +12,12 @@ from vitlab.errors import VitlabError
 from vitlab.models import pit_import
 from vitlab.models.autoformer_import import autoformer_from_weights
 from vitlab.models.classifier import Classifier, adapt, from_spec, subnet
-from vitlab.models.model_spec import ModelSpec
+from vitlab.models.model_spec import Feedback, ModelSpec
+from vitlab.models.preprocessing_choice import Caution, with_preprocessing
 from vitlab.models.repositories import WEIGHT_FILES, Repository
+from vitlab.models.training_records import ARGUMENTS_FILE
 from vitlab.models.weight_files import FORMAT, Weights, header, load_exactly, read_weights, unwrapped
-from vitlab.spaces.architecture import Architecture, VitBenchArch
+from vitlab.spaces.architecture import IMAGENET, Architecture, VitBenchArch
 from vitlab.storage.atomic import atomic_file
 from vitlab.storage.locations import user_path
 from vitlab.storage.places import located
@@ -23,7 +26,7 @@ CHECKPOINT_NAME = "model.ckpt"
 
 
 def plain_tensors(classifier: Classifier) -> dict[str, Tensor]:
-    """The weights on the CPU, each in storage of its own."""
+    """Return the weights on the CPU, each in storage of its own."""
     weights = unwrapped(classifier.network.state_dict())
     return {key: tensor.to("cpu", copy=True).contiguous() for key, tensor in weights.items()}
 
@@ -34,10 +37,11 @@ def save_checkpoint(path: str | Path, classifier: Classifier) -> None:
 
 
 def checkpoint_files(path: str | Path) -> list[Path]:
-    """The file `path`, or the files in that folder which make up a model."""
+    """Return the files that make up the model in a file or folder, the weights first."""
     path = user_path(path)
     if not path.is_dir():
-        return [path]
+        arguments = path.with_name(ARGUMENTS_FILE)
+        return [path, arguments] if arguments.is_file() else [path]
     if (path / CHECKPOINT_NAME).is_file():
         return [path / CHECKPOINT_NAME]
     patterns = ("model*.safetensors", "pytorch_model*.bin", "config.json", "preprocessor_config.json")
@@ -47,45 +51,66 @@ def checkpoint_files(path: str | Path) -> list[Path]:
     return found
 
 
+class _Loaded(NamedTuple):
+    classifier: Classifier
+    unknown_because: str | None = None  # why its mean and deviation are only placeholders
+
+
 def load_checkpoint(
     path: str | Path,
     *,
     backbone: str | None = None,
     arch: Architecture | None = None,
+    weights: str = "auto",
     qkv_order: str = "auto",
     img_size: int | None = None,
+    preprocessing: Mapping[str, Any] | None = None,
+    require_normalisation: bool = False,
 ) -> Classifier:
-    """The model in a file or folder, in evaluation mode, at its own image size or at `img_size`.
+    """Return the model in a file or folder, in evaluation mode, at its own image size or at `img_size`.
 
-    `backbone` names the network of a state dict that does not describe itself. `arch` selects a subnet of
-    an AutoFormer, or states a PiT's heads.
+    `backbone` names the network of a state dict that does not name it. `arch` selects a subnet of an
+    AutoFormer, or states a PiT's heads. `weights` chooses among a file's state dicts. `preprocessing`
+    overrides `mean`, `std` or `crop_pct`. A caller that will feed the model images, or store its
+    preprocessing, sets `require_normalisation`: an unknown mean and deviation are then an error.
     """
-    file, feedback, feedback_tensors = checkpoint_files(path)[0], None, {}
-    if backbone is None and _has_foreign_config(file, Path(path).name):
-        from vitlab.models.backbones import from_backbone  # timm takes seconds to import
-
-        classifier = from_backbone(f"local-dir:{file.parent}", seed=0, img_size=img_size)
+    file = checkpoint_files(path)[0]
+    feedback: Feedback | None = None
+    if _has_foreign_config(file, Path(path).name):
+        loaded = _from_folder(file.parent, backbone, weights, img_size)
     else:
-        weights = read_weights(file)
-        if weights.spec and (feedback := weights.spec.feedback):
-            feedback_tensors, tensors = (_under(part, weights.tensors) for part in ("feedback.", "backbone."))
-            weights = weights._replace(tensors=tensors, spec=replace(weights.spec, feedback=None))
-        if weights.spec is None and backbone is not None:
-            classifier = _as_backbone(weights, file, backbone, img_size)
-        else:
-            with located(file):
-                classifier = _recognised(weights, file, backbone, arch, qkv_order)
+        stored = read_weights(file, weights)
+        if stored.spec and (feedback := stored.spec.feedback):
+            feedback_tensors, tensors = (_under(part, stored.tensors) for part in ("feedback.", "backbone."))
+            stored = stored._replace(tensors=tensors, spec=replace(stored.spec, feedback=None))
+        with located(file):
+            loaded = _from_state_dict(stored, file, backbone, arch, qkv_order, img_size)
+        loaded = loaded._replace(classifier=loaded.classifier.noting(*stored.notes))
     with located(file):
-        classifier = classifier if arch is None else subnet(classifier, arch)
+        classifier = with_preprocessing(
+            loaded.classifier,
+            preprocessing,
+            unknown_because=loaded.unknown_because,
+            require_normalisation=require_normalisation,
+        )
+        classifier = classifier if arch is None else _subnet(classifier, arch)
     if img_size not in (None, classifier.spec.preprocessing.img_size):
         classifier = adapt(classifier, classes=None, img_size=img_size, seed=0)
     if feedback is None:
         return classifier
-    from vitlab.models.two_pass import with_feedback
+    from vitlab.models.two_pass import with_feedback  # timm takes seconds to import
 
     note = f"It runs two passes, with feedback to layers {', '.join(map(str, feedback.layers))}."
     with located(file):
         return with_feedback(classifier, feedback, feedback_tensors).noting(note)
+
+
+def _subnet(whole: Classifier, arch: Architecture) -> Classifier:
+    """Return the slice `arch`. The notes on slicing a network that is no supernet are cautions."""
+    sliced = subnet(whole, arch)
+    if whole.spec.is_supernet:
+        return sliced
+    return replace(sliced, notes=(*whole.notes, *map(Caution, sliced.notes[len(whole.notes) :])))
 
 
 def _under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
@@ -93,7 +118,7 @@ def _under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
 
 
 def _has_foreign_config(file: Path, asked: str) -> bool:
-    """Whether `file` is the weights of a folder that Transformers or timm wrote."""
+    """Return whether `file` is the weights of a folder that Transformers or timm wrote."""
     if file.name == CHECKPOINT_NAME or (file.name == asked and asked not in WEIGHT_FILES):
         return False
     with located(file.parent):
@@ -101,44 +126,87 @@ def _has_foreign_config(file: Path, asked: str) -> bool:
     return config.get("format") != FORMAT and ("model_type" in config or "architecture" in config)
 
 
-def _as_backbone(weights: Weights, file: Path, name: str, img_size: int | None) -> Classifier:
-    from vitlab.models.backbones import describe, with_weights
+def _from_folder(folder: Path, name: str | None, weights: str, img_size: int | None) -> _Loaded:
+    """Load a folder of Transformers or timm."""
+    from vitlab.models.backbones import describe, with_weights  # timm takes seconds to import
 
-    backbone = describe(name)
-    with located(file):
-        classifier = with_weights(backbone, weights.tensors, img_size)
-    return classifier.noting(f"Loaded {weights.entry} of {file} into {name}, whose preprocessing is used.")
+    if weights not in ("auto", "raw"):
+        raise VitlabError(f"{folder}: holds one set of weights, so leave backbone.weights={weights} out")
+    backbone = describe(f"local-dir:{folder}")
+    with located(folder):
+        classifier = with_weights(backbone, backbone.weights(), img_size)
+    unread = f", not as {name}" if name else ""
+    note = f"Loaded {folder} as its config.json describes it{unread}."
+    return _Loaded(classifier.noting(note), backbone.unknown_because)
 
 
-def _recognised(
-    weights: Weights, file: Path, backbone: str | None, arch: Architecture | None, qkv_order: str
-) -> Classifier:
-    tensors, entry, spec, _ = weights
-    assumed = "It does not state its preprocessing, so ImageNet's is used."
+def _from_state_dict(
+    stored: Weights,
+    file: Path,
+    name: str | None,
+    arch: Architecture | None,
+    qkv_order: str,
+    img_size: int | None,
+) -> _Loaded:
+    tensors, spec, loaded = stored.tensors, stored.spec, f"Loaded {stored.entry} of {file}"
     if spec is not None:
-        if backbone is not None and backbone.removeprefix("timm/") not in (spec.timm_name, spec.origin):
-            raise VitlabError(f"holds {spec.title}, not {backbone}; leave backbone.name out")
-        note = f"Loaded {spec.title} from {file}."
-    elif isinstance(arch, VitBenchArch):
-        spec = ModelSpec.of_arch(arch, trained=True)
-        note = f"Loaded {entry} of {file} as {spec.title}. {assumed}"
-    elif any(key.startswith("patch_embed_super.") or ".rel_pos_embed_k." in key for key in tensors):
-        network, order = autoformer_from_weights(weights, qkv_order)
+        if name is not None and name.removeprefix("timm/") not in (spec.timm_name, spec.origin):
+            raise VitlabError(f"holds {spec.title}, not {name}; leave backbone.name out")
+        return _Loaded(_filled(spec, tensors).noting(f"Loaded {spec.title} from {file}."))
+    is_autoformer = any(key.startswith("patch_embed_super.") or ".rel_pos_embed_k." in key for key in tensors)
+    if name is None and arch is None and not is_autoformer and stored.record.model_names:
+        from vitlab.models.backbones import recorded_name
+
+        name = recorded_name(stored.record)
+    if name is not None:
+        return _as_backbone(stored, loaded, name, img_size)
+    if isinstance(arch, VitBenchArch):
+        classifier, detail = _filled(ModelSpec.of_arch(arch, trained=True), tensors), ""
+    elif is_autoformer:
+        network, order, evidence = autoformer_from_weights(stored, qkv_order)
         is_supernet = order == "interleaved" and len(set(network.arch.blocks)) == 1
-        spec = ModelSpec.of_arch(network.arch, trained=True, is_supernet=is_supernet)
-        note = f"Loaded {entry} of {file} as {spec.title}, with qkv rows in {order} order. {assumed}"
-        return Classifier(network, spec, (note,))
+        classifier = Classifier(
+            network, ModelSpec.of_arch(network.arch, trained=True, is_supernet=is_supernet)
+        )
+        detail = f", with qkv rows in {order} order, {evidence}"
     elif pit_import.FIRST_KEY in tensors and any(key.startswith("transformers.") for key in tensors):
         tensors = pit_import.with_timm_names(tensors)
         spec = ModelSpec.of_arch(pit_import.pit_arch(tensors, arch), trained=True)
-        guessed = "" if arch else ", whose heads are those usual at its widths (arch states others)"
-        note = f"Loaded {entry} of {file} as {spec.title}{guessed}. {assumed}"
+        classifier, detail = _filled(spec, tensors), ""
     else:
         raise VitlabError(
-            f"{entry} is neither AutoFormer nor PiT (its first key is {next(iter(tensors))}); "
-            "name its network with backbone.name, such as backbone.name=resnet18"
+            f"{stored.entry} is neither AutoFormer nor PiT (its first key is {next(iter(tensors))}), and the "
+            "file names no timm model; name its network with backbone.name, such as backbone.name=resnet18"
         )
+    return _with_record(classifier.noting(f"{loaded} as {classifier.spec.title}{detail}."), stored)
+
+
+def _filled(spec: ModelSpec, tensors: Mapping[str, Tensor]) -> Classifier:
     classifier = from_spec(spec)
     load_exactly(classifier.network, tensors, spec.title)
     classifier.network.eval()
-    return classifier.noting(note)
+    return classifier
+
+
+def _as_backbone(stored: Weights, loaded: str, name: str, img_size: int | None) -> _Loaded:
+    from vitlab.models.backbones import as_trained, with_own_weights
+
+    backbone = as_trained(name, stored.record)
+    classifier = with_own_weights(backbone, stored.tensors, stored.record, img_size)
+    classifier = classifier.noting(f"{loaded} into {name}.", *_record_notes(stored))
+    return _Loaded(classifier, backbone.unknown_because)
+
+
+def _with_record(classifier: Classifier, stored: Weights) -> _Loaded:
+    """Give an AutoFormer or PiT the recorded preprocessing. Its size has already come from its shapes."""
+    steps, spec = stored.record.preprocessing() | {"img_size": None}, classifier.spec
+    classifier = replace(classifier, spec=spec.changed(**steps)).noting(*_record_notes(stored))
+    # The code of all published ImageNet models of these families has ImageNet's normalisation.
+    is_imagenet_model = spec.num_classes == IMAGENET.num_classes
+    is_known = is_imagenet_model or {"mean", "std"} <= steps.keys()
+    return _Loaded(classifier, None if is_known else "the file does not record them")
+
+
+def _record_notes(stored: Weights) -> list[str]:
+    steps = ", ".join(stored.record.preprocessing())
+    return [f"The training settings in {stored.record.source} give its {steps}."] if steps else []

@@ -6,6 +6,7 @@ from typing import Any
 import timm
 import torch
 import torch.nn.functional as F
+from timm.layers import resample_abs_pos_embed
 from timm.models import model_entrypoint, split_model_name_tag
 from timm.models.deit import VisionTransformerDistilled
 from timm.models.vision_transformer import Attention, Block, VisionTransformer
@@ -98,16 +99,31 @@ class TimmLayout(Layout):
 
     def embed(self, images: Tensor) -> Tensor:
         network = self.network
-        return network.norm_pre(network.patch_drop(network._pos_embed(network.patch_embed(images))))
+        patches, positions = network.patch_embed(images), network.pos_embed
+        if patches.dim() == 4:  # a network for any image size keeps the grid: [batch, rows, columns, width]
+            if positions is not None:
+                prefix = 0 if network.no_embed_class else self.prefix_tokens
+                grids = list(patches.shape[1:3]), network.patch_embed.grid_size
+                positions = resample_abs_pos_embed(positions, *grids, num_prefix_tokens=prefix)
+            patches = patches.flatten(1, 2)
+        learned = network.cls_token, network.dist_token if self.is_distilled else network.reg_token
+        leading = [token.expand(patches.shape[0], -1, -1) for token in learned if token is not None]
+        if positions is None:
+            tokens = torch.cat([*leading, patches], 1)
+        elif network.no_embed_class:
+            tokens = network.pos_drop(torch.cat([*leading, patches + positions], 1))
+        else:
+            tokens = network.pos_drop(torch.cat([*leading, patches], 1) + positions)
+        return network.norm_pre(network.patch_drop(tokens))
 
     def block(self, layer: int, tokens: Tensor, offset: AttentionOffset | None = None) -> Tensor:
         block = self.network.blocks[layer - 1]
-        return block(tokens) if offset is None else _spelled_out(block, tokens, offset, queries=None)
+        return block(tokens) if offset is None else _offset_block(block, tokens, offset, queries=None)
 
     def last_block(self, tokens: Tensor, offset: AttentionOffset | None) -> Tensor:
         if (queries := self.reads[-1].stop) is None:
             return super().last_block(tokens, offset)
-        return _spelled_out(self.network.blocks[-1], tokens, offset or AttentionOffset(None, None), queries)
+        return _offset_block(self.network.blocks[-1], tokens, offset or AttentionOffset(None, None), queries)
 
     def decision(self, tokens: Tensor) -> Tensor:
         vector = self.read(self.network.norm(tokens))
@@ -120,8 +136,8 @@ class TimmLayout(Layout):
         return (network.head(decision[:, : self.width]) + network.head_dist(decision[:, self.width :])) / 2
 
 
-def _spelled_out(block: Any, tokens: Tensor, offset: AttentionOffset, queries: int | None) -> Tensor:
-    """timm's block, with an offset, for the first `queries` tokens or for all."""
+def _offset_block(block: Any, tokens: Tensor, offset: AttentionOffset, queries: int | None) -> Tensor:
+    """Run timm's block with `offset` added to its attention, for the first `queries` tokens or for all."""
     attn, normed = block.attn, block.norm1(tokens)
     inputs = normed[:, :queries], normed, normed if offset.values is None else normed + offset.values
     biases = [None] * 3 if attn.qkv.bias is None else attn.qkv.bias.chunk(3)
@@ -145,12 +161,12 @@ def _spelled_out(block: Any, tokens: Tensor, offset: AttentionOffset, queries: i
 def layout_of(network: nn.Module, title: str = "the model") -> Layout:
     if isinstance(network, AutoFormer):
         return AutoFormerLayout(network)
-    if cause := _obstacle(network):
+    if cause := _unsupported_because(network):
         raise VitlabError(f"{title} cannot be calibrated: {cause}; {_SUPPORTED}")
     return TimmLayout(network)
 
 
-def _obstacle(network: Any) -> str | None:
+def _unsupported_because(network: Any) -> str | None:
     if type(network) not in (VisionTransformer, VisionTransformerDistilled, ConvertedViT):
         return f"it is a {type(network).__name__}, and no plain Vision Transformer"
     for block in network.blocks:
@@ -164,7 +180,7 @@ def _obstacle(network: Any) -> str | None:
 
 
 def refuse_by_name(name: str) -> None:
-    """Where timm's registry already shows that a model will not do, this spares its download."""
+    """Refuse a timm model that is no plain ViT by its name alone, before its weights are downloaded."""
     if timm.is_model(registered := name.removeprefix("timm/")):
         family = model_entrypoint(split_model_name_tag(registered)[0]).__module__.rpartition(".")[2]
         if family not in _TIMM_HOMES:

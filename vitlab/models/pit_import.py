@@ -11,7 +11,7 @@ from vitlab.models.autoformer_import import simplest_ratio
 from vitlab.spaces.architecture import PIT_STAGES, Architecture, Geometry, PitArch
 
 FIRST_KEY = "patch_embed.conv.weight"
-# Shapes give only the product of base_dim and heads. These are the `pit` space's factors, and timm's.
+# Shapes give only the product of base_dim and heads. The error offers the `pit` space's factors, and timm's.
 _KNOWN = [*product((16, 24, 32, 40), product((2, 4, 8), repeat=3)), (48, (2, 4, 8)), (48, (3, 6, 12))]
 
 
@@ -24,7 +24,7 @@ def with_timm_names(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
 
 
 def pit_arch(tensors: Mapping[str, Tensor], stated: Architecture | None) -> PitArch:
-    """Where the shapes allow several numbers of heads, `stated` must say which."""
+    """Return the architecture. No shape shows the number of heads, so `stated` must give it."""
     try:
         patch, side = tensors[FIRST_KEY].shape[-1], tensors["pos_embed"].shape[-1]
         stages = [f"transformers.{stage}.blocks." for stage in range(PIT_STAGES)]
@@ -46,10 +46,8 @@ def pit_arch(tensors: Mapping[str, Tensor], stated: Architecture | None) -> PitA
         return PitArch(stated.base_dim, depths, stated.num_heads, stated.mlp_ratio, geometry)
     fitting = [(base, heads) for base, heads in _KNOWN if [base * count for count in heads] == widths]
     readings = [PitArch(base, depths, heads, ratio, geometry) for base, heads in fitting]
-    if len(readings) != 1:
-        choices = f"; valid choices: {', '.join(arch.text for arch in readings)}" if readings else ""
-        raise VitlabError(
-            "is a PiT whose number of heads does not follow from its shapes; "
-            f"give its architecture as arch, or its timm name as backbone.name{choices}"
-        )
-    return readings[0]
+    choices = f", such as {' or '.join(f'arch={arch.text}' for arch in readings)}" if readings else ""
+    raise VitlabError(
+        "is a PiT, whose number of heads does not follow from its shapes; "
+        f"give its timm name as backbone.name, or its architecture{choices or ' as arch'}"
+    )

@@ -49,7 +49,7 @@ def build_timm(spec: ModelSpec, seed: int, drop_path: float) -> tuple[nn.Module,
                 with torch.no_grad():  # most networks show only when they run that a size does not suit them
                     network.eval()(torch.zeros(1, 3, size, size))
     except (TypeError, ValueError, AssertionError, RuntimeError, ZeroDivisionError) as error:
-        if drop_path and "drop_path_rate" in str(error):
+        if drop_path and isinstance(error, TypeError):  # any other cause fails again without drop-path
             return build_timm(spec, seed, 0.0)[0], (f"{spec.title} has no drop-path, so none is used.",)
         raise VitlabError(
             f"{spec.title} cannot be built for {size} px (see backbone.img_size): {error}"
@@ -73,6 +73,24 @@ def translated(weights: Mapping[str, Tensor], network: nn.Module, spec: ModelSpe
     with suppress(Exception):
         weights = home.checkpoint_filter_fn(dict(weights), network)
     return dict(weights) | _resized_positions(weights.get("pos_embed"), network)
+
+
+def size_of_positions(table: Tensor | None, network: Any, size: int) -> int | None:
+    """Return the image size that the position embedding `table` is for. `network` is built for `size` px."""
+    grid = getattr(getattr(network, "patch_embed", None), "grid_size", None)
+    own = getattr(network, "pos_embed", None)
+    if table is None or not grid or not isinstance(own, Tensor) or (table.dim(), own.dim()) != (3, 3):
+        return None
+    patches = table.shape[1] - (own.shape[1] - math.prod(grid))
+    side = math.isqrt(max(patches, 0))
+    if not side or patches - side**2 > 1:  # some authors keep a position for the class token that timm drops
+        return None
+    return size if side == grid[0] else side * network.patch_embed.patch_size[0] * _stem_stride(network)
+
+
+def _stem_stride(network: Any) -> int:
+    """Return the factor by which a hybrid's convolutions shrink the image before it is cut into patches."""
+    return int(getattr(network.patch_embed, "feature_ratio", (1,))[0])
 
 
 def _resized_positions(table: Tensor | None, network: Any) -> dict[str, Tensor]:

@@ -87,6 +87,11 @@ def transformers_spec(config: Mapping[str, Any], processor: Mapping[str, Any], o
     )
 
 
+def states_normalisation(processor: Mapping[str, Any]) -> bool:
+    """Return whether `preprocessor_config.json` settles the mean and the deviation."""
+    return {"image_mean", "image_std"} <= processor.keys() or processor.get("do_normalize") is False
+
+
 def _network_kwargs(config: Mapping[str, Any]) -> dict[str, Any]:
     is_dino, width = config["model_type"] == "dinov2", int(config.get("hidden_size", 768))
     swiglu = bool(config.get("use_swiglu_ffn"))

@@ -2,9 +2,9 @@
 
 import argparse
 import json
-import pickle
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,14 +13,17 @@ import torch
 from safetensors import safe_open
 from torch import Tensor, nn
 
-from vitlab.errors import VitlabError
+from vitlab.errors import VitlabError, unknown_name
 from vitlab.models.model_spec import ModelSpec
+from vitlab.models.training_records import TrainingRecord, read_training_record
 from vitlab.storage.places import located
 
 FORMAT, VERSION = "vitlab-model", 1
 RESUME_KEY = "vitlab_resume_format"  # marks a training state, and holds its version
 METADATA_KEY = "vitlab"  # of the header within a safetensors file
-ENTRIES = ("model", "state_dict", "state_dict_ema", "model_state", "model_state_dict")
+RAW_ENTRIES = ("model", "state_dict", "model_state", "model_state_dict")
+_EMA_NAME = re.compile(r"(?<![a-z])ema(?![a-z])", re.IGNORECASE)  # state_dict_ema, model_ema, ema, ...
+_LIGHTNING_RAW = "current_model_state"  # where Lightning averages, its `state_dict` is the average
 _WRAPPERS = re.compile(r"^(?:module\.|_orig_mod\.)+")
 
 # Training scripts save their arguments and their best accuracy. NumPy 2 renamed the scalars' module.
@@ -36,7 +39,21 @@ class Weights(NamedTuple):
     tensors: dict[str, Tensor]
     entry: str  # where in the file they were, in words
     spec: ModelSpec | None = None  # only vitlab's own files describe their model
-    modules: frozenset[str] = frozenset()  # of the network that saved them, where PyTorch recorded it
+    record: TrainingRecord = TrainingRecord()
+    saved: Mapping[str, Tensor] = {}  # the state dict as PyTorch loaded it
+    notes: tuple[str, ...] = ()
+
+    def records_module(self, name: str) -> bool:
+        """Return whether the saved network had the module `name`, even one without tensors."""
+        prefix = _WRAPPERS.match(next(iter(self.saved), ""))
+        root = probe = nn.Module()
+        for part in (prefix[0] + name if prefix else name).split("."):
+            probe.add_module(part, child := nn.Module())
+            probe = child
+        found: list[Mapping[str, Any]] = []
+        probe.register_load_state_dict_pre_hook(lambda _, __, ___, metadata, *rest: found.append(metadata))
+        root.load_state_dict(self.saved, strict=False)
+        return any(found)
 
 
 def header(spec: ModelSpec) -> dict[str, Any]:
@@ -73,14 +90,18 @@ def load_safely(path: Path) -> Any:
         with torch.serialization.safe_globals(_HARMLESS):
             return torch.load(path, map_location="cpu", weights_only=True)
     except Exception as error:  # a damaged file can fail in any layer of either loader
-        refused = (
-            re.search(r"GLOBAL (\S+)", str(error)) if isinstance(error, pickle.UnpicklingError) else None
-        )
-        if refused:
+        if refused := _unsafe_classes(path):
             raise VitlabError(
-                f"{path}: holds a {refused[1]}, and loading that could run code; save the state dict alone"
+                f"{path}: holds a {refused[0]}, and loading that could run code; save the state dict alone"
             ) from error
         raise VitlabError(f"{path}: is cut short, damaged, or no PyTorch or safetensors file") from error
+
+
+def _unsafe_classes(path: Path) -> list[str]:
+    """Return the names of the classes in the file that the safe loader refuses, without building any."""
+    with suppress(Exception), torch.serialization.safe_globals(_HARMLESS):  # a damaged file shows none
+        return sorted(torch.serialization.get_unsafe_globals_in_checkpoint(path))
+    return []
 
 
 def _is_state_dict(value: Any) -> bool:
@@ -92,20 +113,68 @@ def unwrapped(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
     return {_WRAPPERS.sub("", str(key)): tensor for key, tensor in tensors.items()}
 
 
-def read_weights(path: Path) -> Weights:
+def read_weights(path: Path, choice: str = "auto") -> Weights:
+    """Return one state dict of the file. `choice` is auto (EMA if any), ema, raw or an entry's name."""
     content = load_safely(path)
     if isinstance(content, Mapping) and RESUME_KEY in content:
         raise VitlabError(f"{path}: holds a run's training state; its model is the model.ckpt beside it")
     with located(path):
         spec = _stated_spec(content)
-    candidates = {"the whole file": content}
-    if isinstance(content, Mapping):
-        candidates |= {f"entry '{name}'": content.get(name) for name in ENTRIES}
-    for entry, tensors in candidates.items():
-        if _is_state_dict(tensors):
-            modules = frozenset(unwrapped(getattr(tensors, "_metadata", None) or {}))
-            return Weights(unwrapped(tensors), entry, spec, modules)
-    raise VitlabError(f"{path}: holds no state dict, neither bare nor under {', '.join(ENTRIES)}")
+        entry, saved, notes = _chosen_state_dict(content, choice)
+    if spec is not None:
+        return Weights(unwrapped(saved), entry, spec)
+    tensors = unwrapped(saved)
+    tensors.pop("n_averaged", None)  # the step counter of PyTorch's AveragedModel
+    if "pytorch-lightning_version" in content or "hyper_parameters" in content:
+        tensors = _without_attribute(tensors)
+    return Weights(tensors, entry, None, read_training_record(content, path), saved, notes)
+
+
+def _without_attribute(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Return the tensors without the name of the one attribute under which a Lightning module holds them."""
+    if len({key.partition(".")[0] for key in tensors}) > 1:
+        return tensors
+    return unwrapped({key.partition(".")[2]: tensor for key, tensor in tensors.items()})
+
+
+def _chosen_state_dict(content: Any, choice: str) -> tuple[str, Mapping[str, Tensor], tuple[str, ...]]:
+    """Return where the chosen state dict is, the state dict, and notes on the choice."""
+    if _is_state_dict(content):
+        if choice not in ("auto", "raw"):
+            raise VitlabError(f"holds one set of weights, so leave backbone.weights={choice} out")
+        return "the whole file", content, ()
+    items = content.items() if isinstance(content, Mapping) else ()
+    found = {str(name): value for name, value in items if _is_state_dict(value)}
+    raw = [name for name in RAW_ENTRIES if name in found][:1]
+    averaged = [name for name in found if _EMA_NAME.search(name)]
+    if _LIGHTNING_RAW in found:
+        raw, averaged = [_LIGHTNING_RAW], raw
+    options = {"auto": averaged or raw, "ema": averaged, "raw": raw} | {name: [name] for name in found}
+    if not (names := options.get(choice)):
+        if not found:
+            raise VitlabError(f"holds no state dict, neither bare nor under {', '.join(RAW_ENTRIES)}")
+        if choice == "auto":
+            raise VitlabError(f"holds no state dict under a usual name; {_entry_choices(found)}")
+        raise VitlabError(unknown_name("backbone.weights", choice, filter(options.get, options)))
+    if len(names) > 1:
+        raise VitlabError(f"holds several sets of EMA weights; {_entry_choices([*names, *raw])}")
+    notes = []
+    if names[0] in averaged:
+        other = f"; backbone.weights=raw takes those in '{raw[0]}'" if raw else ""
+        notes.append(f"The weights are the averaged (EMA) ones{other}.")
+    elif averaged:
+        notes.append(f"The weights are not the averaged (EMA) ones in '{averaged[0]}'.")
+    elif choice == "auto":
+        for name, value in items:
+            if _EMA_NAME.search(str(name)) and isinstance(value, Mapping | list) and value:
+                raise VitlabError(
+                    f"its EMA entry '{name}' is no state dict; backbone.weights=raw takes the other weights"
+                )
+    return f"entry '{names[0]}'", found[names[0]], tuple(notes)
+
+
+def _entry_choices(names: Iterable[str]) -> str:
+    return f"valid choices: {', '.join(f'backbone.weights={name}' for name in names)}"
 
 
 def load_exactly(network: nn.Module, tensors: Mapping[str, Tensor], name: str) -> None:

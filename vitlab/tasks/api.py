@@ -1,6 +1,7 @@
 """The Python API: score an architecture, build it, and load a checkpoint."""
 
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 
 from torch import Tensor, nn
@@ -9,6 +10,7 @@ from vitlab.benchmarks.architecture_files import read_architecture
 from vitlab.errors import VitlabError, unknown_name
 from vitlab.models.checkpoints import load_checkpoint
 from vitlab.models.classifier import Classifier, from_arch
+from vitlab.models.preprocessing_choice import Caution
 from vitlab.proxies.closed_form import ClosedFormScorer
 from vitlab.proxies.feature_proxy import FeatureProxy
 from vitlab.proxies.forward import ForwardScorer
@@ -56,13 +58,28 @@ def load(
     arch: Architecture | str | Path | None = None,
     backbone: str | None = None,
     qkv_order: str = "auto",
+    weights: str = "auto",
+    img_size: int | None = None,
+    mean: Sequence[float] | None = None,
+    std: Sequence[float] | None = None,
+    crop_pct: float | None = None,
 ) -> nn.Module:
-    """The network in a checkpoint or an export, in evaluation mode. Its `spec` has classes and preprocessing.
+    """Return the network in a checkpoint or an export, in evaluation mode. Its `spec` describes it.
 
-    `arch` selects a subnet of a supernet, and `backbone` names the network of a bare state dict.
+    `arch` selects a subnet of a supernet, and `backbone` names the network of a bare state dict. The other
+    arguments are the keys `supernet.qkv_order` and `backbone.weights`, `.img_size`, `.mean`, and so on.
     """
     chosen = None if arch is None else _architecture(arch)
-    return _network(load_checkpoint(path, arch=chosen, backbone=backbone, qkv_order=qkv_order))
+    classifier = load_checkpoint(
+        path,
+        arch=chosen,
+        backbone=backbone,
+        qkv_order=qkv_order,
+        weights=weights,
+        img_size=img_size,
+        preprocessing={"mean": mean, "std": std, "crop_pct": crop_pct},
+    )
+    return _network(classifier)
 
 
 def _architecture(arch: Architecture | str | Path) -> Architecture:
@@ -77,6 +94,6 @@ def _checked(seed: int) -> int:
 
 def _network(classifier: Classifier) -> nn.Module:
     for note in classifier.notes:
-        log.log(logging.WARNING if note.startswith("Warning") else logging.INFO, "%s", note)
+        log.log(logging.WARNING if isinstance(note, Caution) else logging.INFO, "%s", note)
     classifier.network.spec = classifier.spec  # type: ignore[assignment]
     return classifier.network

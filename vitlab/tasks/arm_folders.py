@@ -9,6 +9,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import vitlab
 from vitlab.data.imageset import ImageSet
 from vitlab.errors import VitlabError
 from vitlab.models.checksums import weights_sha256
@@ -38,23 +39,21 @@ def check_store(store: str) -> None:
 
 @cache
 def training_code_sha256() -> str:
-    """So that an arm is never reused after the code that trained it has changed."""
-    package = Path(__file__).resolve().parents[1]
-    parts = (
-        "calibration/*.py",
-        "training/*.py",
-        "models/*.py",
-        "data/*.py",
-        "tasks/arm_runner.py",
-        "tasks/fitting.py",
-    )
-    sources = [path for part in parts for path in sorted(package.glob(part))]
-    return value_sha256([*map(file_sha256, sources), *map(version, ("torch", "timm"))])
+    """Return a checksum of vitlab's source, so that no other run reuses an arm that other code trained.
+
+    It covers the content of every source file and no path, so moving a file cannot drop it from the sum.
+    A run's own arms do not depend on it, and stay readable after any upgrade.
+    """
+    sources = Path(vitlab.__file__).parent.rglob("*.py")
+    return value_sha256([*sorted(map(file_sha256, sources)), *map(version, ("torch", "timm"))])
 
 
 def shared_folder(store: str, name: str, source: Classifier | Path, splits: Splits, causes: Any) -> Path:
-    """For what is made from the model `source`. That goes by its weights, not its settings: on a GPU two runs
-    of one arm differ, and an arm must share its control's parent."""
+    """Return the shared folder for a step that starts from the model `source`.
+
+    The model is identified by its weights, not by its settings: on a GPU two runs of one arm differ, and an
+    arm must start from the same weights as its control.
+    """
     if isinstance(source, Path):
         weights: Any = file_sha256(source)
     else:
@@ -75,7 +74,7 @@ def _is_intact(path: Path) -> bool:
 
 @dataclass(frozen=True)
 class ArmFolder:
-    """Of a list of files, the last marks the step as finished."""
+    """The files of one arm. A step has finished once the last of its files exists."""
 
     own: Path
     shared: Path | None  # named by a checksum of all that its files depend on

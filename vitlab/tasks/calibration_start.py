@@ -59,7 +59,9 @@ def starting_point(config: Config, job: Job) -> Start:
         model = through_feedback(model, partial(fitted_to, images=splits.train, config=config, job=job))
     else:
         splits = _with_model_labels(splits, model, job)
-    spec = replace(model.spec, is_supernet=False).changed(crop_pct=settings.crop_pct)
+    spec = replace(model.spec, is_supernet=False).changed(
+        crop_pct=config.backbone.crop_pct or settings.crop_pct
+    )
     return Start(replace(model, spec=spec), splits, split)
 
 

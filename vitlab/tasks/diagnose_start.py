@@ -9,14 +9,13 @@ from vitlab.config.schema import Config
 from vitlab.data.imageset import ImageSet
 from vitlab.data.notes import counted
 from vitlab.errors import VitlabError
-from vitlab.models.checkpoints import load_checkpoint
 from vitlab.models.classifier import Classifier
 from vitlab.models.layouts import refuse_by_name
 from vitlab.models.two_pass import Stream
 from vitlab.runtime.job import Job
 from vitlab.tasks.class_matching import with_model_labels
 from vitlab.tasks.diagnose_source import CalibrationRun, calibration_run
-from vitlab.tasks.model_choice import load_model, record_checkpoint
+from vitlab.tasks.model_choice import load_model, open_checkpoint, record_checkpoint
 from vitlab.tasks.split_choice import open_judged_splits, refuse_training_split
 
 ALONE = "model"  # the role of a model that is compared with none
@@ -88,7 +87,7 @@ def _models(config: Config, run: CalibrationRun | None, job: Job) -> dict[str, C
     if not (path := config.diagnose.before or (run and run.baseline)):
         models = {ALONE: after}
     else:
-        before = load_checkpoint(path, backbone=config.backbone.name, img_size=config.backbone.img_size)
+        before = open_checkpoint(str(path), config, img_size=config.backbone.img_size)
         record_checkpoint("before", path, job)
         job.note(*before.notes, f"Before is {path}, and after is {config.checkpoint or after.spec.title}.")
         models = {"before": before, "after": after}
