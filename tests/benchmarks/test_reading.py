@@ -104,9 +104,7 @@ def test_blanks_are_dropped_and_repeats_averaged(read):
     ("content", "note"),
     [
         (f"arch,accuracy\n{A.text},75\nMean,75\n", "Dropped 1 of 2"),
-        (CSV.replace("75.3", "0.753"), "check that they are not fractions"),
         (CSV.replace(",7", ",0.0").replace("5.3", "53"), "look like fractions"),
-        (CSV.replace("accuracy", "accuracy,epochs"), "fewer cells than columns"),
     ],
 )
 def test_warnings(read, content, note):
@@ -131,16 +129,42 @@ def test_warnings(read, content, note):
             f"arch,accuracy\n{A.text},75\npit:b32:l2-6-4:h2-4-8:r4,70",
             "line 3: is pit but line 2 is autoformer",
         ),
+        (f"arch,accuracy,loss\n{A.text},75,1.1\n{B.text},1.2\n", "line 3: fewer cells"),
+        (f"|arch|accuracy|loss|\n|{A.text}|75|1.1|\n|{B.text}|1.2|\n", "line 3: fewer cells"),
+        (CSV.replace("accuracy", "accuracy,epochs"), "line 2, line 3: fewer cells"),
+        ("".join(sorted(CSV.splitlines(True))) + "240,3 3,4 4,70", "line 1: is a row above the header"),
+        (f"arch,{HEADER},192,04-Apr,4 4,75\n", "line 2: num_heads must be numbers"),
         (HEADER, "has no rows"),
         ("some prose", "has no header"),
         ([ROWS[0], A.text], "entry 2: a row needs"),
         ({"arch": [A.text, B.text], "accuracy": [75.3]}, "the column accuracy has other rows"),
-        (json.dumps(ROWS[0]) + "\n" + json.dumps(ROWS[1])[:-1], "line 2, .*ends too early"),
+        (json.dumps(ROWS[0]) + "\n" + json.dumps(ROWS[1])[:-1], "line 2: not valid JSON"),
     ],
 )
 def test_errors_name_the_file_and_the_place(read, content, cause):
     with pytest.raises(VitlabError, match=f"t.csv: {cause}"):
         read(content)
+
+
+def column(values):
+    return [{"arch": f"autoformer:d{32 + row}:h1:r2", "accuracy": value} for row, value in enumerate(values)]
+
+
+@given(st.lists(st.tuples(st.integers(11, 99), st.booleans()), min_size=1, max_size=8))
+def test_each_fraction_among_percentages_is_named(tmp_path_factory, rows):
+    values = [75, 0.75, *(value / 100 if is_fraction else value for value, is_fraction in rows)]
+    (path := tmp_path_factory.getbasetemp() / "mixed.json").write_text(json.dumps(column(values)))
+    places = ", ".join(f"entry {row}" for row, value in enumerate(values, 1) if value < 1)
+    with pytest.raises(VitlabError, match=f"mixed.json: {places}: accuracy looks like a fraction"):
+        read_table(path)
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"), [([75, "0.9%"], (75, 0.9)), ([75, 0], (75, 0)), ([0.9, 1, 2.5], (0.9, 1, 2.5))]
+)
+def test_small_percentages_that_are_no_fractions(read, cells, values):
+    table = read(column(cells), "t.json")
+    assert (table.accuracies, table.notes) == (values, ())
 
 
 def test_ood_targets(read):

@@ -10,7 +10,7 @@ from vitlab.errors import VitlabError
 FIRST, SECOND = (arch.text for arch in ARCHS[:2])
 SAVED = {
     "plain": f"arch,accuracy\n{FIRST},75.5\n{SECOND},\n".encode(),
-    "no last line end": f"arch,accuracy\n{FIRST},75.5\n{SECOND}".encode(),
+    "no last line end": f"arch,accuracy\n{FIRST},75.5\n{SECOND},".encode(),
     "excel": f"Née;Arch;Accuracy\r\né;{FIRST};75,5\r\n;{SECOND};\r\n".encode("cp1252"),
     "marked": f"arch,accuracy\r\n{FIRST},75.5%\r\n{SECOND},NaN\r\n".encode("utf-8-sig"),
     "unicode text": f"arch\taccuracy\r\n{FIRST}\t75.5\r\n{SECOND}\t\r\n".encode("utf-16"),
@@ -67,4 +67,14 @@ def test_a_file_without_an_arch_column_is_refused(tmp_path):
 def test_a_header_without_the_target_is_refused_before_any_line_is_added(tmp_path, header):
     (path := tmp_path / "sheet.csv").write_text(header)
     with pytest.raises(VitlabError, match="column accuracy is missing"):
+        read_sheet(path)
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [(f"{SECOND},1.2", "fewer cells"), (f"{SECOND},0.74,1.2", "accuracy looks like a fraction")],
+)
+def test_a_doubtful_row_is_refused(tmp_path, row, cause):
+    (path := tmp_path / "sheet.csv").write_text(f"arch,accuracy,loss\n{FIRST},75.5,1.1\n{row}\n")
+    with pytest.raises(VitlabError, match=f"line 3: {cause}"):
         read_sheet(path)

@@ -13,12 +13,6 @@ from vitlab.errors import VitlabError
 from vitlab.storage.locations import cache_dir
 
 
-@pytest.fixture(params=["this Python", "no extraction filter"])
-def any_python(request, monkeypatch):
-    if request.param != "this Python":
-        monkeypatch.delattr(tarfile, "data_filter", raising=False)
-
-
 def pack(tmp_path, kind):
     write_tree(tmp_path / "loose", {"pets/test/cat": 2, "pets/test/犬": 1})
     return Path(shutil.make_archive(str(tmp_path / "data" / "pets"), kind, tmp_path / "loose"))
@@ -29,7 +23,7 @@ def unpacked_folders():
 
 
 @pytest.mark.parametrize("kind", ["gztar", "tar", "zip"])
-def test_an_archive_under_vitlab_data_is_unpacked_once(tmp_path, monkeypatch, kind, any_python):
+def test_an_archive_under_vitlab_data_is_unpacked_once(tmp_path, monkeypatch, kind):
     archive = pack(tmp_path, kind)
     monkeypatch.setenv("VITLAB_DATA", str(archive.parent))
     images = open_split(Source("folder", archive.name), "test", 0)
@@ -48,7 +42,7 @@ def test_a_changed_archive_is_unpacked_afresh(tmp_path):
 
 
 @pytest.mark.parametrize(("kind", "end"), [("gztar", -4), ("gztar", 900), ("zip", 900), ("tar", 0)])
-def test_a_cut_archive_leaves_nothing(tmp_path, kind, end, any_python):
+def test_a_cut_archive_leaves_nothing(tmp_path, kind, end):
     archive = pack(tmp_path, kind)
     archive.write_bytes(archive.read_bytes()[:end])
     with pytest.raises(VitlabError, match=f"{archive.name}: cannot be unpacked"):
@@ -56,7 +50,7 @@ def test_a_cut_archive_leaves_nothing(tmp_path, kind, end, any_python):
     assert not unpacked_folders()
 
 
-def test_a_tar_cut_between_members_is_not_taken_for_whole(tmp_path, any_python):
+def test_a_tar_cut_between_members_is_not_taken_for_whole(tmp_path):
     archive = pack(tmp_path, "tar")
     with tarfile.open(archive) as tar:
         end = tar.getmembers()[-1].offset
@@ -65,7 +59,7 @@ def test_a_tar_cut_between_members_is_not_taken_for_whole(tmp_path, any_python):
         archives.unpacked(archive)
 
 
-def test_members_stay_inside_the_destination(tmp_path, any_python):
+def test_members_stay_inside_the_destination(tmp_path):
     picture = write_picture(tmp_path / "a.png")
     with tarfile.open(tmp_path / "a.tar", "w") as tar:
         tar.add(picture, "../a.png")
@@ -77,14 +71,26 @@ def test_members_stay_inside_the_destination(tmp_path, any_python):
     assert not unpacked_folders() and not list(cache_dir().rglob("a.png"))
 
 
-def test_without_the_filter_a_link_is_refused(tmp_path, monkeypatch):
-    monkeypatch.delattr(tarfile, "data_filter", raising=False)
+def test_a_link_that_leads_outside_is_refused(tmp_path):
     (tmp_path / "link.png").symlink_to(write_picture(tmp_path / "a.png"))
     with tarfile.open(tmp_path / "a.tar", "w") as tar:
         tar.add(tmp_path / "link.png", "link.png")
-    with pytest.raises(VitlabError, match="is no plain file"):
+    with pytest.raises(VitlabError, match="cannot be unpacked"):
         archives.unpacked(tmp_path / "a.tar")
     assert not unpacked_folders()
+
+
+def test_a_python_without_the_filter_unpacks_no_tar(tmp_path, monkeypatch):
+    archive = pack(tmp_path, "tar")
+    monkeypatch.delattr(tarfile, "data_filter")
+    with pytest.raises(VitlabError, match=r"needs Python 3\.11\.4"):
+        archives.unpacked(archive)
+
+
+def test_a_zip_keeps_names_with_two_dots_or_backslashes(tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as bundle:
+        bundle.writestr("cat\\a..png", b"x")
+    assert (archives.unpacked(tmp_path / "a.zip") / "cat" / "a..png").read_bytes() == b"x"
 
 
 def test_the_cifar_subset(data_file):

@@ -129,6 +129,11 @@ def test_autoformers_own_file_format(written):
     assert space.supernet == uniform(128, 4, 2, 4)
 
 
+def test_a_geometry_beside_autoformers_blocks_counts(written):
+    space = load_space(written({"SEARCH_SPACE": AUTOFORMER, "IMG_SIZE": 64, "num_classes": 10}))
+    assert space.geometry == Geometry(64, 16, 10)
+
+
 def test_quoted_numbers_are_numbers():
     plain = {"embed_dim": [96], "depth": [2, 3], "num_heads": 2, "mlp_ratio": [3.5], "img_size": 64}
     plain["largest"] = {"embed_dim": 128, "depth": 4, "num_heads": 2, "mlp_ratio": 4}
@@ -151,18 +156,20 @@ def test_a_supernet_that_is_too_small_grows():
         (AUTOFORMER | {"format": 2}, "format 2 is unknown"),
         (AUTOFORMER | {"family": "swin"}, "'swin'.*autoformer, vitbench, pit"),
         (AUTOFORMER | {"num_head": [1]}, "did you mean num_heads"),
-        (AUTOFORMER | {"depth": []}, "depth has no choices"),
-        ({"embed_dim": [32]}, "depth has no choices"),
+        (AUTOFORMER | {"depth": []}, "depth: .*at least 1 item"),
+        ({"embed_dim": [32]}, "depth: Field required"),
         (AUTOFORMER | {"embed_dim": [32, 0]}, "embed_dim must be a whole number"),
-        (AUTOFORMER | {"num_heads": [1.5]}, "num_heads must be a whole number"),
+        (AUTOFORMER | {"num_heads": [1.5]}, "num_heads: .*integer"),
         (AUTOFORMER | {"depth": ["deep"]}, "depth must be a number, not 'deep'"),
         (AUTOFORMER | {"mlp_ratio": [-1]}, "mlp_ratio must be a number above 0"),
         (AUTOFORMER | {"mlp_ratio": [0.01, 4]}, "without channels"),
         (AUTOFORMER | {"img_size": 8}, "patch_size"),
-        (AUTOFORMER | {"largest": {"embed_dim": 64}}, "largest must hold"),
+        (AUTOFORMER | {"largest": {"embed_dim": 64}}, "largest.depth: Field required"),
+        (AUTOFORMER | {"depth": [0, 3]}, "depth: .*greater than or equal to 1"),
+        (AUTOFORMER | {"checkpoint": "a.pth"}, "give supernet.checkpoint"),
         ({"SEARCH_SPACE": None}, "SEARCH_SPACE must hold"),
         ({"RETRAIN": {"DEPTH": 12}}, "one architecture"),
-        (PIT | {"depth": [1, 2, 1]}, "lists triples"),
+        (PIT | {"depth": [1, 2, 1]}, "depth: .*list triples"),
         (PIT | {"depth": [[1, 2]]}, "3 stages"),
         (PIT | {"num_heads": [[2, 3, 4]]}, "multiple of the one before"),
         (PIT | {"largest": {}}, "unknown key 'largest'"),

@@ -44,7 +44,7 @@ def read_architectures(path: Path) -> list[Architecture]:
 
 
 def write_architecture(path: Path, arch: Architecture) -> None:
-    """In vitlab's own form, as YAML."""
+    """Write `arch` as YAML, in vitlab's own form."""
     write_text(path, yaml.safe_dump(to_mapping(arch), sort_keys=False, default_flow_style=None, width=4096))
 
 
@@ -58,7 +58,7 @@ def _read(path: Path, whole_log: bool) -> list[tuple[Architecture, str]]:
     if not records:
         raise VitlabError(f"{path}: holds no architecture")
     found = []
-    for place, value, _ in records:
+    for place, value in records:
         with located(path), located(place):
             found.append(recognise(with_inline_mappings(value)))
     return found

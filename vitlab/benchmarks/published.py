@@ -43,5 +43,5 @@ PUBLISHED: dict[str, RemoteFile] = {
 
 
 def table_path(name: str) -> Path:
-    """It is downloaded if need be."""
+    """Return the file of a named table, downloading it if need be."""
     return MICRO_TABLE if name == "micro" else fetch(PUBLISHED[name])

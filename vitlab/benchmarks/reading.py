@@ -10,23 +10,21 @@ from vitlab.benchmarks.pickled import PICKLE_SUFFIXES, pickled_records
 from vitlab.benchmarks.records import Record
 from vitlab.benchmarks.structured import JSON_SUFFIXES, YAML_SUFFIXES, document_records, with_inline_mappings
 from vitlab.benchmarks.table import AccuracyTable
-from vitlab.benchmarks.targets import accuracy, choose_target, measurements, target_notes
+from vitlab.benchmarks.targets import accuracy, check_one_unit, choose_target, measurements, target_notes
 from vitlab.data.notes import listed
 from vitlab.errors import VitlabError
 from vitlab.spaces.architecture import Architecture
 from vitlab.spaces.dialects import parse_architecture
-from vitlab.spaces.keys import WRAPPER_KEYS, folded, standard_name
+from vitlab.spaces.keys import folded, has_blank_gene, is_structural, standard_name
 from vitlab.spaces.numerals import is_blank, shown
 from vitlab.storage.places import located
 from vitlab.storage.text import read_text
 
-_NEEDED = (*WRAPPER_KEYS, "embed_dim", "base_dim", "depth", "num_heads", "mlp_ratio")
-_LABELS = ("family", "format", "retrain", "supernet", "search_space")
 _TOTALS = ("total", "sum", "mean", "average", "median")
 
 
 def read_table(path: Path, target: str | None = None, *, keep_unmeasured: bool = False) -> AccuracyTable:
-    """The table in `path`, with the accuracies of the column `target`, or of the format's usual one.
+    """Return the table in `path`, with the accuracies of the column `target` or of the usual one.
 
     With `keep_unmeasured`, a row whose accuracy is blank is kept apart, and all rows may be such.
     """
@@ -56,12 +54,12 @@ def _build(records: list[Record], target: str | None, keep_unmeasured: bool) -> 
     if not records:
         raise VitlabError("has no rows")
     rows = []
-    for place, row, _ in records:
+    for place, row in records:
         with located(place):
             if not isinstance(row, dict):
                 raise VitlabError(f"a row needs an architecture and an accuracy by name, not {shown(row)}")
             rows.append(
-                measurements({key: cell for key, cell in row.items() if not _is_structural(key, cell)})
+                measurements({key: cell for key, cell in row.items() if not is_structural(key, cell)})
             )
     target = choose_target(rows, target, may_be_blank=keep_unmeasured)
 
@@ -69,7 +67,7 @@ def _build(records: list[Record], target: str | None, keep_unmeasured: bool) -> 
     places: dict[Architecture, str] = {}
     cells: list[Record] = []
     dropped: list[str] = []
-    for (place, row, is_short), measured in zip(records, rows, strict=True):
+    for (place, row), measured in zip(records, rows, strict=True):
         cell = next((cell for name, cell in measured.items() if folded(name) == folded(target)), None)
         with located(place):
             arch = None if is_blank(cell) and not keep_unmeasured else _architecture(row)
@@ -81,9 +79,11 @@ def _build(records: list[Record], target: str | None, keep_unmeasured: bool) -> 
                 raise VitlabError(f"is {arch.family} but {places[first]} is {first.family}; keep one family")
             if not is_blank(cell):
                 values.setdefault(arch, []).append(accuracy(target, cell))
-                cells.append(Record(place, cell, is_short))
+                cells.append(Record(place, cell))
     if not places:
         raise VitlabError(f"no row has both an architecture and a value of {target}")
+
+    check_one_unit(target, cells)
 
     notes = []
     if dropped:
@@ -91,29 +91,17 @@ def _build(records: list[Record], target: str | None, keep_unmeasured: bool) -> 
         notes.append(f"Dropped {len(dropped)} of {len(records)} rows for a blank {blank}: {listed(dropped)}.")
     if repeated := [len(found) for found in values.values() if len(found) > 1]:
         notes.append(f"Averaged {sum(repeated)} rows that repeat an architecture into {len(repeated)}.")
-    if short := [cell.place for cell in cells if cell.is_short]:
-        notes.append(
-            f"There are fewer cells than columns in {len(short)} of the rows, first at {short[0]}. "
-            "The last columns count as blank there: check that no value has moved."
-        )
     notes += target_notes(target, cells)
     means, unmeasured = tuple(map(fmean, values.values())), tuple(a for a in places if a not in values)
     return AccuracyTable(tuple(values), means, target, tuple(notes), unmeasured)
 
 
-def _is_structural(key: Any, cell: Any) -> bool:
-    """Whether a cell describes the architecture. A column called `retrain` or `family` is only a label."""
-    name = standard_name(key)
-    return name is not None and (name not in _LABELS or isinstance(cell, dict))
-
-
 def _architecture(row: dict[Any, Any]) -> Architecture | None:
-    """The architecture in a row. None for a row of totals, or if a cell that it needs is blank."""
-    cells = {key: cell for key, cell in row.items() if _is_structural(key, cell) or not standard_name(key)}
+    """Return the architecture in a row, or None for a row of totals or one with a blank gene."""
+    cells = {key: cell for key, cell in row.items() if is_structural(key, cell) or not standard_name(key)}
     try:
         return parse_architecture(with_inline_mappings(cells))
     except VitlabError:
-        has_blank = any(is_blank(cell) and standard_name(key) in _NEEDED for key, cell in cells.items())
-        if has_blank or folded(str(next(iter(row.values())))) in _TOTALS:
+        if has_blank_gene(cells) or folded(str(next(iter(row.values())))) in _TOTALS:
             return None
         raise

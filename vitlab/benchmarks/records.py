@@ -12,7 +12,6 @@ class Record(NamedTuple):
 
     place: str
     value: Any
-    is_short: bool = False  # a line of a CSV file with fewer cells than the header
 
 
 def check_row_count(count: int) -> None:

@@ -8,7 +8,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from vitlab.benchmarks.delimited import delimited_records, header_line
+from vitlab.benchmarks.delimited import delimited_records, find_header, table_rows
 from vitlab.benchmarks.reading import read_table
 from vitlab.benchmarks.table import AccuracyTable
 from vitlab.benchmarks.targets import choose_target, measurements
@@ -23,46 +23,47 @@ SUFFIXES = (".csv", ".tsv", ".txt", ".md", "")
 
 
 def read_sheet(path: Path, target: str | None = None) -> AccuracyTable:
-    """A sheet that does not exist yet, or is only a header, is empty."""
+    """Return the sheet's table, which is empty if the file is absent or only a header."""
     if path.suffix.lower() not in SUFFIXES:
         raise VitlabError(f"{path}: proposals can be added only to a CSV file; name one that ends in .csv")
     if not path.exists():
         return AccuracyTable((), (), target or "accuracy")
-    (columns, _), text = _layout(path), read_text(path)
+    text = read_text(path)
     with located(path):
+        columns, _ = _layout(text)
         if not delimited_records(text):
             blanks = measurements(dict.fromkeys(filter(None, columns)))
             return AccuracyTable((), (), choose_target([blanks], target, may_be_blank=True))
     return read_table(path, target, keep_unmeasured=True)
 
 
-def _layout(path: Path) -> tuple[list[str], str]:
-    """The columns and the delimiter."""
-    text = read_text(path)
-    with located(path):
-        found = header_line(text)
-        if found is None or "arch" not in map(standard_name, found[0]):
-            raise VitlabError(
-                "has no column arch, so proposals cannot be added to it; "
-                "name a new file, or a copy of the scores.csv that a proxy run makes of this one"
-            )
-    return found
+def _layout(text: str) -> tuple[list[str], str]:
+    """Return the columns and the delimiter."""
+    header = find_header(text)
+    if header is None or "arch" not in map(standard_name, header.cells):
+        raise VitlabError(
+            "has no column arch, so proposals cannot be added to it; "
+            "name a new file, or a copy of the scores.csv that a proxy run makes of this one"
+        )
+    return next(table_rows(text, header))[1], header.delimiter
 
 
 def add_to_sheet(path: Path, archs: Sequence[Architecture], target: str = "accuracy") -> None:
-    """In the file's own columns, delimiter, line ends and encoding. `target` heads a new file's column."""
+    """Add a row for each of `archs` in the file's own form. `target` heads a new file's second column."""
     if not path.exists():
         target = target.lstrip("=+-@\t\r ")  # or it would be a formula; a column is found without them
         write_text(path, _lines([["arch", target], *([arch.text, ""] for arch in archs)], ",", "\n"))
         return
-    (columns, delimiter), content = _layout(path), read_bytes(path)
+    content, plain = read_bytes(path), read_text(path)
+    with located(path):
+        columns, delimiter = _layout(plain)
     text, encoding = decode(content)
     if encoding in ("utf_16", "utf_32"):  # naming the byte order keeps a second mark out
         encoding += "_le" if content.startswith(codecs.BOM_LE) else "_be"
     line_end = found[0] if (found := re.search(r"\r\n|\r|\n", text)) else "\n"
     rows = [[arch.text if standard_name(name) == "arch" else "" for name in columns] for arch in archs]
-    addition = line_end * (not text.endswith(("\r", "\n"))) + _lines(rows, delimiter, line_end)
-    _append(path, addition.encode(encoding))
+    start = "" if text.endswith(("\r", "\n")) else line_end
+    _append(path, (start + _lines(rows, delimiter, line_end)).encode(encoding))
 
 
 def _lines(rows: Sequence[Sequence[str]], delimiter: str, line_end: str) -> str:
@@ -72,7 +73,7 @@ def _lines(rows: Sequence[Sequence[str]], delimiter: str, line_end: str) -> str:
 
 
 def _append(path: Path, addition: bytes) -> None:
-    """In place, which keeps links and permissions; all of it, or none."""
+    """Append all of `addition` or none. Writing in place keeps links and permissions."""
     try:
         with path.open("ab", buffering=0) as file:
             size = file.tell()

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from vitlab.errors import VitlabError, unknown_name
 from vitlab.spaces.space import Space
-from vitlab.spaces.space_fields import parse_space
+from vitlab.spaces.space_fields import WEIGHT_KEYS, parse_space
 from vitlab.storage.documents import read_document
 from vitlab.storage.locations import conf_dir, user_path
 from vitlab.storage.places import located
@@ -24,4 +24,8 @@ def load_space(source: str | Path) -> Space:
         raise VitlabError(unknown_name("space", str(source), bundled))
     document = read_document(path)
     with located(path):
-        return parse_space(document, default_name=path.stem)
+        space = parse_space(document, default_name=path.stem)
+        for key in WEIGHT_KEYS:  # a copy of a bundled file has them unset
+            if document.get(key) not in (None, "auto"):
+                raise VitlabError(f"a space file does not choose weights; give supernet.{key} in the command")
+    return space

@@ -6,7 +6,7 @@ from typing import Any
 
 from vitlab.benchmarks.records import Record, check_row_count, numbered_records
 from vitlab.errors import VitlabError
-from vitlab.spaces.keys import WRAPPER_KEYS, describes_architecture, standard_name
+from vitlab.spaces.keys import SPACE_KEYS, WRAPPER_KEYS, column_of_rows, describes_architecture, standard_name
 from vitlab.spaces.lines import is_canonical
 from vitlab.spaces.numerals import without_numpy
 from vitlab.storage.documents import parse_document, parse_json
@@ -26,7 +26,7 @@ def document_records(text: str, json_only: bool) -> list[Record]:
 
 
 def with_inline_mappings(value: Any) -> Any:
-    """`value`, with a dict wherever text spells one, as in a log's line or a cell that pandas wrote."""
+    """Return `value` with each dict that is written as text parsed, as in a log or a pandas cell."""
     if isinstance(value, dict):
         return {
             key: with_inline_mappings(cell) if standard_name(key) in WRAPPER_KEYS else cell
@@ -52,7 +52,7 @@ def _rows(document: Any) -> list[Record]:
         return [Record("", document)]
     if describes_architecture(document):
         return _from_columns(document) or [Record("", document)]
-    if any(standard_name(key) in ("search_space", "supernet") for key in document) and not _lists(document):
+    if any(standard_name(key) in SPACE_KEYS for key in document) and not _lists(document):
         return [Record("", document)]
     if isinstance(document.get("columns"), list) and isinstance(document.get("data"), list):
         return _from_split(document["columns"], document["data"])
@@ -83,22 +83,16 @@ def _from_columns(document: dict[Any, Any]) -> list[Record]:
         for name, cells in document.items()
         if isinstance(cells, list | dict)
     }
-    # One architecture's num_heads are numbers, where a column of them has a list or text in each row.
-    telling = [cells for name, cells in columns.items() if standard_name(name) in ("num_heads", "arch")]
-    if not telling or any(map(standard_name, telling[0])) or all(map(_is_number, telling[0].values())):
+    if (labels := column_of_rows(columns)) is None:
         return []
-    check_row_count(len(telling[0]))
+    check_row_count(len(labels))
     for name, cells in columns.items():
-        if cells.keys() != telling[0].keys():
+        if cells.keys() != labels.keys():
             raise VitlabError(f"the column {name} has other rows than the architectures have")
     return [
         Record(f"row {index}", document | {name: cells[index] for name, cells in columns.items()})
-        for index in telling[0]
+        for index in labels
     ]
-
-
-def _is_number(value: Any) -> bool:
-    return not isinstance(value, list | dict | str) or str(value).replace(".", "").strip().isdigit()
 
 
 def _from_split(columns: list[Any], rows: list[Any]) -> list[Record]:
@@ -106,7 +100,7 @@ def _from_split(columns: list[Any], rows: list[Any]) -> list[Record]:
     names = list(map(str, columns))
     if len(set(names)) < len(names):
         raise VitlabError("`columns` has the same name twice")
-    for place, row, _ in numbered_records(rows):
+    for place, row in numbered_records(rows):
         if not isinstance(row, list) or len(row) != len(names):
             raise VitlabError(f"{place}: needs one value for each of the {len(names)} columns")
     return numbered_records([dict(zip(names, row, strict=True)) for row in rows])

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from vitlab.benchmarks.records import Record
+from vitlab.data.notes import listed
 from vitlab.errors import VitlabError, unknown_name
 from vitlab.spaces.keys import folded
 from vitlab.spaces.numerals import is_blank, number, shown
@@ -16,7 +17,7 @@ _NOT_ACCURACIES = {"params", "flops", "macs", "trial", "unnamed0"}
 
 
 def measurements(cells: dict[Any, Any]) -> dict[str, Any]:
-    """Those of `cells` that could be accuracies, by name. Nested ones get flat names."""
+    """Return the cells that could be accuracies, by name. Nested ones get flat names."""
     found: dict[str, Any] = {}
     seen = set()
     for keys, cell in _leaves(cells, ()):
@@ -30,7 +31,7 @@ def measurements(cells: dict[Any, Any]) -> dict[str, Any]:
 
 
 def choose_target(rows: list[dict[str, Any]], target: str | None, *, may_be_blank: bool = False) -> str:
-    """The table's own name for `target`, or for the default one."""
+    """Return the table's own name for `target`, or for the default one."""
     names = {folded(name): name for row in rows for name in row}
     filled = {folded(name) for row in rows for name, cell in row.items() if not is_blank(cell)}
     valid = [name for key, name in names.items() if key in filled]
@@ -46,29 +47,43 @@ def choose_target(rows: list[dict[str, Any]], target: str | None, *, may_be_blan
 
 
 def accuracy(target: str, cell: Any) -> float:
-    """The number in a cell such as `75.3`, `75,3` or `75.3%`."""
+    """Return the number in a cell such as `75.3`, `75,3` or `75.3%`."""
     value = number(target, cell.strip().strip("%") if isinstance(cell, str) else cell)
     if not 0 <= value <= 100:
         raise VitlabError(f"{target} must be from 0 to 100, not {shown(cell)}; leave a missing one blank")
     return float(value)
 
 
-def target_notes(target: str, cells: list[Record]) -> list[str]:
-    """Warnings about the column as a whole. Raises if it plainly mixes percentages and fractions."""
-    marked = [cell for cell in cells if "%" in str(cell.value)]
-    small = [cell for cell in cells if "%" not in str(cell.value) and 0 < accuracy(target, cell.value) <= 1]
-    if marked and small:
+def check_one_unit(target: str, cells: list[Record]) -> None:
+    """Refuse a column in which some cells may be fractions while others are percentages."""
+    values = [accuracy(target, cell.value) for cell in cells]
+    percent = [
+        (value, cell) for value, cell in zip(values, cells, strict=True) if value > 1 or _has_sign(cell)
+    ]
+    if not percent:
+        return
+    highest, example = max(percent, key=lambda pair: pair[0])
+    # Near chance, 0.9 beside 2.5 is a percentage too: as a fraction it would be over ten times the best.
+    doubtful = [
+        cell.place
+        for value, cell in zip(values, cells, strict=True)
+        if 0 < value <= 1 and not _has_sign(cell) and (highest >= 10 * value or _has_sign(example))
+    ]
+    if doubtful:
         raise VitlabError(
-            f"{small[0].place}: {target} {shown(small[0].value)} may be a fraction or a percentage, as "
-            f"{marked[0].place} has {shown(marked[0].value)}; use one unit"
+            f"{listed(doubtful, 10)}: {target} looks like a fraction, but {example.place} has "
+            f"{shown(example.value)}; use one unit, or write a small percentage with its sign, as 0.9%"
         )
+
+
+def _has_sign(cell: Record) -> bool:
+    return "%" in str(cell.value)
+
+
+def target_notes(target: str, cells: list[Record]) -> list[str]:
+    """Return remarks on the column as a whole."""
     notes = []
-    if small and any(accuracy(target, cell.value) > 1 for cell in cells):
-        notes.append(
-            f"{target} is at most 1 in {len(small)} of {len(cells)} rows, first at {small[0].place}. "
-            "These count as percentages like the rest: check that they are not fractions."
-        )
-    elif small:
+    if cells and all(accuracy(target, cell.value) <= 1 and not _has_sign(cell) for cell in cells):
         notes.append(
             f"No value of {target} is above 1, so they look like fractions. They are kept as written."
         )

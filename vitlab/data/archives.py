@@ -20,8 +20,7 @@ from vitlab.storage.locations import cache_dir
 
 ARCHIVE_SUFFIXES = (".tar.gz", ".tgz", ".tar", ".zip")
 _UTF8_FLAG = 0x800
-# RuntimeError is what zipfile raises for a password or an unknown compression method.
-_DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError, RuntimeError)
+_DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError)
 
 
 def build_once(folder: Path, fill: Callable[[Path], object]) -> Path:
@@ -48,18 +47,18 @@ def build_once(folder: Path, fill: Callable[[Path], object]) -> Path:
 
 
 def unpacked(archive: Path) -> Path:
-    """The cached folder with the content of `archive`, keyed by its checksum."""
+    """Return the cached folder with the content of `archive`, keyed by its checksum."""
     status = archive.stat()
     folder = cache_dir() / "archives" / _key(archive.resolve(), status.st_size, status.st_ctime_ns)
-    census = folder.with_name(f".{folder.name}.size")
-    if _has_shrunk(folder, census):
+    size_file = folder.with_name(f".{folder.name}.size")
+    if _has_shrunk(folder, size_file):
         with suppress(OSError), _lock(folder):
-            if _has_shrunk(folder, census):  # unless another job has just mended it
+            if _has_shrunk(folder, size_file):  # unless another job has just mended it
                 shutil.rmtree(folder)
     build_once(folder, partial(_extract, archive))
-    if not census.is_file():
+    if not size_file.is_file():
         with suppress(VitlabError):  # a cache that is only readable still serves
-            write_text(census, str(_size(folder)))
+            write_text(size_file, str(_size(folder)))
     return folder
 
 
@@ -73,15 +72,15 @@ def _lock(folder: Path) -> FileLock:
 
 
 def _size(folder: Path) -> int:
-    """One more for each file, so that empty ones count."""
+    """Return the bytes in `folder`, plus one for each file so that empty files count."""
     paths = (Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
     return sum(path.lstat().st_size + 1 for path in paths)
 
 
-def _has_shrunk(folder: Path, census: Path) -> bool:
-    """Cache cleaners take single files, and a missing class would shift the labels."""
+def _has_shrunk(folder: Path, size_file: Path) -> bool:
+    """Return whether `folder` lost content. Cache cleaners delete single files, which shifts labels."""
     try:
-        return int(census.read_text()) > _size(folder)
+        return int(size_file.read_text()) > _size(folder)
     except (OSError, ValueError):
         return False
 
@@ -89,21 +88,16 @@ def _has_shrunk(folder: Path, census: Path) -> bool:
 def _extract(archive: Path, target: Path) -> None:
     try:
         (_extract_zip if archive.suffix.lower() == ".zip" else _extract_tar)(archive, target)
-    except _DAMAGE as error:
+    # RuntimeError: a zip with a password or an unknown compression. KeyError: a hard link to no member.
+    except (*_DAMAGE, RuntimeError, KeyError) as error:
         raise VitlabError(f"{archive}: cannot be unpacked into {target.parent}: {error}") from error
 
 
 def _extract_tar(archive: Path, target: Path) -> None:
-    if not tarfile.is_tarfile(archive):
-        raise tarfile.TarError("it is damaged, or no tar archive")
+    if not hasattr(tarfile, "data_filter"):
+        raise tarfile.TarError("unpacking it safely needs Python 3.11.4 or later; unpack it yourself")
     with tarfile.open(archive) as tar:
-        try:
-            if hasattr(tarfile, "data_filter"):
-                tar.extractall(target, filter="data")  # refuses devices, and paths or links that lead outside
-            else:
-                _extract_plain_members(tar, target)
-        except KeyError as error:
-            raise tarfile.TarError(error.args[0]) from error  # a hard link to a member that is absent
+        tar.extractall(target, filter="data")  # refuses devices, and paths or links that lead outside
         # tarfile takes a cut or garbled header for the end, and stops short of gzip's own checksum.
         stream = tar.fileobj
         assert stream is not None
@@ -114,25 +108,8 @@ def _extract_tar(archive: Path, target: Path) -> None:
             pass
 
 
-def _extract_plain_members(tar: tarfile.TarFile, target: Path) -> None:
-    """For Python before 3.11.4, such as Debian 12's, which has no extraction filter."""
-    for member in tar:
-        path = target / member.name.lstrip("/")
-        if not path.resolve().is_relative_to(target.resolve()):
-            raise tarfile.TarError(f"{member.name!r} would be extracted outside the destination")
-        if member.isdir():
-            path.mkdir(parents=True, exist_ok=True)
-        elif member.isfile() and (content := tar.extractfile(member)):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with path.open("wb") as file:
-                shutil.copyfileobj(content, file)
-        else:
-            raise tarfile.TarError(
-                f"{member.name!r} is no plain file, and links need Python 3.11.4 or later; unpack it yourself"
-            )
-
-
 def _extract_zip(archive: Path, target: Path) -> None:
+    """`shutil.unpack_archive` would silently skip a member with a name such as `a..jpg`."""
     with zipfile.ZipFile(archive) as bundle:
         for member in bundle.infolist():
             name = member.filename.replace("\\", "/")  # as some Windows tools write it

@@ -21,5 +21,5 @@ class BlockArrays:
         self._shapes[self.present] = [self._numbers[shape] for arch in archs for shape in block_shapes(arch)]
 
     def of(self, quantity: Callable[[BlockShape], float]) -> np.ndarray:
-        """`quantity` is called once for each distinct shape."""
+        """Return `quantity` of each block. It is called once for each distinct shape."""
         return np.array([0.0, *map(quantity, self._numbers)])[self._shapes]

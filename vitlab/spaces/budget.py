@@ -16,7 +16,7 @@ FRUITLESS_DRAWS = 20_000  # in a row, before a sample ends early
 
 
 def _amount(value: float) -> str:
-    """Six digits of a latency, so that a refused limit does not read like the reachable one."""
+    """Format a cost with six digits, so that a limit and a nearby reachable value differ."""
     return f"{value:,.0f}" if value >= 1e5 else f"{value:,.6g}"
 
 
@@ -30,8 +30,10 @@ class Limit:
     most: float = math.inf
 
     def __str__(self) -> str:
-        bounds = [("min", self.least)] * (self.least > 0) + [("max", self.most)] * (self.most < math.inf)
-        return " and ".join(f"{side}_{self.name}={_amount(value)}" for side, value in bounds)
+        bounds = (("min", self.least, self.least > 0), ("max", self.most, self.most < math.inf))
+        return " and ".join(
+            f"{side}_{self.name}={_amount(value)}" for side, value, is_set in bounds if is_set
+        )
 
     def reachable(self, space: Space) -> str:
         return f"{self.name} from {' to '.join(map(_amount, self.span(space)))}"
@@ -68,7 +70,7 @@ class Budget:
 def optional_limit(
     name: str, cost: BlockSum[Any], least: float | None, most: float | None
 ) -> tuple[Limit, ...]:
-    """From a config's two bounds: one limit, or none where neither is set."""
+    """Return one limit for a config's two bounds, or none if neither is set."""
     if least is None and most is None:
         return ()
     return (Limit(name, cost, least or 0, math.inf if most is None else most),)

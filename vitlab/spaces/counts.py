@@ -20,7 +20,7 @@ def parse_count(value: object) -> int:
 
 
 def short_count(count: float) -> str:
-    """Two decimals and a unit, for tables: 5.87 M."""
+    """Return `count` with two decimals and a unit, such as 5.87 M."""
     for suffix, factor in (("G", 1e9), ("M", 1e6), ("k", 1e3)):
         if count >= factor:
             return f"{count / factor:.2f} {suffix}"

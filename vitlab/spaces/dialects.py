@@ -12,7 +12,7 @@ from typing import Any
 from vitlab.errors import VitlabError
 from vitlab.spaces.architecture import IMAGENET, Architecture, PitArch
 from vitlab.spaces.genes import Fields, from_fields, stated_sizes
-from vitlab.spaces.keys import WRAPPER_KEYS, folded, missing_genes, standard_fields
+from vitlab.spaces.keys import SPACE_KEYS, WRAPPER_KEYS, folded, missing_genes, standard_fields
 from vitlab.spaces.lines import LOG_TUPLE, from_line, from_tuple
 from vitlab.spaces.numerals import number, shown
 
@@ -108,7 +108,7 @@ def _refuse_space(fields: Fields) -> None:
     if "retrain" in fields:
         return
     # As plain text, `supernet` only names where an architecture came from.
-    if any(isinstance(fields.get(block), Mapping) for block in ("search_space", "supernet")):
+    if any(isinstance(fields.get(block), Mapping) for block in SPACE_KEYS):
         raise VitlabError("is a search space, not an architecture: it has no RETRAIN block")
     if "family" in fields:
         raise VitlabError("is a search space, not an architecture: it has the key `family`, not `space`")

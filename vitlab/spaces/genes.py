@@ -18,7 +18,7 @@ from vitlab.spaces.architecture import (
     as_family,
 )
 from vitlab.spaces.keys import GEOMETRY_KEYS, folded
-from vitlab.spaces.numerals import is_single, number, numbers, shown, whole, wholes
+from vitlab.spaces.numerals import is_bare_number, is_single, number, numbers, shown, whole, wholes
 
 Fields = dict[str, Any]
 
@@ -45,7 +45,7 @@ def from_fields(fields: Fields) -> Architecture:
 
 
 def stated_sizes(fields: Fields) -> dict[str, int]:
-    """Those parts of a geometry that `fields` gives."""
+    """Return the parts of a geometry that `fields` gives."""
     limits = dict(zip(GEOMETRY_KEYS, (MAX_IMAGE_SIZE, MAX_IMAGE_SIZE, MAX_CLASSES), strict=True))
     return {name: _shared_size(name, fields[name], most) for name, most in limits.items() if name in fields}
 
@@ -53,7 +53,7 @@ def stated_sizes(fields: Fields) -> dict[str, int]:
 def _autoformer(fields: Fields, geometry: Geometry) -> AutoFormerArch:
     depth = whole("depth", fields["depth"], MAX_DEPTH) if "depth" in fields else None
     heads, ratios = (_per_block(fields, name, depth) for name in ("num_heads", "mlp_ratio"))
-    if is_single(heads) and is_single(ratios) and "," not in str(heads):
+    if is_bare_number(heads) and is_single(ratios):
         if depth is None:
             raise VitlabError("num_heads and mlp_ratio are single numbers; add depth, or list every block's")
         heads, ratios = [heads] * depth, [ratios] * depth
@@ -101,7 +101,7 @@ def _per_block(fields: Fields, name: str, depth: int | None) -> Any:
 
 
 def _shared_size(name: str, value: Any, most: int, count: int | None = None) -> int:
-    """A size that the whole network shares. Some dialects repeat it `count` times."""
+    """Parse a size that the whole network shares. Some dialects repeat it `count` times."""
     entries = [whole(name, value, most)] if is_single(value) else wholes(name, value, most)
     if len(set(entries)) > 1:
         raise VitlabError(f"{name} must be the same throughout, but lists {shown(sorted(set(entries)))}")

@@ -7,11 +7,14 @@ from functools import lru_cache
 from typing import Any
 
 from vitlab.errors import VitlabError
-from vitlab.spaces.numerals import is_blank, shown
+from vitlab.spaces.numerals import is_bare_number, is_blank, shown
 
 GEOMETRY_KEYS = ("img_size", "patch_size", "num_classes")
 WRAPPER_KEYS = ("retrain", "net_setting", "arch")
+SPACE_KEYS = ("search_space", "supernet")
+NEEDED_COLUMNS = "the column arch, or with embed_dim (PiT: base_dim), num_heads and mlp_ratio"
 
+_LABEL_KEYS = ("family", "format", "retrain", *SPACE_KEYS)
 _SYNONYMS = {
     "embed_dim": ("embed_dims", "embedding_dim", "hidden_dim"),
     "base_dim": ("base_dims",),
@@ -70,10 +73,37 @@ def missing_genes(names: Iterable[str | None]) -> list[str]:
     return [gene for gene in ("embed_dim", "num_heads", "mlp_ratio") if gene not in given]
 
 
+def is_structural(key: object, cell: Any) -> bool:
+    """Return whether a table's cell describes the architecture. A column `family` is only a label."""
+    name = standard_name(key)
+    return name is not None and (name not in _LABEL_KEYS or isinstance(cell, dict))
+
+
+def has_blank_gene(row: Mapping[Any, Any]) -> bool:
+    """Return whether a table's row is blank in a cell that its architecture needs."""
+    blank = {standard_name(key) for key, cell in row.items() if is_blank(cell)} - {
+        None,
+        "space",
+        *GEOMETRY_KEYS,
+    }
+    return "depth" in blank or (bool(blank) and not describes_architecture(standard_fields(row)))
+
+
 def describes_architecture(keys: Iterable[object]) -> bool:
     """Whether a mapping or a table with these keys has all that an architecture needs."""
     names = {standard_name(key) for key in keys}
     return bool(names.intersection(WRAPPER_KEYS)) or not missing_genes(names)
+
+
+def column_of_rows(columns: Mapping[Any, dict[Any, Any]]) -> dict[Any, Any] | None:
+    """Return the column with a cell for each architecture, or None if `columns` are one architecture's."""
+    found = next(
+        (cells for key, cells in columns.items() if standard_name(key) in ("num_heads", "arch")), None
+    )
+    # One architecture's num_heads are numbers, where a column of them has a list or text in each row.
+    if not found or any(map(standard_name, found)):
+        return None
+    return None if all(map(is_bare_number, found.values())) else found
 
 
 @lru_cache(maxsize=4096, typed=True)

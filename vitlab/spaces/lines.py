@@ -60,7 +60,7 @@ def from_line(text: str) -> tuple[Architecture, str]:
 
 
 def from_tuple(entries: Sequence[Any]) -> AutoFormerArch:
-    """`(depth, *ratios, *heads, width)`."""
+    """Return the architecture in `(depth, *ratios, *heads, width)`."""
     values = numbers("the tuple", entries)
     depth = whole("the tuple's first entry, the depth,", values[0], MAX_DEPTH)
     if len(values) != 2 * depth + 2:

@@ -21,7 +21,7 @@ _SHORT.maxstring = 70
 
 
 def shown(value: Any) -> str:
-    """`value` for a message, however long it is."""
+    """Return `value` as short text for a message."""
     return _SHORT.repr(value)
 
 
@@ -33,12 +33,12 @@ def is_blank(value: Any) -> bool:
 
 
 def without_numpy(text: str) -> str:
-    """`text` with 3.5 wherever NumPy 2 printed `np.float64(3.5)`."""
+    """Return `text` with 3.5 wherever NumPy 2 printed `np.float64(3.5)`."""
     return _NUMPY_SCALAR.sub(r"\1", text)
 
 
 def number(name: str, value: Any) -> int | float:
-    """One finite number. In text, a comma is a decimal comma."""
+    """Parse one finite number. In text, a comma is a decimal comma."""
     found = value
     if isinstance(value, str) and _NUMBER.fullmatch(value.strip()):
         found = float(value.replace(",", "."))
@@ -49,7 +49,7 @@ def number(name: str, value: Any) -> int | float:
 
 
 def whole(name: str, value: Any, most: int) -> int:
-    """One whole number from 1 to `most`."""
+    """Parse one whole number from 1 to `most`."""
     found = number(name, value)
     if isinstance(value, str) and re.fullmatch(r"\d+[.,]000", value.strip()) and found * 1000 <= most:
         raise VitlabError(f"{name} {value!r} may mean {found} or {found * 1000}; write it without the mark")
@@ -61,8 +61,13 @@ def is_single(value: Any) -> bool:
     return bool(_NUMBER.fullmatch(value.strip())) if isinstance(value, str) else isinstance(value, Real)
 
 
+def is_bare_number(value: Any) -> bool:
+    """Return whether `value` is one number, and cannot be a list such as `3,4`."""
+    return is_single(value) and "," not in str(value)
+
+
 def numbers(name: str, value: Any, decimal_commas: bool = False) -> list[int | float]:
-    """A list, one number, or text such as `[3, 4]`, `3 4` and `3-4`.
+    """Parse a list, one number, or text such as `[3, 4]`, `3 4` and `3-4`.
 
     With `decimal_commas`, `3,5 4` is two numbers: a comma cannot separate where something else does.
     """
@@ -82,7 +87,7 @@ def numbers(name: str, value: Any, decimal_commas: bool = False) -> list[int | f
 
 
 def wholes(name: str, value: Any, most: int) -> list[int]:
-    """A list of whole numbers from 1 to `most`."""
-    if is_single(value) and "," not in str(value):
+    """Parse a list of whole numbers from 1 to `most`."""
+    if is_bare_number(value):
         return [whole(name, value, most)]
     return [whole_number(name, entry, most) for entry in numbers(name, value)]

@@ -7,5 +7,5 @@ from vitlab.spaces.costs import count_params
 
 
 def rank_key(arch: Architecture, score: float) -> tuple[float, int, str]:
-    """Sorts the best first. Ties go to fewer parameters, then by text; a non-finite score never wins."""
+    """Sort the best first. Ties go to fewer parameters, then by text; a non-finite score never wins."""
     return -score if math.isfinite(score) else math.inf, count_params(arch), arch.text

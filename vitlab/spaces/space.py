@@ -45,7 +45,7 @@ def is_slice(arch: AutoFormerArch, supernet: AutoFormerArch) -> bool:
 
 @dataclass(frozen=True)
 class AutoFormerSpace:
-    """Each tuple of choices is in ascending order."""
+    """The choices for each gene of an AutoFormer, in ascending order."""
 
     name: str
     embed_dim: tuple[int, ...]
@@ -94,7 +94,7 @@ class AutoFormerSpace:
         return self.build(width, rng.choices(self.block_choices, k=depth))
 
     def extremes(self) -> Iterator[AutoFormerArch]:
-        """Members among which any sum over blocks has its least and its greatest value."""
+        """Yield the uniform members, among which any sum over blocks is least and greatest."""
         for width, depth, block in product(self.embed_dim, self.depth, self.block_choices):
             yield uniform_arch(width, depth, *block, self.geometry, self.family)
 

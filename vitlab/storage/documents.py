@@ -1,46 +1,47 @@
-"""YAML and JSON, parsed into plain values. Errors give the line; the caller adds the file."""
+"""YAML and JSON, parsed into plain values."""
 
-import json
-import re
+import io
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
-import yaml
+import rapidjson
+from ruamel.yaml import YAML
+from ruamel.yaml.constructor import SafeConstructor
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from vitlab.errors import VitlabError
 from vitlab.storage.places import located
 from vitlab.storage.text import read_text
 
 MAX_NESTING = 32
-MAX_YAML_VALUES = 1_000_000
+MAX_YAML_CHARACTERS = 4_000_000
 MAX_JSON_COLLECTIONS = 5_000_000
-
-# Each pattern matches strings first, so that it finds nothing inside one.
-_STRING = r'("(?:[^"\\\n]|\\.)*+"?)'
-_COMMENT = re.compile(rf"{_STRING}|(?://|#).*|/\*[\s\S]*?(?:\*/|\Z)")
-_TRAILING_COMMA = re.compile(rf"{_STRING}|,(?=\s*[\]}}])")
+MAX_VALUES_PER_CHARACTER = 100  # YAML's aliases can make a short text stand for billions of values
 
 
-# PyYAML has its C loader, ten times as fast, only where it was built with libyaml.
-class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
-    """Reads numbers as written. YAML 1.1 makes 8 of `010`, 184 of `3:4` and a string of `6e6`."""
-
-    def number(self, node: yaml.ScalarNode) -> int | float | str:
-        for kind in (int, float):
-            with suppress(ValueError):
-                return kind(node.value)
-        return str(node.value)
+class _Constructor(SafeConstructor):
+    """Keeps dates as text, and reads the tuples that `yaml.dump` writes."""
 
 
-_Loader.add_implicit_resolver(
-    "tag:yaml.org,2002:float", re.compile(r"[-+]?(\d+\.?\d*[eE][-+]?\d+|\d+)$"), list("-+0123456789")
-)
-_Loader.add_constructor("tag:yaml.org,2002:int", _Loader.number)
-_Loader.add_constructor("tag:yaml.org,2002:float", _Loader.number)
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_scalar)
-_Loader.add_constructor("tag:yaml.org,2002:python/tuple", _Loader.construct_sequence)  # from yaml.dump
+_Constructor.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_scalar)
+_Constructor.add_constructor("tag:yaml.org,2002:python/tuple", SafeConstructor.construct_yaml_seq)
+
+
+class _Decoder(rapidjson.Decoder):
+    """Refuses a key that an object has twice."""
+
+    def start_object(self) -> list[tuple[str, Any]]:
+        return []
+
+    def end_object(self, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if len(mapping := dict(pairs)) < len(pairs):
+            raise ValueError("the object that ends here has the same key twice")
+        return mapping
+
+
+_decode = _Decoder(parse_mode=rapidjson.PM_COMMENTS | rapidjson.PM_TRAILING_COMMAS)
 
 
 def read_document(path: Path) -> Any:
@@ -51,119 +52,60 @@ def read_document(path: Path) -> Any:
 
 
 def parse_document(text: str, json_only: bool = False) -> Any:
-    """JSON, or else YAML. Read as YAML, broken JSON such as `{"a": 75,3}` would pass: hence `json_only`."""
+    """Parse JSON, or else YAML. `json_only` keeps broken JSON such as `{"a": 75,3}` from passing as YAML."""
+    text = text.replace("\u00a0", " ")  # examples copied from a web page have no-break spaces
     if json_only:
         return parse_json(text)
-    if text.lstrip().startswith(("{", "[")):
-        with suppress(VitlabError):
-            return parse_json(text)
+    with suppress(VitlabError):
+        return parse_json(text)
     return _parse_yaml(text)
 
 
 def parse_json(text: str, first_line: int = 1) -> Any:
-    """One JSON value, whose text starts on `first_line` of its file. Comments and trailing commas pass."""
+    """Parse one JSON value that starts on `first_line` of its file. Comments and trailing commas pass."""
     if text.count("{") + text.count("[") > MAX_JSON_COLLECTIONS:
         raise VitlabError(f"has more than the limit of {MAX_JSON_COLLECTIONS:,} lists and objects")
-    text = _TRAILING_COMMA.sub(_blanked, _COMMENT.sub(_blanked, text))
-
-    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        mapping = dict(pairs)
-        if len(mapping) < len(pairs):
-            # The JSON parser keeps no positions, but YAML's reads the same text and does.
-            with suppress(yaml.YAMLError):
-                _check_structure(text, first_line)
-            raise VitlabError(f"an object from line {first_line} on has the same key twice")
-        return mapping
-
+    stream = io.StringIO(text)
+    # Handed one line at a time, the parser stops on the line of an error.
+    by_line: Any = SimpleNamespace(read=lambda _: stream.readline())
     try:
-        value = json.loads(text, object_pairs_hook=unique)
-    except json.JSONDecodeError as error:
-        place = f"line {error.lineno + first_line - 1}, column {error.colno}"
-        cause = error.msg.removesuffix(" at") if text[error.pos :].strip() else "it ends too early"
-        raise VitlabError(f"{place}: not valid JSON: {cause}") from error
-    except RecursionError as error:
-        raise VitlabError(f"is nested more than {MAX_NESTING} levels deep") from error
-    except ValueError as error:
-        raise VitlabError("holds a number with thousands of digits") from error
-    _check_nesting(value)
+        value = _decode(by_line)
+    except (ValueError, RecursionError) as error:
+        line = first_line + text.count("\n", 0, max(stream.tell() - 1, 0))
+        raise VitlabError(f"line {line}: not valid JSON: {error}") from error
+    _check_size(value, len(text))
     return value
 
 
-def _blanked(match: re.Match[str]) -> str:
-    """A string as it is, and spaces for anything else, so that lines and columns stay."""
-    return match[1] or re.sub(".", " ", match[0])
-
-
 def _parse_yaml(text: str) -> Any:
+    """Parse YAML 1.2. PyYAML reads version 1.1, which makes 8 of `010`, 184 of `3:4` and text of `6e6`."""
+    if len(text) > MAX_YAML_CHARACTERS:
+        raise VitlabError(f"is past YAML's limit of {MAX_YAML_CHARACTERS:,} characters; use JSON or CSV")
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Constructor = _Constructor
     try:
-        _check_structure(text)
-        documents = [document for document in yaml.load_all(text, _Loader) if document is not None]
-    except yaml.MarkedYAMLError as error:
-        mark = error.problem_mark or error.context_mark
-        line = mark.line + 1 if mark else 1
-        tabbed = "\t" in "".join(text.split("\n")[line - 1 : line])
-        hint = "; indent with spaces, not tabs" if tabbed else ""
+        documents = [document for document in yaml.load_all(text) if document is not None]
+    except MarkedYAMLError as error:
+        line = (error.problem_mark or error.context_mark).line + 1
+        hint = "; indent with spaces, not tabs" if "\t" in "".join(text.split("\n")[line - 1 : line]) else ""
         raise VitlabError(f"line {line}: not valid YAML: {error.problem}{hint}") from error
-    except (yaml.YAMLError, ValueError, KeyError) as error:  # the last two: a tag that misfits its value
+    except (YAMLError, ValueError, KeyError, TypeError, RecursionError) as error:
         raise VitlabError(f"not valid YAML: {error}") from error
     if not documents:
         raise VitlabError("is empty apart from comments")
     if len(documents) > 1:
         raise VitlabError(f"holds {len(documents)} YAML documents separated by ---; keep one, or make a list")
-    _check_nesting(documents[0])
+    _check_size(documents[0], len(text))
     return documents[0]
 
 
-def _check_nesting(value: Any) -> None:
+def _check_size(value: Any, characters: int) -> None:
     level = [value]
     for _ in range(MAX_NESTING + 1):
-        level = [
-            child
-            for parent in level
-            if isinstance(parent, dict | list)
-            for child in (parent.values() if isinstance(parent, dict) else parent)
-        ]
-    if level:
-        raise VitlabError(f"is nested more than {MAX_NESTING} levels deep")
-
-
-@dataclass
-class _Collection:
-    """A list or mapping whose end has not been read yet."""
-
-    anchor: str | None
-    is_mapping: bool
-    values_before: int
-    children: int = 0
-    key_lines: dict[str, int] = field(default_factory=dict)
-
-
-def _check_structure(text: str, first_line: int = 1) -> None:
-    """Refuse repeated keys, deep nesting and alias bombs before any value is built."""
-    stack = [_Collection(None, False, 0)]
-    sizes: dict[str | None, int] = {}
-    values = 0
-    for event in yaml.parse(text, _Loader):
-        line = first_line + (event.start_mark.line if event.start_mark else 0)
-        if isinstance(event, yaml.CollectionEndEvent):
-            closed = stack.pop()
-            sizes[closed.anchor] = values - closed.values_before
-        if not isinstance(event, yaml.NodeEvent):
-            continue
-        parent = stack[-1]
-        if isinstance(event, yaml.ScalarEvent) and parent.is_mapping and parent.children % 2 == 0:
-            if event.value in parent.key_lines:
-                first = parent.key_lines[event.value]
-                raise VitlabError(f"line {line}: the key {event.value!r} was already given on line {first}")
-            parent.key_lines[event.value] = line
-        parent.children += 1
-        if isinstance(event, yaml.CollectionStartEvent):
-            stack.append(_Collection(event.anchor, isinstance(event, yaml.MappingStartEvent), values))
-        is_alias = isinstance(event, yaml.AliasEvent)
-        if is_alias and any(collection.anchor == event.anchor for collection in stack):
-            raise VitlabError(f"line {line}: the alias *{event.anchor} lies inside what it refers to")
-        values += sizes.get(event.anchor, 1) if is_alias else 1
-        if len(stack) > MAX_NESTING + 1:
-            raise VitlabError(f"line {line}: is nested more than {MAX_NESTING} levels deep")
-        if values > MAX_YAML_VALUES:
-            raise VitlabError(f"line {line}: more than {MAX_YAML_VALUES:,} values, with aliases expanded")
+        parents = [parent for parent in level if isinstance(parent, dict | list)]
+        if not parents:
+            return
+        if sum(map(len, parents)) > MAX_VALUES_PER_CHARACTER * characters:
+            raise VitlabError("holds too many values with its aliases expanded")
+        level = [child for each in parents for child in (each.values() if isinstance(each, dict) else each)]
+    raise VitlabError(f"is nested more than {MAX_NESTING} levels deep")
