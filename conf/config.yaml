@@ -15,6 +15,7 @@ defaults:
   - export: default
   - trainer: default
   - logger: wandb
+  - callbacks: none
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
   - _self_
@@ -29,8 +30,8 @@ hydra:
   callbacks:
     new_folders:
       _target_: vitlab.runtime.empty_folders.NoteNewFolders  # so that bad input leaves none behind
-    plan:
-      _target_: vitlab.runtime.distant_jobs.PlanBeforeSubmitting  # so that a bad config reaches no queue
+    submission_check:
+      _target_: vitlab.runtime.submission_check.CheckBeforeSubmitting  # so that a bad config reaches no queue
   job:
     name: vitlab
   run:

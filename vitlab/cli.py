@@ -3,6 +3,8 @@
 import os
 import signal
 import sys
+import traceback
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,19 +15,21 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from vitlab.config.command_line import check_flags, is_task_override, tidy_arguments
-from vitlab.config.composition import ROOT_CONFIG, experiments, plain_values, share_config_store, sweep_values
+from vitlab.config.command_line import is_task_override, tidy_arguments
+from vitlab.config.composition import composed_job, sweep_jobs
+from vitlab.config.continuing import Settings
+from vitlab.config.experiments import ROOT_CONFIG, experiments
 from vitlab.config.hydra_errors import explain
-from vitlab.errors import VitlabError, first_line, in_words, is_out_of_memory
+from vitlab.errors import VitlabError, error_message, first_line, is_out_of_memory
 from vitlab.runtime.console import discard_output, set_up_console
 from vitlab.runtime.dashboard import save_dashboard
-from vitlab.runtime.distant_jobs import planning_before_submission
 from vitlab.runtime.empty_folders import leaving_no_empty_folders
 from vitlab.runtime.job import JobSpec
 from vitlab.runtime.launcher import WORKER_FLAG, work
+from vitlab.runtime.submission_check import checking_before_submission
 from vitlab.runtime.torchrun import torchrun_group
 from vitlab.storage.locations import conf_dir
-from vitlab.tasks.dispatch import run_process, start_job
+from vitlab.tasks.dispatch import checked_config, run_process, start_job
 from vitlab.tasks.sweep import Sweep
 
 BAD_INPUT, BROKEN_PIPE = 2, 141
@@ -41,7 +45,6 @@ class Command:
 
     def run(self) -> None:
         os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises its errors instead of printing them
-        share_config_store()
         sys.argv = ["python -m vitlab", *self.arguments]
 
         @hydra.main(str(conf_dir()), ROOT_CONFIG, version_base="1.3")
@@ -57,7 +60,7 @@ class Command:
                 self.refusal = error
 
         launcher_error = None
-        with leaving_no_empty_folders(), planning_before_submission(self._plan_submission):
+        with leaving_no_empty_folders(), checking_before_submission(self._plan_submission):
             try:
                 job()
             except RuntimeError as error:
@@ -73,22 +76,27 @@ class Command:
         if torchrun_group():
             _check_for_torchrun(settings)
         folder = str(Path(settings.runtime.output_dir))
-        overrides = list(map(str, OmegaConf.to_container(settings.overrides.task) or ()))  # as typed
+        values, overrides, file_keys = composed_job(composed, settings)
         name = settings.runtime.choices.get("experiment") or composed.task.name
+        spec = JobSpec(values, folder, name, overrides, file_keys=file_keys)
         if settings.mode == RunMode.MULTIRUN:
-            sweep, number = self._planned(settings), int(settings.job.num)
-            name = " ".join([name, *(item for item in overrides if item not in self.arguments)])
-            sweep.run(JobSpec(plain_values(composed), folder, name, overrides, sweep.group), number)
+            sweep = self._planned(settings)
+            swept = (item.lstrip("+") for item in overrides if item not in self.arguments)
+            sweep.run(replace(spec, name=" ".join([name, *swept]), sweep=sweep.group), int(settings.job.num))
         else:
-            start_job(JobSpec(plain_values(composed), folder, name, overrides, None))
+            start_job(spec)
 
     def _plan_submission(self, settings: Any) -> None:
         self._planned(settings).expect_outcomes()
 
     def _planned(self, settings: Any) -> Sweep:
+        """Return the sweep, after checking every job's config the first time."""
         if self.sweep is None:
             grid = [f"{key}={values}" for key, values in (settings.sweeper.get("params") or {}).items()]
-            configs = sweep_values(grid + [item for item in self.arguments if is_task_override(item)])
+            jobs = sweep_jobs(settings.job.config_name, [*grid, *filter(is_task_override, self.arguments)])
+            for job in jobs:
+                checked_config(Settings(*job))
+            configs = [job.values for job in jobs]
             self.sweep = Sweep(Path(settings.runtime.cwd, settings.sweep.dir).resolve(), configs)
         return self.sweep
 
@@ -114,6 +122,12 @@ def _exit_on_signal(number: int, frame: object) -> None:
     raise SystemExit(128 + number)
 
 
+def _is_from_data_loader(error: RuntimeError) -> bool:
+    """Torch has no error type for a loader's dead worker, so this goes by where the error was raised."""
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    return str(frame.f_globals.get("__name__")).startswith("torch.utils.data")
+
+
 def _fail(message: str, status: int = BAD_INPUT) -> None:
     print(f"vitlab: {message}", file=sys.stderr)
     sys.exit(status)
@@ -131,7 +145,6 @@ def main() -> None:
             print(save_dashboard(" ".join(arguments[1:])))
         elif arguments:
             arguments = tidy_arguments(arguments)
-            check_flags(arguments)
             Command(arguments).run()
         else:
             _list_experiments()
@@ -139,19 +152,19 @@ def main() -> None:
     except VitlabError as error:
         _fail(str(error))
     except (HydraException, OmegaConfBaseException) as error:
-        _fail(explain(error))
+        _fail(explain(error, arguments))
     except BrokenPipeError:
         discard_output()
         sys.exit(BROKEN_PIPE)
     except OSError as error:
-        _fail(in_words(error), 1)
+        _fail(error_message(error), 1)
     except RuntimeError as error:
         if is_out_of_memory(error):
-            _fail(in_words(error), 1)
-        if not str(error).startswith("DataLoader worker"):
+            _fail(error_message(error), 1)
+        if not _is_from_data_loader(error):
             raise
-        if "signal: Terminated" in str(error) or isinstance(error.__context__, SystemExit):
-            sys.exit(128 + signal.SIGTERM)  # a decoder's death was noticed before this process's own signal
+        if isinstance(error.__context__, SystemExit):  # the signal that ended this process ended it too
+            raise error.__context__ from None
         _fail(f"an image decoder died ({first_line(error)}); lower trainer.workers", 1)
     except (KeyboardInterrupt, SystemExit) as error:
         # Lightning turns Ctrl-C into a silent exit with status 1.

@@ -1,5 +1,6 @@
 """The error that users see, and the wording shared by its messages."""
 
+import sys
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -28,10 +29,12 @@ def first_line(error: BaseException) -> str:
 
 
 def is_out_of_memory(error: Exception) -> bool:
-    return type(error).__name__ == "OutOfMemoryError"  # PyTorch's, which is too slow to import here
+    torch = sys.modules.get("torch")  # too slow to import, and without it there is no such error
+    return torch is not None and isinstance(error, torch.OutOfMemoryError)
 
 
-def in_words(error: Exception) -> str:
+def error_message(error: Exception) -> str:
+    """Return the line that the user sees for a fault of the system."""
     if is_out_of_memory(error):
         return "the device is out of memory; free some, or lower this task's batch size"
     if isinstance(error, OSError) and error.filename:

@@ -19,6 +19,7 @@ def test_a_path_reaches_hydra_as_typed(path):
     [
         ("a=1 -m b=1,2", "a=1 b=1,2 -m"),
         ("a=1 --cfg job b=2", "a=1 b=2 --cfg job"),
+        ("trainer.benchmark=true +trainer.devices=2", "++trainer.benchmark=true ++trainer.devices=2"),
         ("experiment=x", "+experiment=x"),
         ("supernet=my.yaml", 'supernet=file supernet.path="my.yaml"'),
         ("benchmark.path=null", "benchmark.path=null"),

@@ -1,7 +1,8 @@
 import hydra
 import pytest
 
-from vitlab.config.composition import ROOT_CONFIG, experiments, plain_values
+from vitlab.config.composition import plain_values
+from vitlab.config.experiments import ROOT_CONFIG, experiments
 from vitlab.config.validation import parse_config
 from vitlab.errors import VitlabError
 from vitlab.storage.locations import conf_dir
@@ -10,7 +11,7 @@ OPTIONS = [
     f"{path.parent.name}={path.stem}"
     for group in ("supernet", "proxy", "benchmark", "logger")
     for path in sorted((conf_dir() / group).glob("*.yaml"))
-    if path.stem != "file"
+    if path.stem not in ("file", "tensorboard")
 ]
 
 
@@ -56,6 +57,13 @@ def test_counts(text, count):
         ("proxy=min_eigen proxy.u=2 proxy.engine=closed_form", "no closed form"),
         ("proxy.sample_index=random", "proxy.num_inputs"),
         ("trainer.devices=0", "trainer.devices=0.*auto"),
+        ("+trainer.gradient_clip_algorithm=value", "without trainer.gradient_clip_val"),
+        ("+trainer.max_epochs=3", "set recipe.epochs"),
+        ("+experiment=calibrate_demo +trainer.max_time='00:00:01:00'", "fewer steps than its control"),
+        (
+            "+experiment=calibrate_demo calibration.reuse=a callbacks=early_stopping",
+            "do not record callbacks",
+        ),
         ("seed=-1", "seed=-1"),
     ],
 )

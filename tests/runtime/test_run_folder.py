@@ -7,27 +7,28 @@ from vitlab.storage.checksums import file_sha256
 CONFIG = {"proxy": {"u": 4}, "logger": {"name": "wandb"}}
 
 
-def begun(path, config=CONFIG, inputs=None):
+def begun(path, config=CONFIG, inputs=None, check_config=lambda record: None):
     folder = RunFolder(path, config)
     try:
-        folder.claim([], inputs or {}, {})
+        folder.claim(inputs or {}, check_config)
     finally:
         folder.release()
     return folder
 
 
-def test_another_logger_or_a_new_key_continues_the_run(tmp_path):
-    assert not begun(tmp_path).resumed
+def test_a_second_claim_continues_the_run_if_its_record_passes(tmp_path):
+    records = []
+    assert not begun(tmp_path, check_config=records.append).resumed
     (tmp_path / ".scores.csv.1.partial").touch()
-    assert begun(tmp_path, {"proxy": {"u": 4, "new": 1}, "logger": {"name": "csv"}}).resumed
+    assert begun(tmp_path, check_config=records.append).resumed
+    assert [record["config"] for record in records] == [CONFIG]
     assert not list(tmp_path.glob("*.partial"))
 
 
-@pytest.mark.parametrize(("proxy", "words"), [({"u": 2}, "proxy.u=4, not 2"), ({}, "proxy.u=4, not unset")])
-def test_a_changed_or_removed_key_is_refused(tmp_path, proxy, words):
-    begun(tmp_path)
-    with pytest.raises(VitlabError, match=words):
-        begun(tmp_path, CONFIG | {"proxy": proxy})
+def test_scripts_and_a_schedulers_logs_may_share_the_folder(tmp_path):
+    for name in ("job.sh", "slurm-1.out", "notes.txt"):
+        (tmp_path / name).write_text("mine")
+    assert not begun(tmp_path).resumed
 
 
 def test_changed_inputs_are_refused(tmp_path):
@@ -39,12 +40,13 @@ def test_changed_inputs_are_refused(tmp_path):
         begun(tmp_path, inputs=inputs | {"images": {"sha256": "b"}})
     table.write_text("new")
     with pytest.raises(VitlabError, match="earlier version"):
-        RunFolder(tmp_path, CONFIG).finished_result()
+        begun(tmp_path, inputs=inputs | {"table": {"path": str(table), "sha256": file_sha256(table)}})
+    assert begun(tmp_path, inputs=inputs | {"added later": {"sha256": "c"}}).resumed
 
 
 def test_one_job_at_a_time(tmp_path):
     first = RunFolder(tmp_path, CONFIG)
-    first.claim([], {}, {})
+    first.claim({}, lambda record: None)
     with pytest.raises(VitlabError, match="another job is running"):
         begun(tmp_path)
     first.release()
@@ -55,6 +57,7 @@ def test_one_job_at_a_time(tmp_path):
     ("name", "content", "words"),
     [
         ("scores.csv", "mine", "would be lost"),
+        ("of_a_new_task.png", "mine", "would be lost"),
         ("run.json", "{", "damaged"),
         ("run.json", '{"format": 1}', "damaged"),
         ("run.json", '{"format": 2}', "newer vitlab"),

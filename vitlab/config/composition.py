@@ -1,48 +1,74 @@
-"""What is asked of Hydra: plain values, a sweep's other jobs, and the experiments on offer."""
+"""What is asked of Hydra: a job's plain values, what the user's own files set, and a sweep's jobs."""
 
 from collections.abc import Sequence
-from typing import Any
+from itertools import product
+from typing import Any, NamedTuple
 
 import hydra
-from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
-from hydra.core.config_store import ConfigStore
 from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.errors import MissingConfigException
 from omegaconf import DictConfig, OmegaConf
 
-from vitlab.storage.locations import conf_dir
-
-ROOT_CONFIG = "config"
-
-
-def share_config_store() -> None:
-    """Hydra copies its store of schemas for each group that it lists, which is most of `--help`'s time.
-
-    The store hands out copies anyway, so one serves all.
-    """
-    store: Any = ConfigStore.instance()
-    store.__deepcopy__ = _itself
+from vitlab.config.experiments import ROOT_CONFIG, default_choices, is_bundled
+from vitlab.config.keys import flattened
 
 
-def _itself(memo: object) -> ConfigStore:
-    return ConfigStore.instance()
+class Composed(NamedTuple):
+    values: dict[str, Any]
+    overrides: list[str]  # as typed
+    file_keys: list[str]  # the keys and groups that the user's own config files set
 
 
-def plain_values(composed: DictConfig) -> dict[str, Any]:
-    values = OmegaConf.to_container(composed, resolve=True, throw_on_missing=True)
-    assert isinstance(values, dict)
-    return {str(key): value for key, value in values.items()}
+def plain_values(config: DictConfig) -> dict[str, Any]:
+    values = {str(key): config[key] for key in config if key != "hydra"}
+    return {
+        key: OmegaConf.to_container(value, resolve=True, throw_on_missing=True)
+        if OmegaConf.is_config(value)
+        else value
+        for key, value in values.items()
+    }
 
 
-def sweep_values(overrides: Sequence[str]) -> list[dict[str, Any]]:
-    """The config of every job of a grid sweep. Call it inside a Hydra job."""
-    parsed = OverridesParser.create().parse_overrides(list(overrides))
-    if any(override.is_interval_sweep() for override in parsed):
-        return []  # another sweeper chooses these jobs as it goes
-    (jobs,) = BasicSweeper.split_arguments(parsed, None)
-    return [plain_values(hydra.compose(ROOT_CONFIG, job)) for job in jobs]
+def composed_job(config: DictConfig, settings: Any) -> Composed:
+    """`settings` are Hydra's own. Call it while Hydra runs."""
+    values, overrides = plain_values(config), OmegaConf.to_container(settings.overrides.task)
+    return Composed(values, list(map(str, overrides or ())), _file_keys(values, settings))
 
 
-def experiments() -> dict[str, str]:
-    """Each bundled experiment with its description: the comment under its package line."""
-    paths = sorted((conf_dir() / "experiment").glob("*.yaml"))
-    return {path.stem: path.read_text(encoding="utf-8").splitlines()[1].removeprefix("# ") for path in paths}
+def sweep_jobs(config_name: str, overrides: Sequence[str]) -> list[Composed]:
+    """Return every job of a grid sweep. Call it while Hydra runs."""
+    axes = {}
+    for override in OverridesParser.create().parse_overrides(list(overrides)):
+        if override.is_interval_sweep():
+            return []  # another sweeper chooses these jobs as it goes
+        key = override.get_key_element()
+        if override.is_sweep_override():
+            axes[key] = [f"{key}={value}" for value in override.sweep_string_iterator()]
+        else:
+            axes[key] = [str(override.input_line)]
+    configs = (
+        hydra.compose(config_name, list(job), return_hydra_config=True) for job in product(*axes.values())
+    )
+    return [composed_job(config, config.hydra) for config in configs]
+
+
+def _file_keys(values: dict[str, Any], settings: Any) -> list[str]:
+    """Return what differs from the config that the bundled files alone would give."""
+    choices = {
+        group: option
+        for group, option in settings.runtime.choices.items()
+        if not group.startswith("hydra/") and option is not None
+    }
+    bundled = {group: option for group, option in choices.items() if is_bundled(group, option)}
+    if bundled == choices and settings.job.config_name == ROOT_CONFIG:
+        return []
+    defaults = default_choices()
+    overrides = [
+        f"{group if group in defaults else '+' + group}={option}" for group, option in bundled.items()
+    ]
+    try:
+        baseline = flattened(plain_values(hydra.compose(ROOT_CONFIG, overrides)))
+    except MissingConfigException:  # --config-path replaced the bundled files, so nothing is theirs
+        return []
+    keys = [key for key, value in flattened(values).items() if key not in baseline or baseline[key] != value]
+    return keys + [group for group, option in choices.items() if option != defaults.get(group, option)]

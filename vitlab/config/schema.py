@@ -1,8 +1,8 @@
 """The root config."""
 
-from typing import Literal
+from typing import Self
 
-from pydantic import Field
+from pydantic import Field, field_validator, model_validator
 
 from vitlab.config.backbone import BackboneConfig, EvaluateConfig, ExportConfig
 from vitlab.config.calibration import CalibrationConfig
@@ -10,32 +10,23 @@ from vitlab.config.diagnose import DiagnoseConfig
 from vitlab.config.fields import Index, Section
 from vitlab.config.rankers import LeaderboardConfig, PredictConfig
 from vitlab.config.ranking import BenchmarkConfig, ProxyConfig, SupernetConfig
-from vitlab.config.running import LoggerConfig, TrainerConfig
+from vitlab.config.running import LoggerConfig, Target, TrainerConfig
 from vitlab.config.search import SearchConfig
+from vitlab.config.tasks import TASKS
 from vitlab.config.training import RecipeConfig
 from vitlab.data.source import Source
+from vitlab.errors import VitlabError, unknown_name
 
 
 class TaskConfig(Section):
-    """Each name is a module of `vitlab.tasks`."""
+    name: str
 
-    name: Literal[
-        "proxy",
-        "collapse",
-        "leaderboard",
-        "predict",
-        "search",
-        "inspect",
-        "retrain",
-        "transfer",
-        "distill",
-        "supernet_train",
-        "benchmark_build",
-        "evaluate",
-        "export",
-        "calibrate",
-        "diagnose",
-    ]
+    @field_validator("name")
+    @classmethod
+    def _check(cls, name: str) -> str:
+        if name not in TASKS:
+            raise VitlabError(unknown_name("task.name", name, TASKS))
+        return name
 
 
 class Config(Section):
@@ -55,6 +46,7 @@ class Config(Section):
     export: ExportConfig
     trainer: TrainerConfig
     logger: LoggerConfig
+    callbacks: dict[str, Target | None] = Field(default_factory=dict)  # by any name; null removes one
     seed: Index = Field(0, lt=2**32)
     arch: str | None = None
     default_arch: str | None = None
@@ -64,3 +56,19 @@ class Config(Section):
     def supernet_weights(self) -> str | None:
         """Where a task runs slices of a supernet, either key may name its weights."""
         return self.checkpoint or self.supernet.checkpoint
+
+    @model_validator(mode="after")
+    def _check_arms_train_alike(self) -> Self:
+        if self.task.name != "calibrate":
+            return self
+        if self.trainer.max_time:
+            raise VitlabError(
+                "trainer.max_time would give a slower arm fewer steps than its control; set recipe.epochs"
+            )
+        keys = [f"trainer.{name}" for name in self.trainer.given(("gradient_clip_val", "sync_batchnorm"))]
+        keys += [f"callbacks.{name}" for name, values in self.callbacks.items() if values]
+        if keys and self.calibration.reuse:
+            raise VitlabError(
+                f"calibration.reuse: stored arms do not record {keys[0]}; leave one of them out"
+            )
+        return self

@@ -1,14 +1,20 @@
 """Which devices a job runs on."""
 
+import os
+import shutil
+import subprocess
+import warnings
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
-from vitlab.errors import VitlabError
-from vitlab.runtime.provenance import usable_cores
+from vitlab.errors import VitlabError, first_line
+from vitlab.runtime.provenance import cpu_name, usable_cores
 from vitlab.runtime.torchrun import torchrun_group
 
 MAX_CPU_PROCESSES = 256
 MAX_AUTO_WORKERS = 12
+DEVICE_FILES = Path("/dev")
 
 
 class Devices(NamedTuple):
@@ -20,6 +26,17 @@ class Devices(NamedTuple):
     def processes(self) -> int:
         return self.nodes * len(self.indices)
 
+    def describe(self) -> str:
+        """Return the hardware's name, and how many processes use it."""
+        if self.accelerator == "cuda":
+            import torch
+
+            name = ", ".join(f"GPU {index} ({torch.cuda.get_device_name(index)})" for index in self.indices)
+        else:
+            name = f"CPU ({cpu_name()})"
+        processes = f", {self.processes} processes" if self.processes > 1 else ""
+        return name + processes + (f" on {self.nodes} nodes" if self.nodes > 1 else "")
+
     def data_workers(self, wanted: int | None) -> int:
         """How many processes decode images for each device."""
         if wanted is not None:
@@ -30,7 +47,7 @@ class Devices(NamedTuple):
 
 
 def process_count(accelerator: str, devices: int | str | Sequence[int]) -> int:
-    """It imports torch only where GPUs must be counted."""
+    """Return how many processes a job has. Torch is imported only where GPUs must be counted."""
     return 1 if devices == 1 else len(choose_devices(accelerator, devices).indices)
 
 
@@ -49,9 +66,7 @@ def choose_devices(accelerator: str, devices: int | str | Sequence[int]) -> Devi
             )
         devices = group.on_this_node if isinstance(devices, int | str) else devices
     if accelerator != "cpu":
-        import torch
-
-        gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
+        gpus = _usable_gpus(accelerator)
     if accelerator not in ("auto", "cpu") and not gpus:
         raise VitlabError(
             f"trainer.accelerator={accelerator}: there is no CUDA GPU here; valid choices: auto, cpu"
@@ -67,3 +82,36 @@ def choose_devices(accelerator: str, devices: int | str | Sequence[int]) -> Devi
             f"trainer.devices={devices} is out of range: {limit}; valid choices: 1 to {most}, auto"
         )
     return Devices("cuda" if gpus else "cpu", indices, nodes)
+
+
+def _usable_gpus(accelerator: str) -> int:
+    """Count the GPUs. Where torch cannot use one that is there, stop: a CPU could take days, unnoticed."""
+    import torch
+
+    with warnings.catch_warnings(record=True) as caught:  # torch gives a driver's fault as a warning, once
+        warnings.simplefilter("always", UserWarning)
+        if torch.cuda.is_available():
+            return torch.cuda.device_count()
+    reasons = [
+        " ".join(str(warning.message).split()) for warning in caught if warning.category is UserWarning
+    ]
+    is_hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+    if is_hidden or not (reasons or _has_nvidia_gpu()):
+        return 0
+    try:
+        torch.cuda.init()
+    except (AssertionError, RuntimeError) as error:  # the first is from a build without CUDA
+        reasons.append(first_line(error))
+    raise VitlabError(
+        f"trainer.accelerator={accelerator}: torch {torch.__version__} cannot use this machine's NVIDIA GPU "
+        f"({reasons[0] if reasons else 'it gives no reason'}); install a build of torch that suits the "
+        "driver, or go on with trainer.accelerator=cpu"
+    )
+
+
+def _has_nvidia_gpu() -> bool:
+    """Return whether this process may open one. Windows and WSL have no device files, only NVIDIA's tool."""
+    if any(os.access(path, os.R_OK | os.W_OK) for path in DEVICE_FILES.glob("nvidia[0-9]*")):
+        return True
+    tool = shutil.which("nvidia-smi")
+    return tool is not None and subprocess.run([tool, "-L"], capture_output=True, check=False).returncode == 0

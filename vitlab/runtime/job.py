@@ -1,14 +1,14 @@
 """One run of one task, as that task sees it."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from vitlab.runtime.console import RunLog
-from vitlab.runtime.run_folder import RunFolder
+from vitlab.runtime.run_folder import LOG_FILE, RunFolder
 from vitlab.runtime.tracking import WandbRun
 from vitlab.storage.checksums import file_sha256
 
@@ -25,6 +25,7 @@ class JobSpec:
     overrides: list[str] = field(default_factory=list)
     sweep: str | None = None
     sweep_configs: list[dict[str, Any]] = field(default_factory=list)  # of all the sweep's jobs
+    file_keys: list[str] = field(default_factory=list)  # those that the user's own config files set
 
     @property
     def typed_keys(self) -> set[str]:
@@ -32,19 +33,52 @@ class JobSpec:
         return {override.lstrip("+~").partition("=")[0] for override in self.overrides}
 
 
-class Job:
-    """A task checks its inputs, then calls `begin`. Nothing is written to its folder before that."""
+class LightningOptions(Protocol):
+    """What the user gives to a job's Trainers."""
 
-    def __init__(self, spec: JobSpec, rank: int = 0) -> None:
-        self.spec, self.is_main = spec, rank == 0
+    def arguments(self, trains: bool) -> dict[str, Any]:
+        """Return the arguments for a Trainer that trains a network, or for any other."""
+
+    def callbacks(self) -> dict[str, Any]:
+        """Return new callbacks, by their names in the config."""
+
+    def logger(self, folder: Path) -> Any:
+        """Return a new Lightning logger, or None where the logger is one of vitlab's own."""
+
+
+class AlreadyFinished(BaseException):
+    """Ends a task at `Job.begin`: the stored result holds. It is no error, so no task's handler takes it."""
+
+
+class Job:
+    """A task checks and records its inputs, then calls `begin`. Nothing is written to its folder before."""
+
+    def __init__(
+        self,
+        spec: JobSpec,
+        rank: int,
+        lightning: LightningOptions,
+        check_config: Callable[[dict[str, Any]], object],
+        result: Mapping[str, Any] | None = None,
+    ) -> None:
+        """`check_config` refuses the record of another run. `result` is given if this one has finished."""
+        self.spec, self.is_main, self.lightning, self.result = spec, rank == 0, lightning, result
         self.path = Path(spec.folder)
         self.folder = RunFolder(self.path, spec.config)
         self.inputs: dict[str, dict[str, str]] = {}
         self.notes: list[str] = []
         self.wandb: WandbRun | None = None
+        self.logger: Any = None  # the Lightning logger that the config names with _target_
+        self.device: str | None = None
+        self._check_config = check_config
         self._log = RunLog()
         self._changeable: set[str] = set()
-        self._former: dict[str, str] = {}
+
+    def say_device(self, device: str) -> None:
+        """Print where the job runs, unless that has been said."""
+        if self.device is None:
+            self.device = device
+            log.info("Device: %s", device)
 
     def note(self, *sentences: str) -> None:
         """Tell the user now, and in the report."""
@@ -53,18 +87,14 @@ class Job:
                 self.notes.append(sentence)
                 log.info("%s", sentence)
 
-    def record_input(
-        self, name: str, source: Path | str, *, may_change: bool = False, formerly: str | None = None
-    ) -> None:
-        """A file that the result depends on, or the checksum of anything else.
+    def record_input(self, name: str, source: Path | str, *, may_change: bool = False) -> None:
+        """Record, before `begin`, a file that the result depends on, or the checksum of anything else.
 
-        A run continues only with the same inputs, but for those that `may_change`: no saved step read them.
-        `formerly` is the checksum that an earlier release recorded for the same input.
+        An unfinished run continues only with the same inputs, except those that `may_change` because no saved
+        step read them. A finished run is reprinted only if all are the same.
         """
         if may_change:
             self._changeable.add(name)
-        if formerly:
-            self._former[name] = formerly
         is_file = isinstance(source, Path)
         self.inputs[name] = (
             {"path": str(Path(source).resolve()), "sha256": file_sha256(Path(source))}
@@ -73,15 +103,24 @@ class Job:
         )
 
     def begin(self) -> None:
-        if not self.is_main:
-            return
+        """Claim the folder and start logging. A finished run ends here, once its inputs are compared."""
+        if self.result is not None:
+            self.folder.check_inputs(self.result.get("provenance", {}).get("inputs", {}), self.inputs)
+            raise AlreadyFinished
+        if self.is_main:
+            self._claim()
+        self.logger = self.lightning.logger(self.path)
+
+    def _claim(self) -> None:
         binding = {name: source for name, source in self.inputs.items() if name not in self._changeable}
-        self.folder.claim(self.spec.overrides, binding, self._former)
-        self._log.open(self.path / "run.log")
+        self.folder.claim(
+            binding, self._check_config, overrides=self.spec.overrides, file_keys=self.spec.file_keys
+        )
+        self._log.open(self.path / LOG_FILE)
         if self.folder.resumed:
             log.info("Continuing the unfinished run in %s", self.path)
         settings = self.spec.config["logger"]
-        if settings["name"] == "wandb":
+        if settings.get("name") == "wandb" and "_target_" not in settings:
             self.wandb = WandbRun(
                 self.path,
                 self.spec.config,

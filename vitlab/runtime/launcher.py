@@ -2,6 +2,8 @@
 
 Lightning's own launcher repeats the command line, and with it a whole sweep. Here each process is handed
 just its job, and Lightning finds the processes already there, as it would under torchrun.
+torch.multiprocessing does not serve: it lets every process print its traceback, and stops orphans only on
+Linux and only with SIGINT, which a process that waits for its peers does not notice.
 """
 
 import json
@@ -17,7 +19,7 @@ from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 
-from vitlab.errors import VitlabError, in_words, is_out_of_memory
+from vitlab.errors import VitlabError, error_message, is_out_of_memory
 from vitlab.runtime.job import JobSpec
 from vitlab.runtime.provenance import usable_cores
 from vitlab.storage.atomic import write_json
@@ -61,14 +63,14 @@ def launch(spec: JobSpec, processes: int) -> None:
 
 
 def work(exchange: Path, run: Callable[[JobSpec, int], None]) -> None:
-    """The life of one launched process."""
+    """Run the job as one of the launched processes, and leave any error for the launcher to report."""
     threading.Thread(target=_exit_with_launcher, daemon=True).start()
     rank = int(os.environ["RANK"])
     try:
         run(JobSpec(**json.loads((exchange / "job.json").read_text())), rank)
     except Exception as error:
         if isinstance(error, VitlabError | OSError) or is_out_of_memory(error):
-            write_json(exchange / f"{rank}.error", [isinstance(error, VitlabError), in_words(error)])
+            write_json(exchange / f"{rank}.error", [isinstance(error, VitlabError), error_message(error)])
         raise
 
 

@@ -8,13 +8,17 @@ from typing import Any, TypeVar
 from lightning import Callback, LightningModule, Trainer
 from lightning.fabric.plugins.environments import LightningEnvironment, TorchElasticEnvironment
 from lightning.pytorch.loggers import CSVLogger, Logger
+from lightning.pytorch.utilities.exceptions import MisconfigurationException
 from tqdm import tqdm
 
+from vitlab.errors import VitlabError, first_line
 from vitlab.runtime.devices import Devices
 from vitlab.runtime.job import Job
 from vitlab.runtime.torchrun import torchrun_group
 
 Value = TypeVar("Value")
+# What these print, the user has asked for.
+_REQUESTED_OUTPUT = ("lightning.pytorch.profilers.profiler", "lightning.pytorch.callbacks.model_summary")
 
 
 class ProgressBar(Callback):
@@ -61,14 +65,43 @@ class JobLogger(Logger):
         """The run has had the whole config since it began."""
 
 
+class EarlyEndNote(Callback):
+    """Says in the report that a callback or a time limit cut training short."""
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+
+    def on_train_end(self, trainer: Trainer, module: LightningModule) -> None:
+        if trainer.should_stop and trainer.global_step < (planned := trainer.estimated_stepping_batches):
+            self._job.note(f"Training was stopped early, after {trainer.global_step:,} of {planned:,} steps.")
+
+
 def make_trainer(job: Job, devices: Devices, callbacks: Sequence[Callback] = (), **options: Any) -> Trainer:
-    for name in ("lightning", "lightning.pytorch", "lightning.fabric"):
-        logging.getLogger(name).setLevel(logging.ERROR)
-    is_csv = job.spec.config["logger"]["name"] == "csv" and "max_epochs" in options  # only a fit has curves
+    """Return a Trainer with the task's `callbacks` and `options`, and with those that the user gave.
+
+    One that fits has `max_epochs` among its options, and only that one gets the user's callbacks and logger.
+    """
+    _route_lightning_messages()
+    job.say_device(devices.describe())
+    fits = "max_epochs" in options
+    trains = fits and job.spec.config["task"]["name"] != "search"
+    given = job.lightning.arguments(trains)
+    strategy = given.pop("strategy", "auto")
+    if "enable_progress_bar" in given:  # Lightning's own, or none
+        callbacks = [callback for callback in callbacks if not isinstance(callback, ProgressBar)]
+    if fits:
+        validates = trains and options.get("limit_val_batches") != 0
+        callbacks = [*callbacks, *_user_callbacks(job, validates)]
+    if trains:
+        callbacks = [*callbacks, EarlyEndNote(job)]
+    if devices.processes == 1:
+        strategy = "auto"
+    elif strategy == "auto":
+        strategy = "ddp"
     defaults: dict[str, Any] = {
         "accelerator": devices.accelerator,
         "devices": devices.indices if devices.accelerator == "cuda" else len(devices.indices),
-        "strategy": "ddp" if devices.processes > 1 else "auto",
+        "strategy": strategy,
         "num_nodes": devices.nodes,
         # Named, or inside a SLURM allocation Lightning would take the processes and requeueing over.
         "plugins": [
@@ -76,18 +109,48 @@ def make_trainer(job: Job, devices: Devices, callbacks: Sequence[Callback] = (),
             if devices.processes > 1 and torchrun_group()
             else LightningEnvironment()
         ],
-        "logger": CSVLogger(job.path, name="logs") if is_csv else JobLogger(job),
+        "logger": _fit_logger(job) if fits else JobLogger(job),
         "default_root_dir": job.path,
         "enable_checkpointing": False,
         "enable_progress_bar": False,
         "enable_model_summary": False,
     }
-    return Trainer(callbacks=list(callbacks), **defaults | options)
+    try:
+        return Trainer(callbacks=list(callbacks), **defaults | options | given)
+    except (MisconfigurationException, ValueError) as error:
+        raise VitlabError(
+            f"Lightning refuses the trainer's keys or callbacks: {first_line(error)}"
+        ) from error
+
+
+def _fit_logger(job: Job) -> Logger:
+    if job.logger is not None:
+        return job.logger
+    return CSVLogger(job.path, name="logs") if job.spec.config["logger"]["name"] == "csv" else JobLogger(job)
+
+
+def _user_callbacks(job: Job, validates: bool) -> list[Callback]:
+    callbacks = job.lightning.callbacks()
+    for name, callback in callbacks.items():
+        if not validates and (monitor := str(getattr(callback, "monitor", ""))).startswith("val_"):
+            raise VitlabError(
+                f"callbacks.{name} monitors {monitor}, but this run validates no network; leave it out, "
+                "or train with validation images"
+            )
+    return list(callbacks.values())
+
+
+def _route_lightning_messages() -> None:
+    for name in ("lightning", "lightning.pytorch", "lightning.fabric"):
+        logging.getLogger(name).setLevel(logging.ERROR)
+    for logger in map(logging.getLogger, _REQUESTED_OUTPUT):
+        logger.setLevel(logging.INFO)
+        logger.handlers, logger.propagate = list(logging.getLogger("vitlab").handlers), False
 
 
 def from_first_process(compute: Callable[[], Value], job: Job, devices: Devices) -> Value:
-    """What `compute` gives in the first process. The others wait for it."""
-    if devices.processes == 1:
+    """Return what `compute` gives in the first process. The others wait for it."""
+    if devices.processes == 1 or job.result is not None:  # one process alone checks a finished run
         return compute()
     strategy = make_trainer(job, devices).strategy
     strategy.setup_environment()

@@ -43,7 +43,7 @@ def evaluated_images(images: ImageSet, spec: ModelSpec, job: Job) -> ImageSet:
     """With the model's labels, and recorded as what the job's result depends on."""
     images = with_model_labels(images, spec)
     job.note(*images.notes)
-    job.record_input("images", images.identity, formerly=images.fingerprint)
+    job.record_input("images", images.identity)
     return images
 
 

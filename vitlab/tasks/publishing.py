@@ -19,7 +19,12 @@ def publish(report: Report, config: Config, job: Job) -> None:
         name: None if value is None or not math.isfinite(value) else value
         for name, value in report.metrics.items()
     }
-    provenance = {"seed": config.seed, "versions": versions(), "hardware": hardware(), "inputs": job.inputs}
+    provenance = {
+        "seed": config.seed,
+        "versions": versions(),
+        "hardware": hardware() | {"device": job.device},
+        "inputs": job.inputs,
+    }
     figures = {name: job.path / f"{name}.png" for name in report.pictures}
     for name, table in report.csv_files.items():
         write_csv(job.path / f"{name}.csv", table)
@@ -41,6 +46,9 @@ def publish(report: Report, config: Config, job: Job) -> None:
         job.folder.write_result(result)
     closing = "\n".join([*report.conclusions, f"Report: {job.path / 'report.html'}"])
     log.info("\n%s", "\n\n".join([*map(as_text, report.tables), closing]))
+    if job.logger is not None:
+        job.logger.log_metrics({name: value for name, value in metrics.items() if value is not None})
+        job.logger.finalize("success")
     if job.wandb:
         tables = {name: (table.columns, table.rows) for name, table in report.csv_files.items()}
         job.wandb.log_results(metrics, tables, figures)

@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from vitlab.config.validation import parse_config
 from vitlab.errors import VitlabError, first_line
 from vitlab.runtime.console import set_up_console
 from vitlab.runtime.job import JobSpec
@@ -20,9 +19,7 @@ log = logging.getLogger(__name__)
 
 class Sweep:
     def __init__(self, folder: Path, configs: list[dict[str, Any]]) -> None:
-        """Checks every job's config before the first one runs."""
-        for values in configs:
-            parse_config(values)
+        """`configs` are those of all its jobs."""
         self.folder, self.configs = folder, configs
         self.group = "/".join(folder.parts[-2:])
         self.jobs: list[JobSpec] = []

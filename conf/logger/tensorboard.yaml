@@ -1,0 +1,3 @@
+_target_: lightning.pytorch.loggers.TensorBoardLogger
+name: tensorboard  # its folder within the run's
+default_hp_metric: false

@@ -1,0 +1,43 @@
+"""Objects that a config names with `_target_`, from any installed module or one in the working folder."""
+
+import inspect
+import pkgutil
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from vitlab.errors import VitlabError, first_line
+
+TARGET = "_target_"
+
+
+def instantiate(key: str, values: Mapping[str, Any], kind: type, **offered: Any) -> Any:
+    """Return the `kind` of object that `values`, the config under `key`, describe.
+
+    Each of `offered` is passed too, if the target has a parameter of that name and `values` do not set it.
+    """
+    from hydra import utils  # a job's processes need Hydra for nothing else
+    from hydra.errors import HydraException
+
+    if str(Path.cwd()) not in sys.path:  # `python -m vitlab` adds it, but the `vitlab` script does not
+        sys.path.append(str(Path.cwd()))
+    place = f"{key}.{TARGET}={values[TARGET]}"
+    try:
+        target = pkgutil.resolve_name(values[TARGET])
+    except (ImportError, AttributeError, ValueError) as error:
+        raise VitlabError(
+            f"{place}: {first_line(error)}; "
+            "check the name, and install its module or put it in the working folder"
+        ) from error
+    try:
+        parameters = inspect.signature(target).parameters if offered else {}
+        arguments = {
+            name: value for name, value in offered.items() if name in parameters and name not in values
+        }
+        made = utils.instantiate(dict(values), **arguments, _convert_="all")
+    except (HydraException, TypeError) as error:
+        raise VitlabError(f"{place}: {first_line(error.__cause__ or error)}") from error
+    if not isinstance(made, kind):
+        raise VitlabError(f"{place}: gives a {type(made).__name__}, but a {kind.__name__} is needed")
+    return made

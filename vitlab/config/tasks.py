@@ -1,0 +1,58 @@
+"""The tasks, and the keys that each reads. A key that the user sets and the task does not read is refused."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from vitlab.config.experiments import experiment_tasks
+from vitlab.config.keys import is_within
+from vitlab.config.running import GENERAL_ARGUMENTS
+from vitlab.errors import VitlabError
+
+
+class Task(NamedTuple):
+    reads: tuple[str, ...]  # a group stands for all its keys
+    one_process: bool = False
+
+
+_EVERY_TASK = ("task", "seed", "logger", "trainer.accelerator", "trainer.devices", "trainer.workers")
+_TRAINER = tuple(f"trainer.{name}" for name in GENERAL_ARGUMENTS)
+_MODEL = ("arch", "default_arch", "checkpoint", "backbone", "supernet")
+_CANDIDATES = ("arch", "benchmark", "supernet")
+_SCORING = ("proxy", "dataset", "checkpoint", "supernet", *_TRAINER)
+_TRAINING = ("dataset", "recipe", "trainer", "callbacks")
+
+# Each name is a module of `vitlab.tasks` and a file of `conf/task`.
+TASKS = {
+    "proxy": Task((*_CANDIDATES, *_SCORING)),
+    "collapse": Task((*_MODEL, "proxy", "dataset"), one_process=True),
+    "leaderboard": Task(("leaderboard", "dataset", *_TRAINER)),
+    "predict": Task(("predict", *_CANDIDATES, *_SCORING), one_process=True),
+    "search": Task(("search", *_CANDIDATES, *_SCORING, "evaluate.batch_size", "callbacks")),
+    "inspect": Task(_MODEL, one_process=True),
+    "retrain": Task((*_MODEL, *_TRAINING)),
+    "transfer": Task((*_MODEL, *_TRAINING)),
+    "distill": Task((*_MODEL, *_TRAINING)),
+    "supernet_train": Task(("supernet", "backbone", *_TRAINING)),
+    "benchmark_build": Task((*_CANDIDATES, "checkpoint", "dataset", "evaluate", *_TRAINER)),
+    "evaluate": Task((*_MODEL, "dataset", "evaluate", *_TRAINER)),
+    "export": Task((*_MODEL, "export"), one_process=True),
+    "calibrate": Task((*_MODEL, *_TRAINING, "calibration", "evaluate.split")),
+    "diagnose": Task((*_MODEL, "dataset", "diagnose", "calibration.dim", "evaluate", *_TRAINER)),
+}
+
+
+def reads(task: str, key: str) -> bool:
+    """Return whether `task` reads `key` or, where that is a group, any key of it."""
+    known = (*_EVERY_TASK, *TASKS[task].reads)
+    return is_within(key, known) or any(is_within(name, [key]) for name in known)
+
+
+def check_keys_are_read(task: str, keys: Iterable[str]) -> None:
+    """Refuse the first of `keys` that only other tasks read."""
+    for key in sorted(keys):
+        if not reads(task, key) and (readers := {name for name in TASKS if reads(name, key)}):
+            names = ", ".join(name for name, own in experiment_tasks().items() if own in readers)
+            raise VitlabError(
+                f"{key}: the {task} task does not read it; leave it out, "
+                f"or choose an experiment that does: {names}"
+            )
