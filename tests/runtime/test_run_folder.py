@@ -32,7 +32,7 @@ def test_scripts_and_a_schedulers_logs_may_share_the_folder(tmp_path):
 
 
 def test_changed_inputs_are_refused(tmp_path):
-    table = tmp_path / "table.csv"
+    table = tmp_path / "table.txt"
     table.write_text("old")
     inputs = {"table": {"path": str(table), "sha256": file_sha256(table)}, "images": {"sha256": "a"}}
     begun(tmp_path, inputs=inputs)

@@ -67,8 +67,9 @@ def _file_keys(values: dict[str, Any], settings: Any) -> list[str]:
         f"{group if group in defaults else '+' + group}={option}" for group, option in bundled.items()
     ]
     try:
-        baseline = flattened(plain_values(hydra.compose(ROOT_CONFIG, overrides)))
+        plain: Any = OmegaConf.to_container(hydra.compose(ROOT_CONFIG, overrides), resolve=True)
     except MissingConfigException:  # --config-path replaced the bundled files, so nothing is theirs
         return []
+    baseline = flattened(plain)
     keys = [key for key, value in flattened(values).items() if key not in baseline or baseline[key] != value]
     return keys + [group for group, option in choices.items() if option != defaults.get(group, option)]
