@@ -107,7 +107,7 @@ def test_the_official_layout_on_corrupted_images(tmp_path, data_file):
     with torch.serialization.safe_globals([argparse.Namespace]):
         official = torch.load(data_file("autoformer-parity/supernet.pth"), weights_only=True)
     head = {"head.weight": torch.zeros(1000, 128), "head.bias": torch.eye(1000)[3]}  # always the fourth class
-    torch.save({"model": official["model"] | head}, tmp_path / "supernet.pth")
+    torch.save(official | {"model": official["model"] | head}, tmp_path / "supernet.pth")
     write_tree(tmp_path / "c", {f"fog/2/{wnid}": 1 for wnid in ImageNetInfo().label_names()[2:6]})
     (tmp_path / "archs.txt").write_text("autoformer:d64:h1-2:r2-3\nautoformer:d128:h2-1-1:r3-2-2\n")
     corrupted = ("dataset=imagenet_c", "dataset.root=c", "dataset.corruption=fog", "dataset.severity=2")

@@ -55,7 +55,8 @@ def test_a_bare_pit_state_dict(tmp_path):
     arch = PitArch(16, (1, 6, 6), (2, 2, 4), 2)
     network = build_pit(arch)
     torch.save(network.state_dict(), tmp_path / "pit.pth")
-    _, metrics = inspect(tmp_path, "checkpoint=pit.pth")
+    run_here("+experiment=inspect", "checkpoint=pit.pth", cwd=tmp_path).refused("heads", f"arch={arch.text}")
+    _, metrics = inspect(tmp_path, "checkpoint=pit.pth", f"arch={arch.text}")
     assert metrics["params"] == sum(parameter.numel() for parameter in network.parameters())
 
 

@@ -49,6 +49,7 @@ def saved(tmp_path):
         ({"args": Namespace(**BLANK)}, OWN),
         ({"args": BLANK | {"mean": [0.25], "std": [0.75]}}, replace(OWN, mean=(0.25,) * 3, std=(0.75,) * 3)),
         ({"arch": "test_vit.r160_in1k"}, OWN),
+        ({"arch": "test_vit", "config": {"std": 0.02}}, OWN),
         ({"args": BLANK | {"model": "hf-hub:timm/test_vit.r160_in1k"}}, OWN),
         (
             {"args": Namespace(model="test_vit", input_size=48, eval_crop_ratio=0.7)},
@@ -60,7 +61,7 @@ def saved(tmp_path):
             replace(OWN, mean=(0.2, 0.4, 0.6)),
         ),
     ],
-    ids=["timm", "dict", "blank", "one value", "arch", "hub name", "deit", "mae", "up to 255"],
+    ids=["timm", "dict", "blank", "one value", "arch", "lone std", "hub name", "deit", "mae", "up to 255"],
 )
 def test_the_file_names_the_model_and_its_preprocessing(saved, tmp_path, model, record, expected):
     loaded = load_checkpoint(saved({"state_dict": model.state_dict(), **record}), require_normalisation=True)

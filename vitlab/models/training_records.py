@@ -72,6 +72,9 @@ class TrainingRecord(NamedTuple):
                     raise VitlabError(
                         f"{self.source} records {key}={arguments[key]!r}, which vitlab cannot use: {error}"
                     ) from error
+        if not self.is_from_timm and ("mean" in found) != ("std" in found):
+            # One without the other is some other setting, such as the deviation of initial weights.
+            found = {name: value for name, value in found.items() if name not in ("mean", "std")}
         if min(found.get("std", [0])) > 1 and max(found.get("mean", [0])) > 1:  # for pixels from 0 to 255
             found |= {name: tuple(value / 255 for value in found[name]) for name in ("mean", "std")}
         if _DEIT_KEYS & self.arguments.keys():
