@@ -1,5 +1,6 @@
 """A trained supernet, its space, and the scorer that measures its subnets."""
 
+from collections.abc import Iterable
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from vitlab.data.evaluation import eval_loader
 from vitlab.data.imageset import ImageSet
 from vitlab.errors import VitlabError
 from vitlab.proxies.inherited import InheritedScorer
+from vitlab.proxies.kept_batches import KeptBatches
 from vitlab.runtime.devices import choose_devices
 from vitlab.runtime.job import Job
 from vitlab.spaces.space import AutoFormerSpace, Space
@@ -45,14 +47,14 @@ class TrainedSupernet:
     def scorer(self, images: ImageSet, split: str, progress: Path | None = None) -> InheritedScorer:
         images = evaluated_images(images, self.spec, self.job)
         source, settings, trainer = self.config.dataset, self.config.evaluate, self.config.trainer
-        batches: Any = eval_loader(
+        batches: Iterable[Any] = eval_loader(
             images,
             **asdict(self.spec.preprocessing),
             batch_size=settings.batch_size,
             workers=choose_devices(trainer.accelerator, trainer.devices).data_workers(trainer.workers),
         )
         if len(images) * 12 * self.spec.preprocessing.img_size**2 <= DECODED_BYTES:
-            batches = list(batches)
+            batches = KeptBatches(batches)
         name = Path(source.root).name if source.root else source.name
         return InheritedScorer(
             self.network, batches, f"{images.in_words(split)} of {name}{source.corruption_in_words}", progress
