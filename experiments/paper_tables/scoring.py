@@ -19,7 +19,6 @@ from vitlab.proxies.baselines.scorer import BaselineScorer
 from vitlab.proxies.feature_proxy import FeatureProxy
 from vitlab.proxies.forward import ForwardScorer
 from vitlab.spaces.architecture import Architecture
-from vitlab.storage.cache import NumberCache
 
 Scores = dict[Architecture, float]
 IMAGE_SIZE = 224
@@ -83,7 +82,8 @@ def _feature_scores(
 ) -> list[Scores]:
     scorer, archs = forward_scorer(protocol, setting, proxies, cache), protocol.rows(setting, proxies[0])
     scorer.prepare(archs)
-    store = NumberCache(cache, scorer.context)
+    store = scorer.cache_on(protocol.device)
+    assert store
     done = store.read(list({str(term) for proxy in proxies for term in proxy.statistics}))
     chunks = scorer.chunks(
         [arch for arch in archs if arch.text not in done], torch.device(protocol.device), 1
@@ -106,7 +106,7 @@ def _rival_scores(protocol: Protocol, setting: Setting, rival: Rival, cache: Pat
     is_shared = rival.name in ONE_PASS
     scorer = baseline_scorer(protocol, setting, rival, cache, _SHARED_PASS if is_shared else None)
     scorer.prepare(archs)
-    known = scorer.cached(archs)
+    known = scorer.cached(archs, protocol.device)
     chunks = scorer.chunks([arch for arch in archs if arch not in known], torch.device(protocol.device), 1)
     for chunk in _shown(chunks, setting, str(definition)):
         known.update(zip(chunk, scorer.parts(chunk, protocol.device), strict=True))

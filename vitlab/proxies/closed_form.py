@@ -58,13 +58,17 @@ class ClosedFormScorer:
         self.proxy, self.score = proxy, closed_form(proxy)
 
     def __str__(self) -> str:
-        return str(self.proxy) + ", in closed form (no forward pass)" * isinstance(self.proxy, FeatureProxy)
+        if isinstance(self.proxy, FeatureProxy):
+            return f"{self.proxy}, in closed form (no forward pass)"
+        return str(self.proxy)
 
     def prepare(self, archs: Sequence[Architecture]) -> None:
         if isinstance(self.proxy, FeatureProxy):
             self.proxy.check(archs)
 
-    def cached(self, archs: Sequence[Architecture]) -> dict[Architecture, float]:
+    def cached(
+        self, archs: Sequence[Architecture], device: "torch.device | str" = "cpu"
+    ) -> dict[Architecture, float]:
         return {}
 
     def chunks(

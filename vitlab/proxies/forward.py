@@ -16,6 +16,7 @@ from vitlab.data.source import Source
 from vitlab.errors import VitlabError
 from vitlab.models.autoformer import AutoFormer
 from vitlab.models.checksums import tensors_sha256
+from vitlab.proxies.arithmetic import arithmetic
 from vitlab.proxies.autoformer_runner import AutoFormerRunner
 from vitlab.proxies.engine import Runner, TreeEngine
 from vitlab.proxies.feature_proxy import FeatureProxy
@@ -78,7 +79,7 @@ class ForwardScorer:
 
     @cached_property
     def context(self) -> dict[str, Any]:
-        """All that a statistic depends on, besides the architecture."""
+        """All that a statistic depends on, besides the architecture and the device."""
         return {
             "code": code_sha256(),
             "weights": tensors_sha256(self.supernet.parameters()) if self.supernet else self.seed,
@@ -100,8 +101,11 @@ class ForwardScorer:
         if self.images.shape[1:] != (3, size, size) or not len(self.images):
             raise VitlabError(f"images must be [inputs, 3, {size}, {size}], not {list(self.images.shape)}")
 
-    def cached(self, archs: Sequence[Architecture]) -> dict[Architecture, float]:
-        rows = self._cache.read([str(term) for term in self.proxy.statistics]) if self._cache else {}
+    def cached(
+        self, archs: Sequence[Architecture], device: torch.device | str = "cpu"
+    ) -> dict[Architecture, float]:
+        cache = self.cache_on(device)
+        rows = cache.read([str(term) for term in self.proxy.statistics]) if cache else {}
         return {arch: math.fsum(rows[arch.text]) for arch in archs if arch.text in rows}
 
     def chunks(
@@ -119,11 +123,15 @@ class ForwardScorer:
         for chunk in self.chunks(archs, torch.device(device), 1):
             totals = engine([engine.recorder.needed(sublayer_path(arch)) for arch in chunk]).T.tolist()
             columns = dict(zip(map(str, engine.recorder.statistics), totals, strict=True))
-            if self._cache:
-                self._cache.write([arch.text for arch in chunk], columns)
+            if cache := self.cache_on(device):
+                cache.write([arch.text for arch in chunk], columns)
             terms = zip(*(columns[str(term)] for term in self.proxy.statistics), strict=True)
             scores |= dict(zip(chunk, map(math.fsum, terms), strict=True))
         return [scores[arch] for arch in archs]
+
+    def cache_on(self, device: torch.device | str) -> NumberCache | None:
+        """Return the cache of the statistics computed on this kind of device, at today's precision."""
+        return self._cache.within(arithmetic(device)) if self._cache else None
 
     @property
     def _prepared(self) -> Architecture:

@@ -13,6 +13,7 @@ from torch import Tensor
 from vitlab.errors import VitlabError
 from vitlab.models.autoformer import AutoFormer
 from vitlab.models.features import no_tap
+from vitlab.proxies.arithmetic import arithmetic
 from vitlab.proxies.autoformer_runner import AutoFormerRunner
 from vitlab.proxies.fingerprint import code_sha256
 from vitlab.proxies.scorer import even_chunks
@@ -50,8 +51,10 @@ class InheritedScorer:
                 raise VitlabError(f"{arch.text} cannot inherit weights; only AutoFormer has a supernet")
             self.supernet.checked(arch)
 
-    def cached(self, archs: Sequence[Architecture]) -> dict[Architecture, float]:
-        rows = self._cache.read(["top1"]) if self._cache else {}
+    def cached(
+        self, archs: Sequence[Architecture], device: torch.device | str = "cpu"
+    ) -> dict[Architecture, float]:
+        rows = self._cache.within(arithmetic(device)).read(["top1"]) if self._cache else {}
         return {arch: rows[arch.text][0] for arch in archs if arch.text in rows}
 
     def chunks(
@@ -76,7 +79,8 @@ class InheritedScorer:
             correct += sum(result() for result in running)
         scores = {arch: 100 * hits / seen for arch, hits in zip(ordered, correct.tolist(), strict=True)}
         if self._cache:
-            self._cache.write([arch.text for arch in scores], {"top1": list(scores.values())})
+            cache = self._cache.within(arithmetic(device))
+            cache.write([arch.text for arch in scores], {"top1": list(scores.values())})
         return [scores[arch] for arch in archs]
 
 

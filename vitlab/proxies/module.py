@@ -37,7 +37,7 @@ class ProxyModule(LightningModule):
         chunks: list[list[Architecture]] = []
         # One process decides, since others may see another cache or core count.
         if trainer.is_global_zero and distinct:
-            self._cached = dict(self.scorer.cached(distinct))
+            self._cached = dict(self.scorer.cached(distinct, trainer.strategy.root_device))
             pending = [arch for arch in distinct if arch not in self._cached] if self._cached else distinct
             chunks = self.scorer.chunks(pending, trainer.strategy.root_device, trainer.world_size)
         self._cached, chunks = trainer.strategy.broadcast((self._cached, chunks))

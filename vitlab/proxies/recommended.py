@@ -74,7 +74,9 @@ class RecommendedScorer:
     def prepare(self, archs: Sequence[Architecture]) -> None:
         """Any architecture can be scored."""
 
-    def cached(self, archs: Sequence[Architecture]) -> dict[Architecture, Parts]:
+    def cached(
+        self, archs: Sequence[Architecture], device: "torch.device | str" = "cpu"
+    ) -> dict[Architecture, Parts]:
         return {}
 
     def chunks(

@@ -21,8 +21,10 @@ class Scorer(Protocol):
     def prepare(self, archs: Sequence[Architecture]) -> None:
         """Refuse `archs` if any cannot be scored, and size the weights for all of them."""
 
-    def cached(self, archs: Sequence[Architecture]) -> Mapping[Architecture, Any]:
-        """The scores that earlier runs left; of a `PartScorer`, the parts."""
+    def cached(
+        self, archs: Sequence[Architecture], device: "torch.device | str" = "cpu"
+    ) -> Mapping[Architecture, Any]:
+        """Return the scores that earlier runs left on this kind of device; of a `PartScorer`, the parts."""
 
     def chunks(
         self, archs: Sequence[Architecture], device: "torch.device", shards: int

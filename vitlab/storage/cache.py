@@ -27,6 +27,14 @@ class NumberCache:
     def __init__(self, root: Path, context: Mapping[str, Any]) -> None:
         self.folder = root / value_sha256({"format": CACHE_FORMAT, **context})[:32]
         self._writable = True
+        self._inner: dict[str, NumberCache] = {}
+
+    def within(self, context: Mapping[str, Any]) -> "NumberCache":
+        """Return the cache of numbers that depend on `context` too, such as a kind of device."""
+        key = value_sha256(context)
+        if key not in self._inner:
+            self._inner[key] = NumberCache(self.folder, context)
+        return self._inner[key]
 
     def read(self, columns: Sequence[str]) -> dict[str, list[float]]:
         """Every row that has a number in all of `columns`."""

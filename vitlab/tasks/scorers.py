@@ -8,7 +8,6 @@ from vitlab.config.validation import parse_config
 from vitlab.data.probe import draw_images
 from vitlab.models.checksums import tensors_sha256
 from vitlab.proxies.baselines.catalogue import Baseline, Size
-from vitlab.proxies.baselines.functions import module_file
 from vitlab.proxies.baselines.inputs import baseline_inputs
 from vitlab.proxies.baselines.scorer import BaselineScorer
 from vitlab.proxies.closed_form import ClosedFormScorer
@@ -35,8 +34,6 @@ def make_scorer(
     if isinstance(definition, Size):
         return ClosedFormScorer(definition)
     if isinstance(definition, FeatureProxy) and proxy.engine == "closed_form":
-        if checkpoint or config.dataset.name != "gaussian":
-            job.note("Warning: the closed form reads neither the checkpoint nor any image.")
         return ClosedFormScorer(definition)
     first = 0 if proxy.sample_index == "random" else proxy.sample_index
     draw = partial(baseline_inputs, definition) if isinstance(definition, Baseline) else draw_images
@@ -59,7 +56,10 @@ def make_scorer(
         scorer = BaselineScorer(definition, images, probe.labels, **common)
         if proxy.function:
             name = f"function {proxy.function}" if config.task.name == "leaderboard" else "function"
-            job.record_input(name, module_file(proxy.function) or proxy.function)
+            job.record_input(f"{name} with its imports", scorer.sources.sha256)
+            for module, path in scorer.sources.files.items():
+                is_own = module == proxy.function.rpartition(".")[0]
+                job.record_input(name if is_own else f"module {module}", path)
         return scorer
     return ForwardScorer(
         definition,

@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable, Mapping
 from importlib import import_module
 from numbers import Real
-from pathlib import Path
 from typing import Any
 
 from torch import Tensor
@@ -34,11 +33,6 @@ def find_function(dotted: str) -> Callable[..., Any]:
             f"proxy.function={dotted}: {module} has no function {name}(network, batch)"
         ) from error
     return function  # type: ignore[return-value]
-
-
-def module_file(dotted: str) -> Path | None:
-    path = getattr(import_module(dotted.rpartition(".")[0]), "__file__", None)
-    return Path(path) if path else None
 
 
 def as_parts(returned: Any, dotted: str) -> Parts:

@@ -1,9 +1,12 @@
 """Scores by a function of one whole network at a time."""
 
+import logging
 import math
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
+from importlib import import_module
 from pathlib import Path
 
 import torch
@@ -12,18 +15,22 @@ from torch import Tensor, nn
 from vitlab.errors import VitlabError
 from vitlab.models.autoformer import AutoFormer
 from vitlab.models.checksums import tensors_sha256
+from vitlab.proxies.arithmetic import arithmetic
 from vitlab.proxies.baselines.batch import ProxyBatch
 from vitlab.proxies.baselines.catalogue import Baseline
 from vitlab.proxies.baselines.combining import combined
-from vitlab.proxies.baselines.functions import WHOLE, as_parts, find_function, module_file
+from vitlab.proxies.baselines.functions import WHOLE, as_parts, find_function
+from vitlab.proxies.baselines.sources import module_sources, unlisted_modules
 from vitlab.proxies.fingerprint import code_sha256
 from vitlab.proxies.scorer import Parts, even_chunks, largest_network
 from vitlab.spaces.architecture import Architecture, AutoFormerArch
 from vitlab.storage.cache import NumberCache
-from vitlab.storage.checksums import file_sha256
 
 CPU_BATCH, GPU_BATCH = 8, 64
 CHUNK_IMAGES = 16  # a chunk is what a killed run loses
+# Functions that loaded code which their source does not name. Python loads it once, so this outlives a job.
+_UNCACHEABLE: set[str] = set()
+log = logging.getLogger(__name__)
 
 
 class BaselineScorer:
@@ -45,14 +52,18 @@ class BaselineScorer:
     ) -> None:
         self.proxy, self.images, self.labels, self.seed = proxy, images, labels, seed
         self.supernet, self.batch_size, self.cache_dir = supernet, batch_size, cache_dir
+        loaded = set(sys.modules)
         self.function = find_function(proxy.function)
+        self.sources = module_sources(import_module(proxy.function.rpartition(".")[0]))
+        self._check_imports_since(loaded)
         self._largest: Architecture | None = None
         self._seeded: AutoFormer | None = None
 
     def __str__(self) -> str:
         count = len(self.images) // self.proxy.batches
-        batch = f", {count} image{'s' * (count > 1)} a batch" * (self.proxy.inputs != "ones")
-        return f"{self.proxy}{batch}"
+        if self.proxy.inputs == "ones":
+            return str(self.proxy)
+        return f"{self.proxy}, {count} {'image' if count == 1 else 'images'} a batch"
 
     @property
     def is_relative(self) -> bool:
@@ -74,17 +85,23 @@ class BaselineScorer:
     ) -> list[list[Architecture]]:
         return even_chunks(archs, max(1, CHUNK_IMAGES // len(self.images)), shards)
 
-    def cached(self, archs: Sequence[Architecture]) -> dict[Architecture, Parts]:
-        rows = self._cache.rows() if self._cache else {}
+    def cached(
+        self, archs: Sequence[Architecture], device: torch.device | str = "cpu"
+    ) -> dict[Architecture, Parts]:
+        cache = self._cache_on(device)
+        rows = cache.rows() if cache else {}
         return {arch: rows[arch.text] for arch in archs if arch.text in rows}
 
     def parts(self, archs: Sequence[Architecture], device: torch.device | str = "cpu") -> list[Parts]:
         self.prepare(archs)
         device, found = torch.device(device), []
-        with _differentiable():
+        with _differentiable(device):
             for chunk in self.chunks(archs, device, 1):
+                loaded = set(sys.modules)
                 found += (own := [self._measure(arch, device) for arch in chunk])
-                self._store(chunk, own)
+                self._check_imports_since(loaded)
+                if cache := self._cache_on(device):
+                    _store(cache, chunk, own)
         return found
 
     def combine(self, parts: Sequence[Parts]) -> list[float]:
@@ -125,19 +142,23 @@ class BaselineScorer:
             self._seeded = AutoFormer(self._largest, seed=self.seed)  # slicing is cheaper than drawing
         return self._seeded.extract(arch)
 
-    def _store(self, archs: Sequence[Architecture], parts: Sequence[Parts]) -> None:
-        for names in {tuple(own) for own in parts} if self._cache else ():
-            rows = {arch.text: own for arch, own in zip(archs, parts, strict=True) if tuple(own) == names}
-            assert self._cache
-            self._cache.write(list(rows), {name: [own[name] for own in rows.values()] for name in names})
+    def _check_imports_since(self, loaded: set[str]) -> None:
+        """Stop caching a user's function that has loaded a file whose edits would go unnoticed."""
+        if self.sources.files and (names := unlisted_modules(sys.modules.keys() - loaded, self.sources)):
+            _UNCACHEABLE.add(self.proxy.function)
+            log.info("%s loads %s at run time, so its scores are not cached.", self.proxy, min(names))
+
+    def _cache_on(self, device: torch.device | str) -> NumberCache | None:
+        if self._cache is None or self.proxy.function in _UNCACHEABLE:
+            return None
+        return self._cache.within(arithmetic(device))
 
     @cached_property
     def _cache(self) -> NumberCache | None:
         """Proxies that only combine one function's parts differently share it."""
-        source = module_file(self.proxy.function)  # so that editing it cannot serve stale scores
         context = {
             "code": code_sha256(),
-            "function": [self.proxy.function, source and file_sha256(source), self.proxy.variant],
+            "function": [self.proxy.function, self.sources.sha256, self.proxy.variant],
             "weights": tensors_sha256(self.supernet.parameters()) if self.supernet else None,
             "seed": self.seed,
             "inputs": tensors_sha256([self.images] + ([] if self.labels is None else [self.labels])),
@@ -145,8 +166,19 @@ class BaselineScorer:
         return NumberCache(self.cache_dir, context) if self.cache_dir else None
 
 
+def _store(cache: NumberCache, archs: Sequence[Architecture], parts: Sequence[Parts]) -> None:
+    for names in {tuple(own) for own in parts}:
+        rows = {arch.text: own for arch, own in zip(archs, parts, strict=True) if tuple(own) == names}
+        cache.write(list(rows), {name: [own[name] for own in rows.values()] for name in names})
+
+
 @contextmanager
-def _differentiable() -> Iterator[None]:
-    """Whatever mode a Trainer's loop has set. cuDNN is off, as it would run the stem in TF32."""
-    with torch.inference_mode(False), torch.enable_grad(), torch.backends.cudnn.flags(enabled=False):
+def _differentiable(device: torch.device) -> Iterator[None]:
+    """Turn gradients on and mixed precision off, whatever a Trainer has set. cuDNN would use TF32."""
+    with (
+        torch.inference_mode(False),
+        torch.enable_grad(),
+        torch.autocast(device.type, enabled=False),
+        torch.backends.cudnn.flags(enabled=False),
+    ):
         yield
