@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from vitlab.benchmarks.audit import audit, partial_spearman
-from vitlab.benchmarks.bootstrap import percentile_interval, resampled_spearman
+from vitlab.benchmarks.bootstrap import mean_lead_interval, percentile_interval, resampled_spearman
 from vitlab.benchmarks.space_files import load_space
 from vitlab.spaces.costs import count_params
 from vitlab.tasks.audit_report import verdict
@@ -84,6 +84,26 @@ def test_groups_and_top_picks_against_plain_loops():
 )
 def test_the_verdict(scores, words):
     assert words in verdict(audit(ARCHS, scores, ACCURACIES))
+
+
+def test_a_lead_over_a_rival_that_ranks_backwards_is_no_win():
+    found = audit(ARCHS, NOISE, -PARAMS)
+    assert found.standings["params"].lead_low > 0
+    assert "beats" not in verdict(found) and "above chance" in verdict(found)
+    assert "smallest first gives ρ = 1.000" in verdict(audit(ARCHS, -PARAMS, -PARAMS))
+
+
+def test_the_interval_of_a_mean_lead_agrees_with_scipy():
+    def lead(one, other, target):
+        return stats.spearmanr(one, target).statistic - stats.spearmanr(other, target).statistic
+
+    task = (PARAMS, NOISE, ACCURACIES)
+    options = {"paired": True, "method": "percentile", "n_resamples": 500, "random_state": 0}
+    expected = np.array(stats.bootstrap(task, lead, **options).confidence_interval)
+    assert mean_lead_interval([task], 0) == pytest.approx(expected, abs=0.05)
+    tie = (PARAMS, PARAMS, ACCURACIES)
+    assert mean_lead_interval([task, tie], 0) == pytest.approx(expected / 2, abs=0.03)
+    assert mean_lead_interval([tie], 0).sign == 0
 
 
 @given(st.permutations(range(8)))

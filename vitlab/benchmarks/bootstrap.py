@@ -1,6 +1,6 @@
 """Spearman's ρ over resampled rows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +14,16 @@ class Interval(NamedTuple):
 
     low: float | None
     high: float | None
+
+    @property
+    def sign(self) -> int:
+        """Return 1 or -1 where the interval, as printed to three decimals, excludes zero; else 0."""
+        if self.low is None or self.high is None:
+            return 0
+        return int(round(self.low, 3) > 0) - int(round(self.high, 3) < 0)
+
+    def __str__(self) -> str:
+        return "undefined" if self.low is None else f"{self.low:+.3f} to {self.high:+.3f}"
 
 
 def resampled_spearman(columns: Sequence[np.ndarray], target: np.ndarray, seed: int) -> np.ndarray:
@@ -35,6 +45,22 @@ def resampled_spearman(columns: Sequence[np.ndarray], target: np.ndarray, seed: 
         with np.errstate(invalid="ignore"):
             found[:, index] = (weighted[1:] * ranks[0]).sum(1) / (spread[1:] * spread[0])
     return found
+
+
+def mean_lead_interval(tasks: Iterable[Sequence[Sequence[float]]], seed: int) -> Interval:
+    """Return the paired interval of one score's mean ρ over several tasks, minus another's.
+
+    A task is three columns: the two scores and the accuracies. A constant score counts as ρ = 0.
+    """
+    leads = []
+    for task in tasks:
+        columns = np.array(task, dtype=float)
+        one, other, target = columns[:, np.isfinite(columns).all(0)]
+        if len(target) < FEWEST_RESAMPLED_ROWS:
+            return Interval(None, None)
+        first, second = np.nan_to_num(resampled_spearman([one, other], target, seed))
+        leads.append(first - second)
+    return percentile_interval(np.mean(leads, 0))
 
 
 def _centred_ranks(level: np.ndarray, counts: np.ndarray) -> np.ndarray:

@@ -1,10 +1,11 @@
 """The audit as metrics, tables and one sentence."""
 
 from vitlab.benchmarks.audit import RIVALS, Audit, Standing
-from vitlab.benchmarks.bootstrap import FEWEST_RESAMPLED_ROWS
+from vitlab.benchmarks.bootstrap import FEWEST_RESAMPLED_ROWS, Interval
 from vitlab.benchmarks.correlation import FEWEST_ROWS
 from vitlab.reports.tables import Table
 
+OUTCOMES = {1: "beats", 0: "cannot be told apart from", -1: "loses to"}  # by a paired interval's sign
 _NAMES = {"score": "the proxy", "params": "parameters", "flops": "FLOPs", "depth": "depth"}
 
 
@@ -33,10 +34,10 @@ def audit_tables(audit: Audit, target: str | None) -> list[Table]:
         (
             name,
             s.spearman,
-            _span(s.spearman_low, s.spearman_high),
+            str(Interval(s.spearman_low, s.spearman_high)),
             s.kendall,
             "" if s.lead is None else f"{s.lead:+.3f}",
-            "" if s.lead is None else _span(s.lead_low, s.lead_high),
+            "" if s.lead is None else str(Interval(s.lead_low, s.lead_high)),
         )
         for name, s in rows
     ]
@@ -57,12 +58,8 @@ def audit_tables(audit: Audit, target: str | None) -> list[Table]:
     ]
 
 
-def _span(low: float | None, high: float | None) -> str:
-    return "undefined" if low is None else f"{low:+.3f} to {high:+.3f}"
-
-
 def verdict(audit: Audit) -> str:
-    """Does the proxy beat parameter count here?"""
+    """Return one sentence on how the proxy compares with parameter count, resting on the intervals."""
     score, params = audit.standings["score"], audit.standings["params"]
     if score.spearman is None:
         return (
@@ -72,15 +69,21 @@ def verdict(audit: Audit) -> str:
     if params.spearman is None:
         return f"Parameter count is constant here, so the proxy's ρ = {score.spearman:.3f} has no rival."
     figures = f"ρ = {score.spearman:.3f} against {params.spearman:.3f}"
-    if params.lead_low is None or params.lead_high is None:
+    lead, own = Interval(params.lead_low, params.lead_high), Interval(score.spearman_low, score.spearman_high)
+    if lead.low is None:
         return (
-            f"Fewer than {FEWEST_RESAMPLED_ROWS} rows cannot show whether the proxy beats parameter count "
+            f"Fewer than {FEWEST_RESAMPLED_ROWS} rows cannot tell the proxy from parameter count "
             f"here: {figures}."
         )
-    outcome = "cannot be told apart from"
-    if params.lead_low > 0 or params.lead_high < 0:
-        outcome = "beats" if params.lead_low > 0 else "loses to"
-    return (
-        f"The proxy {outcome} parameter count here: {figures} "
-        f"(95% interval of the difference: {_span(params.lead_low, params.lead_high)})."
+    if lead.sign > 0 and own.sign <= 0:  # a lead over a rival that ranks backwards is no merit
+        return (
+            f"Neither the proxy nor parameter count here is shown to rank above chance: {figures} "
+            f"(95% interval of the proxy's ρ: {own})."
+        )
+    sentence = (
+        f"The proxy {OUTCOMES[lead.sign]} parameter count here: {figures} "
+        f"(95% interval of the difference: {lead})."
     )
+    if Interval(params.spearman_low, params.spearman_high).sign < 0:
+        sentence += f" Accuracy falls with size: smallest first gives ρ = {-params.spearman:.3f}."
+    return sentence

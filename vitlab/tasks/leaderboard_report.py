@@ -1,16 +1,20 @@
 """The leaderboard's tables, figure and verdict."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
+from vitlab.benchmarks.bootstrap import FEWEST_RESAMPLED_ROWS, mean_lead_interval
 from vitlab.benchmarks.suite import PUBLISHED_TASKS
 from vitlab.config.rankers import LeaderboardConfig
 from vitlab.proxies.recommended import Recommended
 from vitlab.reports.ranker_figures import leaderboard_figure
 from vitlab.reports.report import Report
 from vitlab.reports.tables import Table
+from vitlab.tasks.audit_report import OUTCOMES
+
+Columns = Mapping[str, Sequence[float]]  # by task
 
 
 class Result(NamedTuple):
@@ -34,7 +38,14 @@ class Standing(NamedTuple):
     definition: str
 
 
-def leaderboard_report(results: Sequence[Result], config: LeaderboardConfig) -> Report:
+def leaderboard_report(
+    results: Sequence[Result],
+    config: LeaderboardConfig,
+    scores: Mapping[str, Columns],
+    accuracies: Columns,
+    seed: int,
+) -> Report:
+    """`scores` holds the columns of each proxy, by its label."""
     by_proxy: dict[str, dict[str, Result]] = defaultdict(dict)
     for result in results:
         by_proxy[result.proxy][result.task] = result
@@ -51,7 +62,8 @@ def leaderboard_report(results: Sequence[Result], config: LeaderboardConfig) -> 
             fmean(by_proxy[label][task].regret for task in counted),
             by_proxy[label]["micro"].spearman,
             _milliseconds(list(by_proxy[label].values())),
-            str(entrants[label].definition) + ", closed form" * (entrants[label].engine == "closed_form"),
+            str(entrants[label].definition)
+            + (", closed form" if entrants[label].engine == "closed_form" else ""),
         )
         for label, values in spearman.items()
     ]
@@ -59,7 +71,13 @@ def leaderboard_report(results: Sequence[Result], config: LeaderboardConfig) -> 
     headings = ("proxy", "mean ρ", "worst ρ", "mean regret", "ρ on micro", "ms each", "definition")
     by_task = [[label, *(by_proxy[label][task].spearman for task in tasks)] for label in spearman]
     best = standings[0]
-    lines = [f"On {scope}, {best.proxy} ranks best: mean ρ = {best.mean:.3f}, and {best.worst:.3f} at worst."]
+    lines = [
+        f"On {scope}, {best.proxy} has the highest mean ρ: {best.mean:.3f}, and {best.worst:.3f} at worst."
+    ]
+    for place, rival in enumerate(standings[1:], 2):
+        if place == 2 or entrants[rival.proxy].name == "params":
+            columns = [(scores[best.proxy][t], scores[rival.proxy][t], accuracies[t]) for t in counted]
+            lines.append(_comparison(best, rival, columns, seed))
     if any(isinstance(proxy.definition, Recommended) for proxy in entrants.values()):
         lines.append(
             "The recommended score's constants were chosen on these tables, which flatters it. "
@@ -84,6 +102,20 @@ def leaderboard_report(results: Sequence[Result], config: LeaderboardConfig) -> 
             "tasks": Table("Tasks", Result._fields, results),
         },
         pictures={"leaderboard": leaderboard_figure(spearman)},
+    )
+
+
+def _comparison(
+    best: Standing, rival: Standing, tasks: Sequence[Sequence[Sequence[float]]], seed: int
+) -> str:
+    lead = mean_lead_interval(tasks, seed)
+    if lead.low is None:
+        return f"Tasks of fewer than {FEWEST_RESAMPLED_ROWS} rows cannot tell it from {rival.proxy}."
+    if best.mean <= 0:
+        return f"Neither it nor {rival.proxy} ranks above chance."
+    return (
+        f"It {OUTCOMES[lead.sign]} {rival.proxy} on these tasks: {best.mean:.3f} against {rival.mean:.3f} "
+        f"(95% interval of the difference: {lead})."
     )
 
 
