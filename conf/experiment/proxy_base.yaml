@@ -2,6 +2,7 @@
 # Rank the AutoFormer-Base subnets in the paper's range of 45 to 47 M parameters
 defaults:
   - override /task: proxy
+  - override /proxy: auto
   - override /benchmark: ood_base
 
 supernet:

@@ -2,6 +2,7 @@
 # Rank the subnets of the bundled CIFAR-100 table, with no download
 defaults:
   - override /task: proxy
+  - override /proxy: auto
   - override /benchmark: micro
 
 supernet:

@@ -2,6 +2,7 @@
 # Rank ViT-Bench-101's 100 PiTs, by the proxy that the paper chose for them
 defaults:
   - override /task: proxy
+  - override /proxy: auto
   - override /benchmark: vitbench_pit
 
 supernet:

@@ -2,6 +2,7 @@
 # Rank the AutoFormer-Small subnets in the paper's range of 15 to 19 M parameters
 defaults:
   - override /task: proxy
+  - override /proxy: auto
   - override /benchmark: ood_small
 
 supernet:

@@ -2,6 +2,7 @@
 # Search AutoFormer-Base for the best architecture of 51 to 54 M parameters
 defaults:
   - override /task: search
+  - override /proxy: auto
   - override /supernet: autoformer_base
 
 proxy:

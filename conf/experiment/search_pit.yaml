@@ -2,6 +2,7 @@
 # Search PiT for the best architecture of 1 to 5 M parameters
 defaults:
   - override /task: search
+  - override /proxy: auto
   - override /supernet: pit
 
 proxy:

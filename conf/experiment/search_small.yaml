@@ -2,6 +2,7 @@
 # Search AutoFormer-Small for the best architecture of 20 to 23 M parameters
 defaults:
   - override /task: search
+  - override /proxy: auto
   - override /supernet: autoformer_small
 
 proxy:

@@ -2,6 +2,7 @@
 # Search AutoFormer-Tiny for the best architecture of 4 to 6 M parameters
 defaults:
   - override /task: search
+  - override /proxy: auto
   - override /supernet: autoformer_tiny
 
 proxy:

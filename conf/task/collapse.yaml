@@ -1,1 +1,5 @@
+defaults:
+  - /proxy_keys
+  - _self_
+
 name: collapse

@@ -11,7 +11,7 @@ from vitlab.search.programme import UndecidedError
 from vitlab.spaces.costs import count_flops, count_params
 
 CLOSED = ("proxy.engine=closed_form", *QUIET)
-MICRO = ("+experiment=search_micro", "search.evaluations=1500", "trainer.accelerator=cpu")
+MICRO = ("+experiment=search_micro", "proxy=entropy", "search.evaluations=1500", "trainer.accelerator=cpu")
 
 
 def search(folder, *overrides):
@@ -47,7 +47,7 @@ def test_one_process_two_processes_and_a_killed_run_find_the_same(tmp_path):
 
 def test_other_tasks_read_the_winner_unedited(tmp_path):
     _, metrics, winner = search(
-        tmp_path / "search", "+experiment=search_micro", "search.evaluations=60", *QUIET
+        tmp_path / "search", "+experiment=search_micro", "proxy=entropy", "search.evaluations=60", *QUIET
     )
     assert (metrics["params"], metrics["flops"]) == (count_params(winner), count_flops(winner))
     assert metrics["evaluations"] == 60 and metrics["search_seconds"] > 0
@@ -82,7 +82,13 @@ def test_a_proxy_without_a_closed_form_has_no_gap(tmp_path):
 
 
 def test_pit_by_forward_pass_warns_of_its_wide_budget(tmp_path):
-    overrides = ("+experiment=search_pit", "supernet.img_size=96", "search.evaluations=6", *QUIET)
+    overrides = (
+        "+experiment=search_pit",
+        "supernet.img_size=96",
+        "proxy=entropy",
+        "search.evaluations=6",
+        *QUIET,
+    )
     output, metrics, winner = search(tmp_path / "run", *overrides)
     assert winner.family == "pit" and 1e6 <= metrics["params"] <= 5e6
     assert "worse than plain parameter count" in output
@@ -120,15 +126,21 @@ def test_a_latency_budget_is_measured_once_and_checked_on_the_winner(tmp_path, m
         *on_space(tmp_path),
         "search.min_params=null",
         "search.latency_threads=1",
+        "proxy=entropy",
     )
     output, free, _ = search(tmp_path / "free", *common, "search=pareto", "search.cost=latency_ms")
     assert "Measuring the latency" in output
     times = sorted(float(row["latency_ms"]) for row in read_rows(tmp_path / "free/history.csv"))
     limit = times[len(times) // 2]
+    monkeypatch.setattr("vitlab.tasks.latency_table.LatencyTable.measure", lambda table, arch: limit)
     output, bound, _ = search(tmp_path / "bound", *common, f"search.max_latency_ms={limit!r}")
     assert "Latencies come from the cache" in output and "ms measured" in output
     assert bound["evaluations"] == sum(time <= limit for time in times) < free["evaluations"]
-    assert bound["latency_ms"] <= limit and bound["latency_measured_ms"] > 0
+    assert (
+        bound["latency_ms"] <= limit
+        and bound["latency_measured_ms"] == limit
+        and free["latency_measured_ms"] > 0
+    )
     run_here(*common, "search.max_latency_ms=1e-6", cwd=tmp_path).refused("max_latency_ms", "latency_ms from")
 
 

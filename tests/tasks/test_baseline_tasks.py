@@ -34,8 +34,12 @@ def wordy(network, batch):
 @pytest.mark.parametrize("name", BASELINES)
 def test_every_baseline_ranks_a_table_and_ends_in_a_verdict(tmp_path, command, name):
     pictures = write_tree(tmp_path / "pictures", {"cats": 4, "dogs": 4})
-    options = [*on_table(tmp_path), f"proxy={name}", "dataset=folder", f"dataset.root={pictures}"]
-    command(*options, "++proxy.num_inputs=3", "benchmark.limit=10").succeeded()
+    options, inputs = [*on_table(tmp_path), f"proxy={name}"], getattr(BASELINES[name], "inputs", None)
+    if inputs in ("images", "labelled"):
+        options += ["dataset=folder", f"dataset.root={pictures}"]
+    if inputs in ("images", "labelled", "gaussian"):
+        options.append("proxy.num_inputs=3")
+    command(*options, "benchmark.limit=10").succeeded()
     result = read_result(tmp_path / "run")
     assert (result["metrics"]["n"], result["metrics"]["non_finite"]) == (10, 0)
     assert (len(set(read_scores(tmp_path / "run").values())) > 1) == (name != "depth")

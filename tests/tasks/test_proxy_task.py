@@ -8,7 +8,7 @@ from scipy import stats
 
 from tests.data.pictures import write_tree
 from tests.e2e.commands import read_result, read_rows, read_scores, run_here
-from tests.e2e.miniature import ACCURACIES, ARCHS, GEOMETRY, TABLE, on_space, on_table
+from tests.e2e.miniature import ACCURACIES, ARCHS, GEOMETRY, QUIET, TABLE, on_space, on_table
 from tests.proxies.miniatures import trained
 from vitlab.benchmarks.reading import read_table
 from vitlab.models.checkpoints import save_checkpoint
@@ -110,8 +110,9 @@ def test_limits_choose_rows(rank):
     assert any("Reduced run" in note for note in read_result(folder)["notes"])
 
 
-def test_one_architecture_is_scored_and_not_correlated(rank):
-    folder = rank("run", f"arch={ARCHS[3].text}")
+def test_one_architecture_is_scored_and_not_correlated(tmp_path, command):
+    command("+experiment=proxy_micro", f"arch={ARCHS[3].text}", *QUIET).succeeded()
+    folder = tmp_path / "run"
     assert list(read_scores(folder)) == [ARCHS[3].text]
     assert "spearman" not in read_result(folder)["metrics"]
 

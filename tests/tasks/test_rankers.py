@@ -40,6 +40,7 @@ def test_the_leaderboard_agrees_with_single_runs(tmp_path, command, published):
     assert (metrics["tasks"], metrics["mean/recommended"]) == (11, pytest.approx(fmean(eleven)))
     assert metrics["worst/recommended"] == min(eleven) > 0
     assert (metrics["mean/params"], metrics["mean/entropy"]) == pytest.approx((0.69, 0.54), abs=0.005)
+    assert "It beats params" in " ".join(read_result(tmp_path / "run")["conclusions"])
     assert read_rows(tmp_path / "run/leaderboard.csv")[0]["proxy"] == "recommended"
     command("+experiment=proxy_small", "proxy=recommended", *QUIET, folder="alone").succeeded()
     alone = read_result(tmp_path / "alone")["metrics"]
@@ -49,6 +50,7 @@ def test_the_leaderboard_agrees_with_single_runs(tmp_path, command, published):
 
 def test_the_leaderboard_offline_with_networks(tmp_path, command):
     output = command(LEADERBOARD, "leaderboard=one_image", "leaderboard.limit=6", *QUIET).succeeded()
+    assert "cannot tell it from" in output and "beats" not in output
     assert "bundled table alone" in output and "left out a table" in output and "Reduced run" in output
     rows = {row["proxy"]: row for row in read_rows(tmp_path / "run/leaderboard.csv")}
     assert float(rows["dss"]["ms_each"]) > 0 and "approximation" in rows["dss_plus"]["definition"]
@@ -124,9 +126,9 @@ def test_a_bound_that_nothing_meets_is_blamed_on_its_own_key(command):
 
 
 def test_predict_can_use_any_proxy(tmp_path, command):
-    options = PREDICT, *on_table(tmp_path), "predict.labels=8", "proxy=dss"
+    options = PREDICT, *on_table(tmp_path), "predict.labels=8"
     command(*options, folder="without").succeeded()
-    assert "also sees DSS" in command(*options, "predict.use_proxy=true").succeeded()
+    assert "also sees DSS" in command(*options, "proxy=dss", "predict.use_proxy=true").succeeded()
     assert read_scores(tmp_path / "run") != read_scores(tmp_path / "without")
 
 

@@ -50,9 +50,10 @@ class SupernetConfig(Section):
 
 
 class ProxyConfig(Section):
-    """A baseline passes over the keys of the feature proxies, which experiments set."""
+    """A baseline ignores the feature proxies' keys that an experiment sets. null is a key's default."""
 
     name: str
+    auto: bool = False  # whether the task may choose another ranker, as `proxy=auto` allows
     features: str | list[str] = "mhsa_out+m1+m2"
     axis: str = "token"
     u: Any = 1  # FeatureProxy checks the values that define it
@@ -67,6 +68,13 @@ class ProxyConfig(Section):
     function: str | None = None  # this and the next two describe a user's own proxy
     inputs: Inputs = "images"
     combine: Combination = "sum"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_nulls(cls, values: Any) -> Any:
+        if not isinstance(values, dict):
+            return values
+        return {k: value for k, value in values.items() if value is not None or k not in cls.model_fields}
 
     @property
     def definition(self) -> FeatureProxy | Baseline | Size | Recommended:

@@ -34,6 +34,10 @@ class SearchConfig(Section):
     pool: PositiveCount = Field(5000, le=1_000_000)
     sheet: str | None = None
 
+    @property
+    def needs_latency(self) -> bool:
+        return self.max_latency_ms is not None or (self.name, self.cost) == ("pareto", "latency_ms")
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.name != "guided" and (self.sheet or self.fitness not in ("proxy", "accuracy")):

@@ -42,6 +42,7 @@ class Stopwatch:
     device: torch.device
     batch_size: int
     threads: int
+    seconds: float = ENOUGH_SECONDS  # of timing, after which no further round starts
 
     def time_networks(self, archs: Iterable[Architecture]) -> list[float]:
         """Milliseconds of each whole network."""
@@ -126,7 +127,7 @@ class Stopwatch:
         rounds: list[list[float]] = []
         with torch.inference_mode(), self._own_threads():
             while len(rounds) <= FEWEST_ROUNDS or (
-                len(rounds) < MOST_ROUNDS and sum(map(sum, rounds)) < 1000 * ENOUGH_SECONDS
+                len(rounds) < MOST_ROUNDS and sum(map(sum, rounds)) < 1000 * self.seconds
             ):
                 rounds.append([self._once(work) for work in works.values()])
         return dict(zip(works, map(median, zip(*rounds[1:], strict=True)), strict=True))  # the first warms up

@@ -4,7 +4,7 @@ A strategy keeps no state of its own. The archive and the generator are all that
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import count
 from random import Random
 from typing import Any, Protocol
@@ -112,12 +112,17 @@ class Evolution(RandomSearch):
         return archive.best(self.parents)
 
 
-def pareto_front(archive: Archive, cost: BlockSum[Any]) -> list[Trial]:
-    """The trials that no other matches in score at a lower cost, or beats at the same; cheapest first."""
+def pareto_front(
+    archive: Archive, cost: BlockSum[Any], admits: Callable[[Architecture], bool] = lambda arch: True
+) -> list[Trial]:
+    """Return the trials that no other matches in score at a lower cost, or beats at the same; cheapest first.
+
+    Only trials that `admits` accepts count. It is asked about no trial that could not be on the front.
+    """
     front: list[Trial] = []
     cheapest = math.inf
     for trial in archive.best(len(archive)):
-        if math.isfinite(trial.score) and (own := cost(trial.arch)) < cheapest:
+        if math.isfinite(trial.score) and (own := cost(trial.arch)) < cheapest and admits(trial.arch):
             if front and front[-1].rounded == trial.rounded:
                 front.pop()
             front.append(trial)

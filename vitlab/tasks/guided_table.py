@@ -19,8 +19,6 @@ from vitlab.tasks.predictors import make_predictor
 def run(config: Config, job: Job) -> Report:
     if config.benchmark.name == "none":
         raise VitlabError("search.fitness=table needs one: name it with benchmark=")
-    if config.arch is not None:
-        job.note("Warning: a search against a table does not read arch.")
     search, budget, table = config.search, counted_budget(config.search), table_candidates(config, job)
     devices = choose_devices(config.trainer.accelerator, config.trainer.devices)
     accuracies = dict(zip(table.archs, table.accuracies or (), strict=True))

@@ -1,6 +1,7 @@
 """The latencies of a space's parts on the job's device, measured once and then kept."""
 
 import logging
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -8,6 +9,7 @@ import torch
 from vitlab.config.search import SearchConfig
 from vitlab.models import latency
 from vitlab.models.latency import Stopwatch, part_keys, predicted_latency
+from vitlab.proxies.arithmetic import arithmetic
 from vitlab.proxies.fingerprint import code_sha256
 from vitlab.runtime.devices import Devices
 from vitlab.runtime.job import Job
@@ -21,6 +23,7 @@ from vitlab.storage.formats import json_record
 from vitlab.storage.locations import cache_dir
 
 LATENCY_FORMAT = 1
+SECONDS_PER_NETWORK = 1.0  # a front may have a hundred to time
 log = logging.getLogger(__name__)
 
 
@@ -47,12 +50,20 @@ class LatencyTable:
         )
         self.setting = f"{hardware}, batch {config.latency_batch_size}"
         self._path = job.path / "latency.json"
-        self.parts = _read(self._path, space) if self._path.is_file() else self._measured(space, cached)
+        self.parts_setting, self.parts = (
+            _read(self._path, space)
+            if self._path.is_file()
+            else (self.setting, self._measured(space, cached))
+        )
         self.predict = predicted_latency(self.parts)
+
+    def measure(self, arch: Architecture) -> float:
+        """Return the milliseconds that the whole network takes now."""
+        return replace(self.stopwatch, seconds=SECONDS_PER_NETWORK).time_networks([arch])[0]
 
     def save(self) -> None:
         write_json(
-            self._path, {"format": LATENCY_FORMAT, "setting": self.setting, "milliseconds": self.parts}
+            self._path, {"format": LATENCY_FORMAT, "setting": self.parts_setting, "milliseconds": self.parts}
         )
 
     def _measured(self, space: Space, cached: bool) -> dict[str, float]:
@@ -61,7 +72,7 @@ class LatencyTable:
         # Keyed by the whole set of parts: times from different occasions do not compare well.
         cache = NumberCache(
             cache_dir() / "latency", {"setting": self.setting, "code": timing_code_sha256(), "parts": keys}
-        )
+        ).within(arithmetic(self.stopwatch.device))
         if cached and (rows := cache.read(["ms"])):
             log.info("Latencies come from the cache (%s); proxy.cache=false measures afresh.", self.setting)
             return {key: row[0] for key, row in rows.items()}
@@ -72,6 +83,8 @@ class LatencyTable:
         return parts
 
 
-def _read(path: Path, space: Space) -> dict[str, float]:
+def _read(path: Path, space: Space) -> tuple[str, dict[str, float]]:
+    """Return what the parts were timed on, and their milliseconds."""
     with json_record(path, LATENCY_FORMAT, "is damaged or not this search's; choose another folder") as saved:
-        return {key: float(saved["milliseconds"][key]) for key in sorted(part_keys(space.extremes()))}
+        keys = sorted(part_keys(space.extremes()))
+        return saved["setting"], {key: float(saved["milliseconds"][key]) for key in keys}

@@ -1,7 +1,7 @@
 """The leaderboard task: many proxies on every ranking task."""
 
 import logging
-from collections import deque
+from collections import defaultdict, deque
 
 from vitlab.benchmarks.correlation import correlate
 from vitlab.benchmarks.suite import MICRO_TASK, PUBLISHED_TASKS, RankingTask
@@ -17,13 +17,15 @@ from vitlab.spaces.ranking import rank_key
 from vitlab.tasks.candidates import Candidates, table_candidates
 from vitlab.tasks.leaderboard_report import Result, leaderboard_report
 from vitlab.tasks.scorers import make_scorer
+from vitlab.tasks.unread_settings import refuse_unread_settings
 
 log = logging.getLogger(__name__)
 
 
 def run(config: Config, job: Job) -> Report:
+    refuse_unread_settings(config, job)
     devices = choose_devices(config.trainer.accelerator, config.trainer.devices)
-    config = config.model_copy(update={"supernet": SupernetConfig(name="auto"), "checkpoint": None})
+    config = config.model_copy(update={"supernet": SupernetConfig(name="auto")})
     tables = {}
     for name, task in (PUBLISHED_TASKS | {"micro": MICRO_TASK}).items():
         try:
@@ -39,13 +41,16 @@ def run(config: Config, job: Job) -> Report:
     )
     job.begin()
     results: list[Result] = []
+    scores: dict[str, dict[str, list[float]]] = defaultdict(dict)
     while pending:
         label, name, module = pending.popleft()
         if not results or results[-1].proxy != label:
             log.info("Scoring %s tasks by %s.", len(tables), module.scorer)
         make_trainer(job, devices).predict(module, return_predictions=False)
         results.append(_result(label, name, module, tables[name]))
-    return leaderboard_report(results, config.leaderboard)
+        scores[label][name] = module.scores
+    accuracies = {name: table.accuracies or () for name, table in tables.items()}
+    return leaderboard_report(results, config.leaderboard, scores, accuracies, config.seed)
 
 
 def _rows(task: RankingTask, config: Config, job: Job) -> Candidates:

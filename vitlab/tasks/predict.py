@@ -21,11 +21,13 @@ from vitlab.tasks.candidates import Candidates, listed_candidates, sample, table
 from vitlab.tasks.predict_report import Check, Forecast, predict_report
 from vitlab.tasks.predictors import check_one_family, make_predictor
 from vitlab.tasks.space_choice import space_named
+from vitlab.tasks.unread_settings import refuse_unread_settings
 
 CHECKED_SHARE = 0.8  # of a table too short for predict.labels
 
 
 def run(config: Config, job: Job) -> Report:
+    refuse_unread_settings(config, job)
     if config.benchmark.name == "none":
         raise VitlabError(
             "benchmark: the predictor needs measurements; give benchmark=file benchmark.path=FILE"
@@ -43,8 +45,6 @@ def run(config: Config, job: Job) -> Report:
     labels = _labels_for_check(config.predict.labels, len(measured), bool(others), job)
     columns = [_proxy_ranks(archs, config, job)] if config.predict.use_proxy else []
     if not columns:
-        if config.proxy.name != "entropy":
-            job.note(f"Warning: proxy={config.proxy.name} is read only with predict.use_proxy=true.")
         job.begin()
 
     start, predictor = time.perf_counter(), make_predictor(archs, *columns)
@@ -78,7 +78,8 @@ def _labels_for_check(asked: int, rows: int, has_candidates: bool, job: Job) -> 
     if asked + FEWEST_ROWS <= rows:
         return asked
     if not has_candidates:
-        lower = f"lower it to at most {rows - FEWEST_ROWS:,}, or " * (rows - FEWEST_ROWS >= FEWEST_LABELS)
+        most = rows - FEWEST_ROWS
+        lower = f"lower it to at most {most:,}, or " if most >= FEWEST_LABELS else ""
         raise VitlabError(
             f"predict.labels={asked:,} leaves too few of the {rows:,} measured rows to rank; "
             f"{lower}name candidates with arch=FILE, predict.sample=N or rows whose accuracy is blank"

@@ -9,15 +9,19 @@ from vitlab.runtime.devices import choose_devices
 from vitlab.runtime.job import Job
 from vitlab.runtime.trainer import ProgressBar, make_trainer
 from vitlab.tasks.candidates import choose_candidates
+from vitlab.tasks.proxy_choice import with_list_ranker
 from vitlab.tasks.proxy_report import proxy_report
 from vitlab.tasks.scorers import make_scorer
+from vitlab.tasks.unread_settings import refuse_unread_settings
 
 log = logging.getLogger(__name__)
 
 
 def run(config: Config, job: Job) -> Report:
+    refuse_unread_settings(config, job)
     devices = choose_devices(config.trainer.accelerator, config.trainer.devices)
     candidates = choose_candidates(config, job)
+    config = with_list_ranker(config, candidates.archs, job)
     module = ProxyModule(make_scorer(config, candidates.archs[0].geometry, job), candidates.archs)
     job.begin()
     log.info(

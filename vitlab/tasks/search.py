@@ -8,19 +8,23 @@ from importlib import import_module
 from vitlab.config.schema import Config
 from vitlab.reports.report import Report
 from vitlab.runtime.job import Job
-from vitlab.tasks.search_plan import COUNTED, SearchPlan
+from vitlab.tasks.proxy_choice import with_search_ranker
+from vitlab.tasks.search_plan import COUNTED, SearchPlan, search_fitness
 from vitlab.tasks.space_choice import configured_space
+from vitlab.tasks.unread_settings import refuse_unread_settings
 
 
 def run(config: Config, job: Job) -> Report:
-    config = _with_fitness(config)
+    refuse_unread_settings(config, job)
+    search = config.search.model_copy(update={"fitness": search_fitness(config)})
+    config = config.model_copy(update={"search": search})
     if config.search.fitness in ("table", "sheet"):
         return import_module(f"vitlab.tasks.guided_{config.search.fitness}").run(config, job)
-    if config.arch is not None or (config.benchmark.name != "none" and config.search.name != "guided"):
-        job.note("Warning: this search draws from the space, and reads neither arch nor benchmark.")
     if config.search.fitness == "accuracy":
         return _by_inherited_accuracy(config, job)
-    plan = SearchPlan(config, configured_space(config.supernet, job), COUNTED)
+    space = configured_space(config.supernet, job)
+    config = with_search_ranker(config, space, job)
+    plan = SearchPlan(config, space, COUNTED)
     from vitlab.tasks.scorers import make_scorer
     from vitlab.tasks.search_run import run_search
 
@@ -29,19 +33,6 @@ def run(config: Config, job: Job) -> Report:
     return run_search(
         plan, make_scorer(config, plan.space.geometry, job, cached=False, prefix_bytes=prefix_bytes), job
     )
-
-
-def _with_fitness(config: Config) -> Config:
-    """`auto` is the first source of measurements that the config names."""
-    if config.search.fitness != "auto":
-        return config
-    named = {
-        "sheet": config.search.sheet,
-        "accuracy": config.supernet_weights,
-        "table": config.benchmark.name != "none",
-    }
-    fitness = next((name for name, is_named in named.items() if is_named), "proxy")
-    return config.model_copy(update={"search": config.search.model_copy(update={"fitness": fitness})})
 
 
 def _by_inherited_accuracy(config: Config, job: Job) -> Report:

@@ -45,6 +45,18 @@ Costs = Mapping[str, BlockSum[Any]]
 COUNTED: Costs = {"params": count_params, "flops": count_flops}
 
 
+def search_fitness(config: Config) -> str:
+    """Return `search.fitness`; for `auto`, the first source of measurements that the config names."""
+    if config.search.fitness != "auto":
+        return config.search.fitness
+    named = {
+        "sheet": config.search.sheet,
+        "accuracy": config.supernet_weights,
+        "table": config.benchmark.name != "none",
+    }
+    return next((name for name, is_named in named.items() if is_named), "proxy")
+
+
 def configured_budget(search: SearchConfig, costs: Costs) -> Budget:
     limits: list[Limit] = []
     for name, cost in costs.items():
@@ -74,13 +86,6 @@ class SearchPlan:
     @property
     def search(self) -> SearchConfig:
         return self.config.search
-
-    @property
-    def needs_latency(self) -> bool:
-        return self.search.max_latency_ms is not None or (self.search.name, self.search.cost) == (
-            "pareto",
-            "latency_ms",
-        )
 
     @property
     def budget(self) -> Budget:

@@ -9,6 +9,7 @@ from vitlab.reports.report import Picture, Report
 from vitlab.reports.search_figures import front_figure, history_figure
 from vitlab.reports.tables import BEST_SHOWN, COST_FORMATS, Table
 from vitlab.search.archive import Trial
+from vitlab.search.latency_check import LatencyCheck
 from vitlab.spaces.costs import count_macs
 from vitlab.tasks.search_plan import Costs, SearchPlan
 
@@ -25,14 +26,17 @@ _COST_AXES = {
 
 class Findings(NamedTuple):
     fitness: str  # in words
+    winner: Trial
     front: Mapping[str, Trial]  # by file name
     exact: Trial | None  # the closed form's optimum, scored as the candidates were
-    latency: tuple[float, str] | None  # the winner's measured milliseconds, and on what
+    latency: tuple[LatencyCheck, str] | None  # the whole networks that were timed, and on what
 
 
 def search_report(plan: SearchPlan, module: "SearchModule", findings: Findings) -> Report:
     archive, search = module.archive, plan.search
-    (winner,) = archive.best(1)
+    winner, ranked = findings.winner, archive.best(len(archive))
+    too_slow = findings.latency[0].too_slow if findings.latency else []
+    best = [trial for trial in ranked[ranked.index(winner) :] if trial.arch not in too_slow][:BEST_SHOWN]
     metrics: dict[str, Any] = {
         "score": winner.score,
         **{name: cost(winner.arch) for name, cost in plan.costs.items()},
@@ -52,7 +56,8 @@ def search_report(plan: SearchPlan, module: "SearchModule", findings: Findings) 
     if non_finite := sum(not math.isfinite(trial.score) for trial in archive.trials):
         lines.append(f"{non_finite:,} scores were not finite, and rank last.")
     if search.name == "exact":
-        lines.append("The winner is the provable optimum of the closed form within the budget.")
+        budget = "a tighter limit on predicted latency" if too_slow else "the budget"
+        lines.append(f"The winner is the provable optimum of the closed form within {budget}.")
     if findings.exact and (objective := plan.closed_form):
         gap = max(0.0, 100 * (1 - objective(winner.arch) / (objective(findings.exact.arch) or math.inf)))
         metrics |= {"exact_gap_percent": gap, "exact_score": findings.exact.score}
@@ -63,8 +68,9 @@ def search_report(plan: SearchPlan, module: "SearchModule", findings: Findings) 
     elif plan.closed_form and search.name != "exact":
         lines.append("The solver could not prove the closed form's optimum, so there is no gap to report.")
     if findings.latency:
-        metrics["latency_measured_ms"] = findings.latency[0]
-        lines.append(_latency_line(metrics["latency_ms"], *findings.latency, search.max_latency_ms))
+        metrics["latency_measured_ms"] = findings.latency[0].milliseconds(winner.arch)
+        metrics["too_slow"] = len(too_slow)
+        lines.append(_latency_line(winner, *findings.latency))
 
     history = trial_table(
         "History", archive.trials, plan.costs, generation=[trial.generation for trial in archive.trials]
@@ -86,7 +92,7 @@ def search_report(plan: SearchPlan, module: "SearchModule", findings: Findings) 
     return Report(
         title=f"Search of {plan.space.name} ({search.name}) with {plan.budget}",
         metrics=metrics,
-        tables=[trial_table("Best architectures", archive.best(BEST_SHOWN), plan.costs)],
+        tables=[trial_table("Best architectures", best, plan.costs)],
         conclusions=[*lines, f"Winner, in best_arch.yaml: {winner.arch.text}"],
         csv_files=csv_files,
         pictures=pictures,
@@ -104,12 +110,11 @@ def trial_table(title: str, trials: Sequence[Trial], costs: Costs, **leading: Se
     return Table(title, list(columns), list(zip(*columns.values(), strict=True)), _FORMATS)
 
 
-def _latency_line(predicted: float, measured: float, setting: str, limit: float | None) -> str:
+def _latency_line(winner: Trial, check: LatencyCheck, setting: str) -> str:
+    predicted, measured = check.predict(winner.arch), check.milliseconds(winner.arch)
     line = f"The winner's latency is {predicted:.2f} ms predicted and {measured:.2f} ms measured ({setting})."
-    if limit is not None and measured > limit:
-        line += (
-            f" Warning: that is {100 * (measured / limit - 1):.0f}% over the limit; lower it for a margin."
-        )
+    if check.too_slow:
+        line += f" Candidates passed over because they measured above the limit: {len(check.too_slow):,}."
     return line
 
 

@@ -5,18 +5,19 @@ import math
 from dataclasses import replace
 
 from vitlab.benchmarks.architecture_files import write_architecture
-from vitlab.errors import VitlabError
 from vitlab.proxies.scorer import Scorer
 from vitlab.reports.report import Report
 from vitlab.runtime.devices import choose_devices
 from vitlab.runtime.job import Job
 from vitlab.runtime.trainer import ProgressBar, make_trainer
 from vitlab.search.archive import Trial
+from vitlab.search.latency_check import LatencyCheck
 from vitlab.search.module import SearchModule
 from vitlab.search.strategies import pareto_front
 from vitlab.tasks.latency_table import LatencyTable
 from vitlab.tasks.search_plan import SearchPlan
 from vitlab.tasks.search_report import Findings, search_report
+from vitlab.tasks.search_winner import add_faster_optima, choose_winner
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +27,7 @@ def run_search(plan: SearchPlan, score: Scorer, job: Job) -> Report:
     devices = choose_devices(config.trainer.accelerator, config.trainer.devices)
     score.prepare(list(plan.space.extremes()))
     latency = None
-    if plan.needs_latency and job.is_main:  # the other processes only score
+    if search.needs_latency and job.is_main:  # the other processes only score
         latency = LatencyTable(plan.space, search, devices, job, cached=config.proxy.cache)
         plan = replace(plan, costs={**plan.costs, "latency_ms": latency.predict})
     evaluations = 1 if search.name == "exact" else search.evaluations
@@ -42,18 +43,25 @@ def run_search(plan: SearchPlan, score: Scorer, job: Job) -> Report:
     trainer.fit(module)
     if not job.is_main:
         return Report("", {})
-    if not math.isfinite(module.archive.best(1)[0].score):
-        raise VitlabError(
-            "no architecture had a finite score, so there is no winner; check the weights and images"
-        )
 
-    write_architecture(job.path / "best_arch.yaml", module.best)
-    front = pareto_front(module.archive, plan.costs[search.cost]) if search.name == "pareto" else []
+    device, check = trainer.strategy.root_device, None
+    if latency:
+        check = LatencyCheck(search.max_latency_ms or math.inf, latency.predict, latency.measure)
+        if search.name == "exact":
+            add_faster_optima(plan, module.archive, check, lambda archs: score(archs, device))
+    winner, front = choose_winner(module.archive, check), []
+    if search.name == "pareto":
+        limited = check if search.max_latency_ms else None
+        front = pareto_front(
+            module.archive, plan.costs[search.cost], lambda arch: not limited or limited.keeps_limit(arch)
+        )
     files = {f"pareto/{index:03d}.yaml": trial for index, trial in enumerate(front)}
-    for name, trial in files.items():
+    for stale in (job.path / "pareto").glob("[0-9][0-9][0-9].yaml"):  # of a run that was killed just here
+        stale.unlink()
+    for name, trial in {"best_arch.yaml": winner, **files}.items():
         write_architecture(job.path / name, trial.arch)
     exact = None
     if search.name != "exact" and (arch := plan.yardstick()):
-        exact = Trial(arch, score([arch], trainer.strategy.root_device)[0], generation=0)
-    measured = (latency.stopwatch.time_networks([module.best])[0], latency.setting) if latency else None
-    return search_report(plan, module, Findings(str(score), files, exact, measured))
+        exact = Trial(arch, score([arch], device)[0], generation=0)
+    timings = (check, latency.setting) if check and latency else None
+    return search_report(plan, module, Findings(str(score), winner, files, exact, timings))

@@ -1,0 +1,96 @@
+"""Chooses the ranker of a search, or of a ranking without a table, where the user names none.
+
+docs/rankers-evidence.md has the audit that these choices rest on.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from vitlab.benchmarks.space_files import bundled_spaces
+from vitlab.config.ranking import ProxyConfig
+from vitlab.config.schema import Config
+from vitlab.errors import VitlabError
+from vitlab.runtime.job import Job
+from vitlab.runtime.run_folder import RUN_FILE, read_record
+from vitlab.spaces.architecture import Architecture
+from vitlab.spaces.space import Space
+
+# The space, and the fewest and most parameters.
+PAPER_SEARCHES = {
+    ("autoformer_tiny", 4_000_000, 6_000_000),
+    ("autoformer_small", 20_000_000, 23_000_000),
+    ("autoformer_base", 51_000_000, 54_000_000),
+    ("pit", 1_000_000, 5_000_000),
+    ("pit", 1_000_000, 10_200_000),
+}
+# On no published table of these spaces does the recommended score lose to parameter count.
+RECOMMENDED_SPACES = ("autoformer_tiny", "autoformer_small", "autoformer_base", "pit")
+# What the bundled experiments set. Any other value comes from the user's own config.
+_PAPER_SETTINGS = ({}, {"u": 8}, {"u": 8, "axis": "embedding", "features": "qkv+mhsa_out+m1+m2"})
+_NEUTRAL_KEYS = {"auto", "cache"}  # they say nothing about which ranker is wanted
+
+Choice = tuple[str | None, str]  # a proxy's name, or None for the configured proxy; and the reason
+_RECOMMENDED: Choice = "recommended", "on this space's published tables it does not lose to parameter count"
+_PARAMS: Choice = (
+    "params",
+    "outside the published spaces the only evidence is the micro table, "
+    "where the paper's proxy and the recommended score both lose to it",
+)
+
+
+def with_search_ranker(config: Config, space: Space, job: Job) -> Config:
+    """Return a copy of `config` whose proxy is the one that a search of `space` uses."""
+    search = config.search
+    name = next((n for n, own in bundled_spaces().items() if replace(own, name=space.name) == space), None)
+    has_other_limit = search.max_flops is not None or search.max_latency_ms is not None
+    choice = _PARAMS
+    if (name, search.min_params, search.max_params) in PAPER_SEARCHES and not has_other_limit:
+        choice = None, "this is the paper's space and range, and that is the paper's proxy"
+    elif name in RECOMMENDED_SPACES and search.name == "exact":
+        choice = "params", "search=exact needs a sum over blocks, and the others lose to it on some tables"
+    elif name in RECOMMENDED_SPACES:
+        choice = _RECOMMENDED
+    chosen = _with_ranker(config, choice, job)
+    if search.name == "pareto" and chosen.proxy.name == search.cost:
+        raise VitlabError(
+            f"search=pareto: the ranker and search.cost are both {search.cost}, so every candidate would be "
+            "on the front; name another ranker with proxy=, or another search.cost"
+        )
+    return chosen
+
+
+def with_list_ranker(config: Config, archs: Sequence[Architecture], job: Job) -> Config:
+    """Return a copy of `config` whose proxy is the one that ranks `archs`."""
+    spaces = [bundled_spaces()[name] for name in RECOMMENDED_SPACES]
+    choice = _PARAMS
+    if config.arch is None and config.benchmark.name != "none":
+        choice = None, "the paper's proxy is the default with a benchmark, whose accuracies test it"
+    elif len(archs) == 1:
+        choice = None, "one architecture has no rank, so it gets the paper's score"
+    elif any(all(arch in space for arch in archs) for space in spaces):
+        choice = _RECOMMENDED
+    return _with_ranker(config, choice, job)
+
+
+def _with_ranker(config: Config, default: Choice, job: Job) -> Config:
+    name, reason = default
+    if _is_users_choice(config.proxy, job):
+        name, reason = None, "the config names it"
+    elif name and (config.supernet_weights or config.dataset.name != "gaussian"):
+        name, reason = None, "the config names images or weights, which only a forward pass reads"
+    elif record := read_record(job.path / RUN_FILE):
+        # A run that records no ranker used the configured proxy.
+        begun = record["inputs"].get("ranker", {}).get("sha256", config.proxy.name)
+        if begun != (name or config.proxy.name):
+            name, reason = None if begun == config.proxy.name else begun, "this run began with it"
+    proxy = ProxyConfig(name=name, cache=config.proxy.cache) if name else config.proxy
+    job.record_input("ranker", proxy.name)
+    job.note(f"Ranker: proxy={proxy.name} ({proxy.definition}), because {reason}.")
+    return config.model_copy(update={"proxy": proxy})
+
+
+def _is_users_choice(proxy: ProxyConfig, job: Job) -> bool:
+    typed = {key.removeprefix("proxy.") for key in job.spec.typed_keys if key.startswith("proxy.")}
+    settings = proxy.model_dump(exclude={"name", *_NEUTRAL_KEYS}, exclude_defaults=True)
+    is_papers = proxy.name == "entropy" and settings in _PAPER_SETTINGS
+    return not (proxy.auto and is_papers) or bool(typed - _NEUTRAL_KEYS)
