@@ -29,7 +29,7 @@ def test_every_experiment_is_valid_and_described(name):
 @pytest.mark.parametrize("override", OPTIONS)
 def test_every_option_is_valid(override):
     group, option = override.split("=")
-    assert getattr(configured(override), group).name == option
+    assert getattr(configured(override), group).name == ("entropy" if override == "proxy=auto" else option)
 
 
 @pytest.mark.parametrize(("text", "count"), [("6M", 6_000_000), ("6e6", 6_000_000), ("null", None)])

@@ -70,10 +70,11 @@ def test_a_run_that_records_no_ranker_continues_with_the_configured_proxy(tmp_pa
     command(*keys, "proxy=entropy").succeeded()
     history, record = read_rows(folder / "history.csv"), json.loads((folder / "run.json").read_text())
     del record["inputs"]["ranker"]
+    record["overrides"].remove("proxy=entropy")
     (folder / "run.json").write_text(json.dumps(record))
     for _ in range(2):  # the first time rewrites the record
         (folder / "result.json").unlink()
-        assert "this run began with it" in command(*keys).succeeded()
+        assert "Continuing" in command(*keys).succeeded()
         assert ranker(folder) == "entropy" and read_rows(folder / "history.csv") == history
 
 

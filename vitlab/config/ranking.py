@@ -53,7 +53,7 @@ class ProxyConfig(Section):
     """A baseline ignores the feature proxies' keys that an experiment sets. null is a key's default."""
 
     name: str
-    auto: bool = False  # whether the task may choose another ranker, as `proxy=auto` allows
+    auto: bool = False  # whether the task may choose another ranker; a stored run without it keeps its own
     features: str | list[str] = "mhsa_out+m1+m2"
     axis: str = "token"
     u: Any = 1  # FeatureProxy checks the values that define it

@@ -18,13 +18,13 @@ from vitlab.spaces.ranking import rank_key
 from vitlab.tasks.candidates import choose_candidates
 from vitlab.tasks.inheritance import TrainedSupernet
 from vitlab.tasks.split_choice import open_reported_split
-from vitlab.tasks.unread_settings import refuse_unread_settings
+from vitlab.tasks.unread_settings import refuse_unread_settings, unread_by_candidates
 
 log = logging.getLogger(__name__)
 
 
 def run(config: Config, job: Job) -> Report:
-    refuse_unread_settings(config, job)
+    refuse_unread_settings(config, job, unread_by_candidates)
     devices = choose_devices(config.trainer.accelerator, config.trainer.devices)
     supernet = TrainedSupernet(config, job)
     is_sample = config.arch is None and config.benchmark.name == "none"

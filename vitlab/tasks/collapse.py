@@ -11,13 +11,13 @@ from vitlab.reports.spectrum_figure import spectra_figure
 from vitlab.reports.tables import Table
 from vitlab.runtime.job import Job
 from vitlab.tasks.model_choice import load_model
-from vitlab.tasks.unread_settings import refuse_unread_settings
+from vitlab.tasks.unread_settings import refuse_unread_settings, unread_by_collapse
 
 MOST_INPUTS = 64  # every matrix is kept in memory
 
 
 def run(config: Config, job: Job) -> Report:
-    refuse_unread_settings(config, job)
+    refuse_unread_settings(config, job, unread_by_collapse)
     settings, proxy = config.proxy, config.proxy.definition
     if not isinstance(proxy, FeatureProxy):
         raise VitlabError(f"proxy={settings.name} has no features; choose them with proxy.features")

@@ -17,13 +17,13 @@ from vitlab.spaces.ranking import rank_key
 from vitlab.tasks.candidates import Candidates, table_candidates
 from vitlab.tasks.leaderboard_report import Result, leaderboard_report
 from vitlab.tasks.scorers import make_scorer
-from vitlab.tasks.unread_settings import refuse_unread_settings
+from vitlab.tasks.unread_settings import refuse_unread_settings, unread_by_leaderboard
 
 log = logging.getLogger(__name__)
 
 
 def run(config: Config, job: Job) -> Report:
-    refuse_unread_settings(config, job)
+    refuse_unread_settings(config, job, unread_by_leaderboard)
     devices = choose_devices(config.trainer.accelerator, config.trainer.devices)
     config = config.model_copy(update={"supernet": SupernetConfig(name="auto")})
     tables = {}

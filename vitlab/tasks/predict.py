@@ -21,13 +21,13 @@ from vitlab.tasks.candidates import Candidates, listed_candidates, sample, table
 from vitlab.tasks.predict_report import Check, Forecast, predict_report
 from vitlab.tasks.predictors import check_one_family, make_predictor
 from vitlab.tasks.space_choice import space_named
-from vitlab.tasks.unread_settings import refuse_unread_settings
+from vitlab.tasks.unread_settings import refuse_unread_settings, unread_by_predict
 
 CHECKED_SHARE = 0.8  # of a table too short for predict.labels
 
 
 def run(config: Config, job: Job) -> Report:
-    refuse_unread_settings(config, job)
+    refuse_unread_settings(config, job, unread_by_predict)
     if config.benchmark.name == "none":
         raise VitlabError(
             "benchmark: the predictor needs measurements; give benchmark=file benchmark.path=FILE"

@@ -12,13 +12,13 @@ from vitlab.tasks.candidates import choose_candidates
 from vitlab.tasks.proxy_choice import with_list_ranker
 from vitlab.tasks.proxy_report import proxy_report
 from vitlab.tasks.scorers import make_scorer
-from vitlab.tasks.unread_settings import refuse_unread_settings
+from vitlab.tasks.unread_settings import refuse_unread_settings, unread_by_ranking
 
 log = logging.getLogger(__name__)
 
 
 def run(config: Config, job: Job) -> Report:
-    refuse_unread_settings(config, job)
+    refuse_unread_settings(config, job, unread_by_ranking)
     devices = choose_devices(config.trainer.accelerator, config.trainer.devices)
     candidates = choose_candidates(config, job)
     config = with_list_ranker(config, candidates.archs, job)

@@ -11,7 +11,6 @@ from vitlab.config.ranking import ProxyConfig
 from vitlab.config.schema import Config
 from vitlab.errors import VitlabError
 from vitlab.runtime.job import Job
-from vitlab.runtime.run_folder import RUN_FILE, read_record
 from vitlab.spaces.architecture import Architecture
 from vitlab.spaces.space import Space
 
@@ -25,9 +24,7 @@ PAPER_SEARCHES = {
 }
 # On no published table of these spaces does the recommended score lose to parameter count.
 RECOMMENDED_SPACES = ("autoformer_tiny", "autoformer_small", "autoformer_base", "pit")
-# What the bundled experiments set. Any other value comes from the user's own config.
-_PAPER_SETTINGS = ({}, {"u": 8}, {"u": 8, "axis": "embedding", "features": "qkv+mhsa_out+m1+m2"})
-_NEUTRAL_KEYS = {"auto", "cache"}  # they say nothing about which ranker is wanted
+_NEUTRAL_KEYS = {"proxy.auto", "proxy.cache"}  # they say nothing about which ranker is wanted
 
 Choice = tuple[str | None, str]  # a proxy's name, or None for the configured proxy; and the reason
 _RECOMMENDED: Choice = "recommended", "on this space's published tables it does not lose to parameter count"
@@ -75,22 +72,15 @@ def with_list_ranker(config: Config, archs: Sequence[Architecture], job: Job) ->
 def _with_ranker(config: Config, default: Choice, job: Job) -> Config:
     name, reason = default
     if _is_users_choice(config.proxy, job):
-        name, reason = None, "the config names it"
+        name, reason = None, "this run's config names it"
     elif name and (config.supernet_weights or config.dataset.name != "gaussian"):
         name, reason = None, "the config names images or weights, which only a forward pass reads"
-    elif record := read_record(job.path / RUN_FILE):
-        # A run that records no ranker used the configured proxy.
-        begun = record["inputs"].get("ranker", {}).get("sha256", config.proxy.name)
-        if begun != (name or config.proxy.name):
-            name, reason = None if begun == config.proxy.name else begun, "this run began with it"
     proxy = ProxyConfig(name=name, cache=config.proxy.cache) if name else config.proxy
-    job.record_input("ranker", proxy.name)
+    job.record_input("ranker", proxy.name)  # so that a continued run cannot mix the scores of two
     job.note(f"Ranker: proxy={proxy.name} ({proxy.definition}), because {reason}.")
     return config.model_copy(update={"proxy": proxy})
 
 
 def _is_users_choice(proxy: ProxyConfig, job: Job) -> bool:
-    typed = {key.removeprefix("proxy.") for key in job.spec.typed_keys if key.startswith("proxy.")}
-    settings = proxy.model_dump(exclude={"name", *_NEUTRAL_KEYS}, exclude_defaults=True)
-    is_papers = proxy.name == "entropy" and settings in _PAPER_SETTINGS
-    return not (proxy.auto and is_papers) or bool(typed - _NEUTRAL_KEYS)
+    stated = {*job.spec.typed_keys, *job.spec.file_keys}
+    return not proxy.auto or any(key.startswith("proxy.") for key in stated - _NEUTRAL_KEYS)

@@ -11,11 +11,11 @@ from vitlab.runtime.job import Job
 from vitlab.tasks.proxy_choice import with_search_ranker
 from vitlab.tasks.search_plan import COUNTED, SearchPlan, search_fitness
 from vitlab.tasks.space_choice import configured_space
-from vitlab.tasks.unread_settings import refuse_unread_settings
+from vitlab.tasks.unread_settings import refuse_unread_settings, unread_by_search
 
 
 def run(config: Config, job: Job) -> Report:
-    refuse_unread_settings(config, job)
+    refuse_unread_settings(config, job, unread_by_search)
     search = config.search.model_copy(update={"fitness": search_fitness(config)})
     config = config.model_copy(update={"search": search})
     if config.search.fitness in ("table", "sheet"):

@@ -1,6 +1,6 @@
 """Refuses a key that a ranking or search task would ignore, given its other settings."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from vitlab.config.ranking import ProxyConfig
 from vitlab.config.schema import Config
@@ -8,7 +8,7 @@ from vitlab.config.validation import parse_config
 from vitlab.errors import VitlabError
 from vitlab.proxies.baselines.catalogue import Baseline
 from vitlab.proxies.feature_proxy import FeatureProxy
-from vitlab.runtime.job import Job
+from vitlab.runtime.job import Job, JobSpec
 from vitlab.tasks.search_plan import search_fitness
 
 Unread = Iterator[tuple[str, str]]  # a key, and why it is not read
@@ -24,45 +24,47 @@ _UNREAD_BY_STRATEGY = {
 }
 
 
-def refuse_unread_settings(config: Config, job: Job) -> None:
+def refuse_unread_settings(config: Config, job: Job, unread: Callable[[Config], Unread]) -> None:
     """In a sweep a key may be meant for other jobs, so it is refused only if none of them reads it."""
-    stated = _stated_keys(config, job)
-    for key, reason in _unread(config):
+    stated = _stated_keys(job.spec)
+    for key, reason in unread(config):
         if key in stated:
             others = map(parse_config, job.spec.sweep_configs)
-            if all(key in dict(_unread(other)) for other in others):
+            if all(key in dict(unread(other)) for other in others):
                 raise VitlabError(f"{key} would be ignored: {reason}")
 
 
-def _stated_keys(config: Config, job: Job) -> set[str]:
+def _stated_keys(spec: JobSpec) -> set[str]:
     """Return the typed keys, and those that name an input, wherever they were set."""
+    values = spec.config
     inputs = {
-        "arch": config.arch is not None,
-        "checkpoint": config.checkpoint is not None,
-        "supernet.checkpoint": config.supernet.checkpoint is not None,
-        "dataset": config.dataset.name != "gaussian",
-        "benchmark": config.benchmark.name != "none" and "benchmark" in job.spec.typed_keys,
+        "arch": values.get("arch") is not None,
+        "checkpoint": values.get("checkpoint") is not None,
+        "supernet.checkpoint": values["supernet"].get("checkpoint") is not None,
+        "dataset": values["dataset"].get("name") != "gaussian",
+        "benchmark": values["benchmark"]["name"] != "none" and "benchmark" in spec.typed_keys,
     }
-    return (job.spec.typed_keys - inputs.keys()) | {key for key, is_set in inputs.items() if is_set}
+    return (spec.typed_keys - inputs.keys()) | {key for key, is_set in inputs.items() if is_set}
 
 
-def _unread(config: Config) -> Unread:
-    task = config.task.name
-    if task in ("proxy", "benchmark_build") and config.arch is not None:
+def unread_by_candidates(config: Config) -> Unread:
+    if config.arch is not None:
         yield from _because("arch takes the place of the benchmark", *_benchmark_keys(config))
-    if task == "proxy":
-        yield from _unread_by_proxy(config.proxy)
-    elif task == "search":
-        yield from _unread_by_search(config)
-    elif task == "predict":
-        yield from _unread_by_predict(config)
-    elif task == "leaderboard":
-        yield from _because("a leaderboard scores seeded weights", *_WEIGHTS)
-        if all("dataset" in dict(_unread_by_proxy(own)) for own in config.leaderboard.entrants.values()):
-            yield "dataset", "no entry of leaderboard.proxies reads images"
-    elif task == "collapse":
-        keys = _keys("proxy", "axis", "u", "estimator", "engine", "batch_size")
-        yield from _because("collapse draws the spectra of both axes, and computes no score", *keys)
+
+
+def unread_by_ranking(config: Config) -> Unread:
+    yield from unread_by_candidates(config)
+    yield from _unread_by_proxy(config.proxy)
+
+
+def unread_by_leaderboard(config: Config) -> Unread:
+    if all("dataset" in dict(_unread_by_proxy(own)) for own in config.leaderboard.entrants.values()):
+        yield "dataset", "no entry of leaderboard.proxies reads images"
+
+
+def unread_by_collapse(config: Config) -> Unread:
+    keys = _keys("proxy", "axis", "u", "estimator", "engine", "batch_size")
+    return _because("collapse draws the spectra of both axes, and computes no score", *keys)
 
 
 def _unread_by_proxy(proxy: ProxyConfig) -> Unread:
@@ -87,7 +89,7 @@ def _unread_by_proxy(proxy: ProxyConfig) -> Unread:
         yield from _because(f"{name} runs no network, so it reads neither weights nor images", *keys)
 
 
-def _unread_by_search(config: Config) -> Unread:
+def unread_by_search(config: Config) -> Unread:
     search, fitness = config.search, search_fitness(config)
     keys = _keys("search", *_UNREAD_BY_STRATEGY[search.name])
     yield from _because(f"search={search.name} does not use it", *keys)
@@ -108,7 +110,7 @@ def _unread_by_search(config: Config) -> Unread:
     yield from _because(f"this search's fitness is {fitness}, not a proxy", *keys)
 
 
-def _unread_by_predict(config: Config) -> Unread:
+def unread_by_predict(config: Config) -> Unread:
     if config.predict.use_proxy:
         yield from _unread_by_proxy(config.proxy)
     else:
