@@ -92,3 +92,10 @@ def test_a_bad_callback_is_refused_before_any_work(tmp_path, training, keys, wor
 def test_early_stopping_needs_validation(tmp_path):
     keys = "+experiment=search_micro", "proxy=params", "logger=none", "callbacks=early_stopping"
     run_here(*keys, cwd=tmp_path).refused("callbacks.early_stopping monitors val_top1")
+
+
+def test_an_edit_of_one_of_several_callbacks_is_a_different_run(tmp_path, training):
+    command = *training, "callbacks=[stop,none]", "hydra.run.dir=run"
+    run_here(*command, cwd=tmp_path).succeeded()
+    (tmp_path / "mine/callbacks/stop.yaml").write_text("stop: {_target_: my_hooks.StopAfter, epochs: 2}")
+    run_here(*command, cwd=tmp_path).refused("callbacks.stop.epochs=1, not 2")

@@ -9,6 +9,7 @@ from PIL import Image
 from tests.e2e.commands import read_result, read_scores, run, run_here
 from tests.e2e.miniature import on_table
 from tests.e2e.training_runs import SMALL, STUDENT, on_pictures
+from vitlab.storage.locations import conf_dir
 
 
 def add_an_image(root):
@@ -72,3 +73,23 @@ def test_an_edit_of_the_users_own_experiment_is_a_different_run(tmp_path, edited
     run_here(*command, cwd=tmp_path).succeeded()
     path.write_text(f"# @package _global_\n{edited}")
     run_here(*command, cwd=tmp_path).refused("different config", "proxy.u=2")
+
+
+def test_an_edit_in_the_users_copy_of_all_config_files_is_a_different_run(tmp_path):
+    path = shutil.copytree(conf_dir(), tmp_path / "copy") / "config.yaml"
+    command = "--config-path", path.parent, *on_table(tmp_path), "hydra.run.dir=run"
+    run_here(*command, cwd=tmp_path).succeeded()
+    path.write_text(path.read_text().replace("seed: 0", "seed: 1"))
+    run_here(*command, cwd=tmp_path).refused("seed=0, not 1")
+
+
+@pytest.mark.parametrize("name", ["scores.csv", "scores.png"])
+def test_a_result_never_replaces_a_file_that_the_user_had_there(tmp_path, name):
+    command = *on_table(tmp_path), "hydra.run.dir=."
+    (tmp_path / name).write_text("mine")
+    for _ in range(2):
+        run_here(*command, cwd=tmp_path).refused(name, "would be lost")
+        assert (tmp_path / name).read_text() == "mine"
+    (tmp_path / name).rename(tmp_path / "moved")
+    run_here(*command, cwd=tmp_path).succeeded()
+    assert read_result(tmp_path)["resumed"]

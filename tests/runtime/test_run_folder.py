@@ -25,14 +25,8 @@ def test_a_second_claim_continues_the_run_if_its_record_passes(tmp_path):
     assert not list(tmp_path.glob("*.partial"))
 
 
-def test_scripts_and_a_schedulers_logs_may_share_the_folder(tmp_path):
-    for name in ("job.sh", "slurm-1.out", "notes.txt"):
-        (tmp_path / name).write_text("mine")
-    assert not begun(tmp_path).resumed
-
-
 def test_changed_inputs_are_refused(tmp_path):
-    table = tmp_path / "table.txt"
+    table = tmp_path / "table.csv"
     table.write_text("old")
     inputs = {"table": {"path": str(table), "sha256": file_sha256(table)}, "images": {"sha256": "a"}}
     begun(tmp_path, inputs=inputs)
@@ -56,8 +50,7 @@ def test_one_job_at_a_time(tmp_path):
 @pytest.mark.parametrize(
     ("name", "content", "words"),
     [
-        ("scores.csv", "mine", "would be lost"),
-        ("of_a_new_task.png", "mine", "would be lost"),
+        ("model.ckpt", "mine", "would be lost"),
         ("run.json", "{", "damaged"),
         ("run.json", '{"format": 1}', "damaged"),
         ("run.json", '{"format": 2}', "newer vitlab"),

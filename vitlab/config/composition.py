@@ -2,15 +2,17 @@
 
 from collections.abc import Sequence
 from itertools import product
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import hydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.errors import MissingConfigException
 from omegaconf import DictConfig, OmegaConf
 
 from vitlab.config.experiments import ROOT_CONFIG, default_choices, is_bundled
 from vitlab.config.keys import flattened
+from vitlab.config.tasks import TASKS, reads
+from vitlab.storage.locations import conf_dir
 
 
 class Composed(NamedTuple):
@@ -53,23 +55,26 @@ def sweep_jobs(config_name: str, overrides: Sequence[str]) -> list[Composed]:
 
 
 def _file_keys(values: dict[str, Any], settings: Any) -> list[str]:
-    """Return what differs from the config that the bundled files alone would give."""
+    """Return the keys and groups that differ from what the bundled files alone would give."""
+    sources = {source.provider: source.path for source in settings.runtime.config_sources}
+    if Path(sources["main"]).resolve() != conf_dir().resolve():  # --config-path: every file is the user's
+        task = flattened(values).get("task.name")
+        return [key for key in flattened(values) if task in TASKS and reads(str(task), key)]
+    if sources.keys() <= {"hydra", "main", "schema"}:
+        return []
     choices = {
         group: option
         for group, option in settings.runtime.choices.items()
         if not group.startswith("hydra/") and option is not None
     }
     bundled = {group: option for group, option in choices.items() if is_bundled(group, option)}
-    if bundled == choices and settings.job.config_name == ROOT_CONFIG:
-        return []
     defaults = default_choices()
     overrides = [
         f"{group if group in defaults else '+' + group}={option}" for group, option in bundled.items()
     ]
-    try:
-        plain: Any = OmegaConf.to_container(hydra.compose(ROOT_CONFIG, overrides), resolve=True)
-    except MissingConfigException:  # --config-path replaced the bundled files, so nothing is theirs
-        return []
+    plain: Any = OmegaConf.to_container(hydra.compose(ROOT_CONFIG, overrides), resolve=True)
     baseline = flattened(plain)
     keys = [key for key, value in flattened(values).items() if key not in baseline or baseline[key] != value]
+    if is_bundled("experiment", choices.get("experiment")):  # it made the choices that were not typed
+        return keys
     return keys + [group for group, option in choices.items() if option != defaults.get(group, option)]

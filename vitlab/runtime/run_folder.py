@@ -1,6 +1,6 @@
 """A run's folder: whose it is, whether it is finished, and what it holds."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,14 @@ RUN_FORMAT = 1
 RUN_FILE, RESULT_FILE, LOG_FILE = "run.json", "result.json", "run.log"
 _REQUIRED = {RUN_FILE: {"config", "inputs"}, RESULT_FILE: {"metrics", "conclusions"}}
 ELSEWHERE = "choose another folder with hydra.run.dir"
-_OUTPUT_SUFFIXES = {".csv", ".png", ".html", ".json", ".yaml", ".ckpt", ".safetensors", ".onnx"}
+# The files that a run writes or reads back while it works. A folder that has one, and is no run's, is refused.
+# A report's tables and figures need no entry: `check_free` keeps them off the user's files.
+_WORKING_FILES = {
+    *(RUN_FILE, RESULT_FILE, LOG_FILE, "config.yaml", "report.html", "metrics.csv"),
+    *("best_arch.yaml", "search.json", "latency.json", "pareto", "history.csv", "proposals.csv"),
+    *("model.ckpt", "resume.ckpt", "model.safetensors", "config.json", "model.onnx"),
+    *("arms", "masks.safetensors"),
+}
 Inputs = Mapping[str, Mapping[str, str]]  # by name: `sha256`, and for a file its `path`
 
 
@@ -29,17 +36,12 @@ def read_record(path: Path) -> dict[str, Any] | None:
     return record
 
 
-def _may_be_output(path: Path) -> bool:
-    """Return whether `path` is of a kind that tasks write. Scripts, notes and a scheduler's logs are not."""
-    is_such = path.suffix.lower() in _OUTPUT_SUFFIXES or path.name == LOG_FILE or path.is_dir()
-    return is_such and not path.name.startswith(".")
-
-
 class RunFolder:
     def __init__(self, path: Path, config: Mapping[str, Any]) -> None:
         self.path, self.config = path, config
         self.resumed = False
         self._by_hand = bool(config.get("search", {}).get("sheet"))  # never over: the sheet may change
+        self._users_files: list[str] = []
         self._lock = FileLock(path / ".lock")
 
     def record(self) -> dict[str, Any] | None:
@@ -50,17 +52,23 @@ class RunFolder:
         """Return the result, if the run has finished. A folder with someone else's files is refused."""
         if self.record() is not None:
             return None if self._by_hand else read_record(self.path / RESULT_FILE)
-        for path in filter(_may_be_output, sorted(self.path.glob("*"))):
-            raise VitlabError(
-                f"{self.path}: is no run folder, and its {path.name} would be lost if a result had "
-                f"that name; {ELSEWHERE}"
-            )
+        if taken := sorted(name for name in _WORKING_FILES if (self.path / name).exists()):
+            raise VitlabError(f"{self.path}: is no run folder, and its {taken[0]} would be lost; {ELSEWHERE}")
         return None
 
     def would_replace(self, path: Path) -> bool:
-        """Return whether a new run might write to `path`."""
-        is_inside = path.resolve().parent == self.path.resolve()
-        return is_inside and _may_be_output(path) and self.record() is None
+        """Return whether `path` is one of the run's working files."""
+        return path.resolve().parent == self.path.resolve() and path.resolve().name.lower() in _WORKING_FILES
+
+    def check_free(self, names: Iterable[str]) -> None:
+        """Refuse to write any of `names` over a file that was here before the run began."""
+        users = {name.casefold(): name for name in self._users_files}
+        for name in names:
+            if (taken := users.get(name.casefold())) and (self.path / name).exists():
+                raise VitlabError(
+                    f"{self.path / taken}: was here before the run, and would be lost to a result of that "
+                    "name; move it away and repeat the command, which continues the run"
+                )
 
     def check_inputs(self, stored: Inputs, today: Inputs) -> None:
         """Refuse any `stored` input that has changed. Those that only `today` has are passed over."""
@@ -85,7 +93,9 @@ class RunFolder:
         except OSError as error:
             raise VitlabError(f"{self.path}: cannot be written: {error.strerror}; {ELSEWHERE}") from error
         self.finished_result()
+        self._users_files = sorted(path.name for path in self.path.glob("[!.]*"))
         if record := self.record():
+            self._users_files = [name for name in record.get("users_files", ()) if name in self._users_files]
             self.resumed = True
             check_config(record)
             self.check_inputs({n: source for n, source in record["inputs"].items() if n in inputs}, inputs)
@@ -94,7 +104,14 @@ class RunFolder:
         if self._by_hand:
             (self.path / RESULT_FILE).unlink(missing_ok=True)
         write_json(
-            self.path / RUN_FILE, {"format": RUN_FORMAT, **origin, "config": self.config, "inputs": inputs}
+            self.path / RUN_FILE,
+            {
+                "format": RUN_FORMAT,
+                **origin,
+                "config": self.config,
+                "inputs": inputs,
+                "users_files": self._users_files,
+            },
         )
         write_text(
             self.path / "config.yaml", yaml.safe_dump(dict(self.config), sort_keys=False, allow_unicode=True)

@@ -26,6 +26,9 @@ def publish(report: Report, config: Config, job: Job) -> None:
         "inputs": job.inputs,
     }
     figures = {name: job.path / f"{name}.png" for name in report.pictures}
+    job.folder.check_free(
+        [*(f"{name}.csv" for name in report.csv_files), *(f"{name}.png" for name in figures)]
+    )
     for name, table in report.csv_files.items():
         write_csv(job.path / f"{name}.csv", table)
     for name, picture in report.pictures.items():
