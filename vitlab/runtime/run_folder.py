@@ -15,7 +15,7 @@ RUN_FORMAT = 1
 RUN_FILE, RESULT_FILE, LOG_FILE = "run.json", "result.json", "run.log"
 _REQUIRED = {RUN_FILE: {"config", "inputs"}, RESULT_FILE: {"metrics", "conclusions"}}
 ELSEWHERE = "choose another folder with hydra.run.dir"
-# The files that a run writes or reads back while it works. A folder that has one, and is no run's, is refused.
+# What a run writes or reads back while it works. A folder that has one of these, and is no run's, is refused.
 # A report's tables and figures need no entry: `check_free` keeps them off the user's files.
 _WORKING_FILES = {
     *(RUN_FILE, RESULT_FILE, LOG_FILE, "config.yaml", "report.html", "metrics.csv"),
