@@ -18,9 +18,11 @@ ROOT = Path(vitlab.__file__).parents[1]
 READ_BY_THE_RUNTIME = {"task", "seed", "trainer", "logger", "callbacks"}
 PROPERTIES = {"supernet_weights": {"checkpoint", "supernet"}}
 IMPORTED_BY_NAME = {"search": ["guided_table", "guided_sheet"]}
-# In the task's code, but never with the user's value: the task replaces it first, or only refuses it.
+# In code that the task reaches, but the task replaces the value, refuses it, or never takes that branch.
 NOT_THE_USERS = {
-    "leaderboard": {"proxy", "benchmark", "supernet", "checkpoint"},
+    "leaderboard": {"proxy", "benchmark", "supernet", "checkpoint", "backbone"},
+    "inspect": {"dataset"},
+    "export": {"dataset"},
     "supernet_train": {"arch", "checkpoint"},
 }
 

@@ -18,7 +18,15 @@ _EVERY_TASK = ("task", "seed", "logger", "trainer.accelerator", "trainer.devices
 _TRAINER = tuple(f"trainer.{name}" for name in GENERAL_ARGUMENTS)
 _MODEL = ("arch", "default_arch", "checkpoint", "backbone", "supernet")
 _CANDIDATES = ("arch", "benchmark", "supernet")
-_SCORING = ("proxy", "dataset", "checkpoint", "supernet", *_TRAINER)
+_SUPERNET_WEIGHTS = (
+    "checkpoint",
+    "supernet",
+    "backbone.mean",
+    "backbone.std",
+    "backbone.crop_pct",
+    "backbone.weights",
+)
+_SCORING = ("proxy", "dataset", *_SUPERNET_WEIGHTS, *_TRAINER)
 _TRAINING = ("dataset", "recipe", "trainer", "callbacks")
 
 # Each name is a module of `vitlab.tasks` and a file of `conf/task`.
@@ -32,8 +40,8 @@ TASKS = {
     "retrain": Task((*_MODEL, *_TRAINING)),
     "transfer": Task((*_MODEL, *_TRAINING)),
     "distill": Task((*_MODEL, *_TRAINING)),
-    "supernet_train": Task(("supernet", "backbone", *_TRAINING)),
-    "benchmark_build": Task((*_CANDIDATES, "checkpoint", "dataset", "evaluate", *_TRAINER)),
+    "supernet_train": Task(("supernet", "backbone.img_size", *_TRAINING)),
+    "benchmark_build": Task((*_CANDIDATES, *_SUPERNET_WEIGHTS, "dataset", "evaluate", *_TRAINER)),
     "evaluate": Task((*_MODEL, "dataset", "evaluate", *_TRAINER)),
     "export": Task((*_MODEL, "export"), one_process=True),
     "calibrate": Task((*_MODEL, *_TRAINING, "calibration", "evaluate.split")),
