@@ -2,7 +2,6 @@ import argparse
 import json
 import os
 from dataclasses import replace
-from unittest import mock
 
 import numpy as np
 import pytest
@@ -15,7 +14,6 @@ from tests.e2e.commands import read_result, read_rows, run, run_here
 from tests.e2e.miniature import QUIET, SPACE
 from vitlab.benchmarks.published import MICRO_TABLE
 from vitlab.benchmarks.space_files import load_space
-from vitlab.data.imageset import FileSet
 from vitlab.models.checkpoints import save_checkpoint
 from vitlab.models.classifier import from_arch
 from vitlab.storage.checksums import file_sha256
@@ -84,18 +82,18 @@ def test_a_search_by_inherited_accuracy_never_sees_the_test_labels(tmp_path, key
 
 
 @pytest.mark.parametrize("task", [(*BUILD, "supernet=space.yaml"), ("+experiment=evaluate",)])
-def test_a_run_continues_from_a_recorded_fingerprint_and_on_a_copy_of_the_images(tmp_path, keys, task):
+def test_a_run_continues_on_a_copy_of_the_images(tmp_path, keys, task):
     def unfinished_run():
         (tmp_path / "run/result.json").unlink(missing_ok=True)
         return run_here(*task, *keys, "hydra.run.dir=run", cwd=tmp_path)
 
-    with mock.patch.object(FileSet, "identity", property(lambda images: images.fingerprint)):
-        unfinished_run().succeeded()
+    unfinished_run().succeeded()
     assert "already finished" in run_here(*task, *keys, "hydra.run.dir=run", cwd=tmp_path).succeeded()
     assert "Continuing" in unfinished_run().succeeded()
     os.utime(picture := tmp_path / "images/test/class0/0.png", (0, 0))
     assert "Continuing" in unfinished_run().succeeded()
     Image.new("RGB", (64, 64)).save(picture, compress_level=0)
+    run_here(*task, *keys, "hydra.run.dir=run", cwd=tmp_path).refused("images differed")
     unfinished_run().refused("images differed")
 
 
@@ -112,7 +110,9 @@ def test_the_official_layout_on_corrupted_images(tmp_path, data_file):
     (tmp_path / "archs.txt").write_text("autoformer:d64:h1-2:r2-3\nautoformer:d128:h2-1-1:r3-2-2\n")
     corrupted = ("dataset=imagenet_c", "dataset.root=c", "dataset.corruption=fog", "dataset.severity=2")
     subnets = ("checkpoint=supernet.pth", "arch=archs.txt")
-    run_here(*BUILD, *subnets, *corrupted, *QUIET, "hydra.run.dir=run", cwd=tmp_path).succeeded()
+    run_here(
+        "+experiment=benchmark_build", *subnets, *corrupted, *QUIET, "hydra.run.dir=run", cwd=tmp_path
+    ).succeeded()
     assert [float(row["accuracy"]) for row in read_rows(tmp_path / "run/benchmark.csv")] == [25, 25]
 
 
