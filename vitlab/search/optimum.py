@@ -30,6 +30,8 @@ def optimum(space: Space, budget: Budget, objective: BlockSum[Any]) -> Architect
     if isinstance(space, PitSpace):
         return _first([arch for arch in space if budget.admits(arch)], objective)
     winners = _cell_winners(space, budget, objective)
+    if objective is count_params:  # ties have the same size, so there is no smaller one to look for
+        return _first(list(winners.values()), objective)
     floor = _tie_floor(max(map(objective, winners.values()), default=0))
     tied = Budget((*budget.limits, Limit("objective", objective, floor)))
     finalists: list[Architecture] = list(winners.values())
