@@ -4,11 +4,13 @@ defaults:
   - _self_
 
 name: calibrate_cifar100
+keep: last  # as published
 epochs: 100
 warmup_epochs: 1
 batch_size: 128
 lr: 1e-5  # of the backbone
 lr_batch_size: null
+pretrained_lr_scale: 1
 warmup_lr: 1e-7
 min_lr: 0
 drop_path: 0

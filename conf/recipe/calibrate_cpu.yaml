@@ -4,6 +4,7 @@ defaults:
   - _self_
 
 name: calibrate_cpu
+keep: best
 epochs: 1
 warmup_epochs: 0.1
 batch_size: 64

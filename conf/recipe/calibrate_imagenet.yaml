@@ -4,5 +4,6 @@ defaults:
   - _self_
 
 name: calibrate_imagenet
+keep: last  # as published
 epochs: 30
 min_crop: 0.08

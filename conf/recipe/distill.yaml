@@ -4,6 +4,7 @@ defaults:
   - _self_
 
 name: distill
+keep: last  # as published
 distillation:
   blocks: [0, 6, 11]  # of the student; negative numbers count from the end
   stages: [-3, -2, -1]  # of the teacher, one for each block

@@ -4,7 +4,8 @@ defaults:
   - _self_
 
 name: retrain_cpu
-img_size: 32
+default_img_size: 32
+keep: best
 epochs: 15
 warmup_epochs: 1
 batch_size: 64

@@ -4,4 +4,5 @@ defaults:
   - _self_
 
 name: retrain_small
+keep: last  # as published
 batch_size: 512

@@ -1,6 +1,8 @@
 # AutoFormer-Tiny from scratch on ImageNet. The other recipes state how they differ from this one.
 name: retrain_tiny
-img_size: null  # null: the network's own, which is 224 in every published space
+img_size: null  # null: the next key, else the network's own, which is 224 in every published space
+default_img_size: null  # for a backbone or a checkpoint; an architecture keeps the size that it states
+keep: last  # the last epoch's weights, as published; best: those with the highest validation top-1
 epochs: 500
 warmup_epochs: 20
 steps_per_epoch: null  # cuts each epoch short, for a trial; null: all the images
@@ -9,6 +11,7 @@ device_batch_size: 128  # the most that one process takes at once; gradients acc
 
 lr: 5e-4
 lr_batch_size: 512  # the peak rate is lr × batch_size / this; null: lr itself
+pretrained_lr_scale: 0.05  # the share of the rate for weights that start trained; a new head has all of it
 warmup_lr: 1e-6
 min_lr: 1e-5
 weight_decay: 0.05

@@ -4,4 +4,5 @@ defaults:
   - _self_
 
 name: supernet
+keep: last  # as published
 device_batch_size: 64  # Base must fit too

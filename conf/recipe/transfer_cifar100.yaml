@@ -4,5 +4,6 @@ defaults:
   - _self_
 
 name: transfer_cifar100
+keep: last  # as published
 epochs: 500
 batch_size: 32

@@ -4,6 +4,8 @@ defaults:
   - _self_
 
 name: transfer_cpu
-img_size: 48
+default_img_size: 48
 epochs: 5
-lr: 1e-3
+warmup_epochs: 0.5
+batch_size: 16
+lr: 2e-3  # of the new head; the trained weights learn at pretrained_lr_scale times that

@@ -4,6 +4,7 @@ defaults:
   - _self_
 
 name: vitbench
+keep: last  # as published
 epochs: 300
 batch_size: 128
 lr_batch_size: null

@@ -4,6 +4,7 @@ import io
 import subprocess
 import sys
 import tempfile
+import tracemalloc
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -15,6 +16,7 @@ from vitlab.data.source import Source
 from vitlab.data.splits import open_split
 
 ARCHITECTURES, IMAGES, CLASSES = (1_000, 10_000), (10_000, 100_000), 100
+LABELLED_ROWS = (100_000, 1_000_000)
 QUICK = {
     "--help": ["--help"],
     "inspect on an architecture file": ["+experiment=inspect", "arch=arch.txt"],
@@ -25,6 +27,7 @@ QUICK = {
 def figures() -> Iterator[Figure]:
     yield from _quick_answers()
     yield from _scanning()
+    yield from _label_tables()
     yield from _scoring()
 
 
@@ -52,6 +55,28 @@ def _scanning() -> Iterator[Figure]:
                 typical_seconds(partial(open_split, Source("folder", root=scratch), "train", 0), 5)
             )
     yield _growth(f"Scanning {IMAGES[0]:,} and {IMAGES[1]:,} images", seconds, "s", 11)
+
+
+def _label_tables() -> Iterator[Figure]:
+    """The files are empty, as scanning opens no picture."""
+    seconds, gigabytes = [], []
+    for count in LABELLED_ROWS:
+        with tempfile.TemporaryDirectory() as scratch:
+            (images := Path(scratch, "images")).mkdir()
+            for number in range(count):
+                (images / f"p{number}.jpg").touch()
+            rows = "".join(f"p{number}.jpg,class_{number % CLASSES}\n" for number in range(count))
+            Path(scratch, "labels.csv").write_text("image,label\n" + rows)
+            scan = partial(open_split, Source("folder", root=scratch), "train", 0)
+            seconds.append(typical_seconds(scan, 1))
+            tracemalloc.start()
+            scan()
+            gigabytes.append(tracemalloc.get_traced_memory()[1] / 1e9)
+            tracemalloc.stop()
+    yield _growth(
+        f"Scanning tables of {LABELLED_ROWS[0]:,} and {LABELLED_ROWS[1]:,} labels", seconds, "s", 12
+    )
+    yield _growth("Their peak memory", gigabytes, "GB", 11)
 
 
 def _scoring() -> Iterator[Figure]:

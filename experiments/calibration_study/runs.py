@@ -22,6 +22,7 @@ COMMON = (
     IMAGES,
     "calibration.baseline.epochs=2",
     "recipe.epochs=1",
+    "recipe.keep=last",
     "recipe.batch_size=64",
     "logger=csv",
 )

@@ -82,7 +82,7 @@ def test_a_class_missing_from_train_shifts_no_index(folder):
         ({**TRAIN, "val/cat": 1, "valid/cat": 1}, "both val/ and valid/"),
         ({"train": 2, "test": 2}, "no images sorted into class folders"),
         ({".": 5, "thumbnails": 2}, "no images sorted into class folders"),
-        ({"cat": 0, "dog": 0}, "no images in class folders"),
+        ({"cat": 0, "dog": 0}, "no images with the suffixes"),
         ({"cat": 1, "dog": 1}, "no class has two"),
     ],
 )
@@ -94,14 +94,14 @@ def test_unclear_layouts_are_refused(folder, counts, message):
 @pytest.mark.parametrize(
     ("counts", "note"),
     [
-        ({**TRAIN, "test": 2}, "not sorted into class folders"),
-        ({**TRAIN, "dev/cat": 2}, "beside the splits"),
-        ({**TRAIN, "train": 1}, "1 image outside any class folder"),
-        ({**TRAIN, "train/cat/kittens": 1}, "in subfolders of class folders"),
-        ({"1": 2, "2": 2, "10": 2}, "indexed as text"),
+        ({**TRAIN, "test": 2}, "Left out 2 images without a label: test/0.png"),
+        ({**TRAIN, "extra/cat": 2}, "Left out 2 images without a label: extra/cat/0.png"),
+        ({**TRAIN, "train": 1}, "Left out 1 image without a label: train/0.png"),
+        ({**TRAIN, "train/cat/kittens": 1}, "such as train/cat/kittens/, belong to that class"),
+        (TRAIN, "Found 6 training images in 2 classes: cat 3, dog 3."),
     ],
 )
-def test_doubts_become_warnings(folder, counts, note):
+def test_what_was_found_is_said(folder, counts, note):
     source = folder(counts)
     assert available_splits(source) == ("train", "val")
     assert note in said(open_split(source, "train", 0))
@@ -113,7 +113,7 @@ def test_junk_is_counted_and_nothing_is_decoded(folder, tmp_path, monkeypatch):
         (tmp_path / "set" / name).write_text("junk")
     monkeypatch.delattr(Image, "open")
     images = open_split(source, "train", 0)
-    assert images.labels == (0, 0, 1, 1) and "Ignored 6 " in said(images) and images.fingerprint
+    assert images.labels == (0, 0, 1, 1) and "Ignored 5 " in said(images) and images.fingerprint
 
 
 def test_unreadable_files_are_named_or_skipped(folder, tmp_path):
@@ -161,6 +161,6 @@ def test_a_bad_root_is_named(root, message):
 
 
 def test_a_validation_split_without_a_training_class_is_refused(tmp_path):
-    write_tree(tmp_path, {"train/cat": 2, "train/owl": 2, "val/images": 2})
-    with pytest.raises(VitlabError, match=r"none of its folders \(images\)"):
+    write_tree(tmp_path, {"train/cat": 2, "train/owl": 2, "val/pictures": 2})
+    with pytest.raises(VitlabError, match=r"none of the validation split's classes \(pictures\)"):
         open_split(Source("folder", str(tmp_path)), "train", 0)

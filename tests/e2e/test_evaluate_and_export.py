@@ -53,7 +53,11 @@ def test_an_inherited_subnet_on_a_folder_with_only_test_images(tmp_path, graded)
         in run_here(*EVALUATE, *graded, cwd=tmp_path).succeeded()
     )
     assert_graded(tmp_path / "run")
-    assert read_result(tmp_path / "run")["provenance"]["inputs"].keys() == {"checkpoint", "images"}
+    assert read_result(tmp_path / "run")["provenance"]["inputs"].keys() == {
+        "checkpoint",
+        "images",
+        "images (pixels)",
+    }
     assert Image.open(tmp_path / "run/per_class.png").format == "PNG"
 
 
@@ -68,15 +72,16 @@ def test_two_processes_count_an_odd_number_of_images_once(tmp_path, graded):
     [
         ({"train/a": 1, "val/a": 2, "test/a": 3}, [], "test", 3),
         ({"train/a": 1, "val/a": 2, "test/a": 3}, ["evaluate.split=val"], "val", 2),
-        ({"a": 10, "b": 10}, [], "val", 2),
+        ({"a": 10, "b": 10}, [], "all", 20),
+        ({"a": 10, "b": 10}, ["evaluate.split=val"], "val", 2),
         ({"a": 1, "b": 2}, ["evaluate.split=train", "dataset.val_fraction=0"], "train", 3),
     ],
 )
 def test_which_split_is_evaluated(tmp_path, supernet, tree, options, split, count):
     root = write_tree(tmp_path / "photos", tree)
     said = run_here(*EVALUATE, "checkpoint=supernet.ckpt", f"dataset.root={root}", *options, cwd=tmp_path)
-    name = {"val": "validation", "train": "training"}.get(split, split)
-    assert f"on {count} {name} images of" in said.succeeded()
+    name = {"val": "validation ", "train": "training ", "test": "test ", "all": ""}[split]
+    assert f"on {count} {name}images of" in said.succeeded()
     assert read_result(tmp_path / "run")["details"]["split"] == split
 
 
@@ -86,7 +91,7 @@ def test_synthetic_images_and_untrained_weights_are_labelled(tmp_path):
     run_here(
         *EVALUATE, "checkpoint=model.ckpt", "dataset=shapes", "evaluate.split=val", cwd=tmp_path
     ).succeeded()
-    (conclusion,) = read_result(tmp_path / "run")["conclusions"]
+    conclusion = read_result(tmp_path / "run")["conclusions"][0]
     assert "600 synthetic validation images" in conclusion and "untrained" in conclusion
 
 
@@ -132,11 +137,9 @@ def test_an_architecture_alone_is_exported_as_untrained(tmp_path):
         ((*EVALUATE, f"arch={SUBNET.text}"), ["no weights"]),
         ((*EVALUATE, "checkpoint=supernet.ckpt", "dataset=gaussian"), ["no labels"]),
         ((*EVALUATE, "checkpoint=supernet.ckpt", "dataset=shapes"), ["does not know"]),
-        ((*EVALUATE, "checkpoint=supernet.ckpt", "dataset.root=photos"), ["evaluate.split=train"]),
     ],
 )
 def test_bad_input_gives_one_line_and_no_run(tmp_path, supernet, arguments, words):
-    write_tree(tmp_path / "photos", {"a": 1, "b": 1})
     supernet.network.head.bias.detach().fill_(torch.nan)
     save_checkpoint(tmp_path / "diverged.ckpt", supernet)
     run_here(*arguments, cwd=tmp_path).refused(*words)

@@ -1,5 +1,3 @@
-import os
-
 import pytest
 import torch
 
@@ -41,7 +39,7 @@ def test_two_classes_and_an_odd_handful_of_images_train_with_mixup(tmp_path):
 
 
 def test_the_seed_decides_the_weights_and_held_out_images_do_not(tmp_path):
-    first = trained(tmp_path, "first", *RETRAIN, *on_pictures(tmp_path))
+    first = trained(tmp_path, "first", *RETRAIN, *on_pictures(tmp_path))  # its recipe keeps the last epoch
     bare = (*on_pictures(tmp_path / "bare", {"train/a": 5, "train/b": 4}), "dataset.val_fraction=0")
     unjudged, other = (trained(tmp_path, f"seed{n}", *RETRAIN, *bare, f"seed={n}") for n in (0, 1))
     assert_identical(weights(first / "model.ckpt"), weights(unjudged / "model.ckpt"))
@@ -113,7 +111,7 @@ def test_an_unreadable_image_is_named(tmp_path, workers):
         (f"distill arch={STUDENT} recipe=vitbench", "valid choices for distill: distill, distill_cpu"),
         (f"distill arch={STUDENT} recipe.distillation.blocks=[0]", "need the same length"),
         ("supernet_train supernet=pit", "only AutoFormer spaces"),
-        (f"supernet_train arch={STUDENT}", "arch: supernet_train trains the space"),
+        (f"supernet_train arch={STUDENT}", "arch: the supernet_train task does not read it"),
         ("supernet_train trainer.compile=true", "trainer.compile"),
     ],
 )
@@ -122,14 +120,11 @@ def test_bad_input_is_refused_before_anything_is_written(tmp_path, command, word
     assert not (tmp_path / "outputs").exists()
 
 
-def test_a_bad_test_image_costs_no_training_and_copied_files_continue(tmp_path):
+def test_a_bad_test_image_is_named_before_training(tmp_path):
     command = ("+experiment=retrain", f"arch={STUDENT}", *SMALL, *on_pictures(tmp_path), "hydra.run.dir=run")
     (bad := tmp_path / "pictures/test/a/0.png").write_text("no picture")
-    run_here(*command, cwd=tmp_path).refused("0.png", "model.ckpt is whole")
-    bad.unlink()
-    os.utime(tmp_path / "pictures/train/a/0.png", (1, 1))
-    assert "Epoch 2 of 2" not in run_here(*command, "trainer.workers=0", cwd=tmp_path).succeeded()
-    assert read_result(tmp_path / "run")["metrics"]["n"] == 6
+    run_here(*command, cwd=tmp_path).refused(bad)
+    assert not (tmp_path / "run").exists()
 
 
 def test_a_named_model_takes_the_place_of_retrain_micros_own(tmp_path):

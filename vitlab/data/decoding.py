@@ -7,11 +7,12 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
 
 from vitlab.errors import VitlabError
 
 MAX_PIXELS = 128_000_000
+_PNG_DEPTH_OFFSET = 24
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF")
 SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif"}
@@ -20,14 +21,23 @@ SUFFIXES = frozenset(
 
 
 class UnreadableImageError(VitlabError):
-    def __init__(self, message: str) -> None:
-        # A DataLoader rebuilds a worker's error from its text, so the hint may be there already.
-        hint = "; replace it, or skip such files with dataset.skip_unreadable=true"
-        super().__init__(message if hint in message else message + hint)
+    """A picture file that cannot be decoded."""
 
 
-def read_image(path: Path) -> Image.Image:
-    """Decode `path` by its content, whatever its suffix says."""
+def read_image(path: Path, bit_depth: int = 16) -> Image.Image:
+    """Decode `path` by its content, whatever its suffix says. A 16-bit file uses `bit_depth` of its bits."""
+    decoded = _decode(path)
+    if isinstance(decoded, Image.Image):
+        return decoded
+    return Image.fromarray((decoded >> (bit_depth - 8)).clip(max=255).astype(np.uint8)).convert("RGB")
+
+
+def read_pixels(path: Path) -> np.ndarray:
+    """Return the upright pixels, unscaled: uint16 for a 16-bit file, and otherwise uint8 RGB."""
+    return np.asarray(_decode(path))
+
+
+def _decode(path: Path) -> Image.Image | np.ndarray:
     too_large = f"it has more than the limit of {MAX_PIXELS:,} pixels"
     try:
         with warnings.catch_warnings():
@@ -36,19 +46,29 @@ def read_image(path: Path) -> Image.Image:
             with Image.open(path, formats=_installed_formats()) as image:
                 if image.width * image.height > MAX_PIXELS:
                     raise ValueError(too_large)
+                if _has_deep_colour(image, path):
+                    return _deep_colour(image, path)
                 image.load()
                 ImageOps.exif_transpose(image, in_place=True)
+                if image.mode.startswith("I"):
+                    return _within(np.asarray(image), 65535).astype(np.uint16)
                 return _to_rgb(image)
     except UnidentifiedImageError as error:
         cause = "the file is empty" if path.stat().st_size == 0 else f"it is not {'/'.join(FORMATS)} data"
-        raise UnreadableImageError(f"{path}: unreadable image: {cause}") from error
+        raise _unreadable(path, cause) from error
     except Image.DecompressionBombError as error:
-        raise UnreadableImageError(f"{path}: unreadable image: {too_large}") from error
+        raise _unreadable(path, too_large) from error
     except MemoryError:
         raise
     except Exception as error:  # Pillow's decoders raise OSError, SyntaxError, struct.error and more
         cause = getattr(error, "strerror", None) or str(error)
-        raise UnreadableImageError(f"{path}: unreadable image: {cause}") from error
+        raise _unreadable(path, cause) from error
+
+
+def _unreadable(path: Path, cause: str) -> UnreadableImageError:
+    return UnreadableImageError(
+        f"{path}: unreadable image: {cause}; replace it, or skip such files with dataset.skip_unreadable=true"
+    )
 
 
 @cache
@@ -58,8 +78,8 @@ def _installed_formats() -> tuple[str, ...]:
 
 
 def _to_rgb(image: Image.Image) -> Image.Image:
-    if image.mode.startswith(("I", "F")):
-        image = _to_eight_bits(image)
+    if image.mode == "F":
+        image = Image.fromarray(np.rint(255 * _within(np.asarray(image), 1)).astype(np.uint8))
     elif image.mode == "CMYK" and image.info.get("icc_profile"):
         # Inks mean what their profile says. Without a usable one, Pillow's plain formula is the best guess.
         with suppress(ImageCms.PyCMSError):
@@ -71,10 +91,37 @@ def _to_rgb(image: Image.Image) -> Image.Image:
     return image.convert("RGB")
 
 
-def _to_eight_bits(image: Image.Image) -> Image.Image:
-    """Scale deep greys: Pillow's own conversion clips them at 255, which leaves a white picture."""
-    values = np.asarray(image, dtype=np.float32)
-    white = 1 if image.mode == "F" else 65535
+def _within(values: np.ndarray, white: int) -> np.ndarray:
     if not 0 <= values.min() <= values.max() <= white:
         raise ValueError(f"its values, {values.min():g} to {values.max():g}, lie outside 0 to {white}")
-    return Image.fromarray(np.rint(values * (255 / white)).astype(np.uint8))
+    return values
+
+
+def _has_deep_colour(image: Image.Image, path: Path) -> bool:
+    """Whether the file has 16 bits in each colour, of which Pillow would keep only the upper 8."""
+    if image.mode not in ("RGB", "RGBA"):
+        return False
+    if image.format == "PNG":
+        with path.open("rb") as file:
+            return file.read(_PNG_DEPTH_OFFSET + 1)[-1] == 16
+    return image.format == "TIFF" and 16 in np.ravel(image.getexif().get(ExifTags.Base.BitsPerSample, 8))
+
+
+def _deep_colour(image: Image.Image, path: Path) -> np.ndarray:
+    """uint16 [height, width, 3], or [height, width] for grey with alpha."""
+    import imagecodecs  # few data sets need it
+
+    values = (imagecodecs.png_decode if image.format == "PNG" else imagecodecs.tiff_decode)(path.read_bytes())
+    if values.shape[-1] > 4:  # a TIFF file with one plane a colour
+        values = np.moveaxis(values, 0, -1)
+    planes = [
+        Image.fromarray(np.ascontiguousarray(values[..., channel])) for channel in range(values.shape[-1])
+    ]
+    for plane in planes:
+        plane.getexif()[ExifTags.Base.Orientation] = image.getexif().get(ExifTags.Base.Orientation, 1)
+        ImageOps.exif_transpose(plane, in_place=True)
+    return (
+        np.stack([np.asarray(plane) for plane in planes[:3]], -1)
+        if len(planes) > 2
+        else np.asarray(planes[0])
+    )

@@ -1,149 +1,135 @@
-"""A user's own image folder: which splits and classes it has."""
+"""A user's own image folder, in any layout: its splits, classes and labelled images."""
 
-import unicodedata
-from collections import Counter
+from collections import defaultdict
 from pathlib import Path
+from posixpath import commonpath
 
-from vitlab.data.imageset import ImageSet
+from vitlab.data.decoding import SUFFIXES
+from vitlab.data.imageset import FileSet, ImageSet
+from vitlab.data.layouts.class_folders import FolderNames
+from vitlab.data.layouts.label_tables import read_label_tables
+from vitlab.data.layouts.names import composed, folded, spelling
+from vitlab.data.layouts.parquet import read_parquet
+from vitlab.data.layouts.samples import Sample, Samples
+from vitlab.data.layouts.tree import Folder, scan_tree
 from vitlab.data.notes import counted, listed
 from vitlab.data.roots import given_root
-from vitlab.data.scanning import (
-    find_images,
-    ignored_notes,
-    list_folder,
-    scan_classes,
-    scan_unlabelled,
-    unwrap,
-)
+from vitlab.data.scanning import ignored_notes
 from vitlab.data.source import SPLITS, Source, Split
 from vitlab.data.store import Store
 from vitlab.errors import VitlabError
 
-_SPLIT_OF: dict[str, Split] = {
-    "train": "train",
-    "training": "train",
-    "val": "val",
-    "valid": "val",
-    "validation": "val",
-    "test": "test",
-    "testing": "test",
-}
+
+def read_class_folders(root: Path, tree: Folder, source: Source) -> Samples:
+    return FolderNames(root, tree, source).found()
+
+
+# The first that recognises the folder reads it.
+LAYOUTS = (read_parquet, read_label_tables, read_class_folders)
 
 
 class ImageFolder(Store):
     def __init__(self, source: Source) -> None:
         if source.root is None:
             raise VitlabError("dataset.root: dataset=folder needs a folder or an archive of images")
-        self.root = unwrap(given_root(source.root), _is_split_or_class)
-        named = _split_folders(self.root)
-        self.folders = named or {"train": self.root}
-        self.class_folders = {split: _class_folders(folder) for split, folder in self.folders.items()}
-        self.splits = tuple(split for split in SPLITS if self.class_folders.get(split))
+        self.source, self.root = source, given_root(source.root)
+        tree = scan_tree(self.root)
+        self.found = next(found for read in LAYOUTS if (found := read(self.root, tree, source)))
+        self.labelled: dict[Split, list[Sample]] = defaultdict(list)
+        self.loose: dict[Split | None, list[Sample]] = defaultdict(list)
+        # A folder from macOS and a table may encode one name's accents in two ways.
+        names = sorted({sample.label for sample in self.found.samples if sample.label})
+        chosen = {composed(name): name for name in names}
+        twins = {name: chosen[composed(name)] for name in names if chosen[composed(name)] != name}
+        for sample in self.found.samples:
+            if sample.label is None:
+                self.loose[sample.split].append(sample)
+            else:
+                named = sample._replace(label=twins[sample.label]) if sample.label in twins else sample
+                self.labelled[sample.split or "train"].append(named)
+        self.splits = tuple(split for split in SPLITS if split in self.labelled)
 
-        self.notes = self._notes_on_splits() if named else []
-        if not self.splits:
-            found = "no images sorted into class folders (<class>/<image> or train/<class>/<image>)"
-        elif named:
-            found = ", ".join(f"{self.folders[split].name}/" for split in self.splits)
+        self.notes = [*self.found.notes, *ignored_notes(self.root, tree.ignored)]
+        if not self.found.samples:
+            origin = f"no images with the suffixes {' '.join(sorted(SUFFIXES))}"
+        elif not self.splits:
+            origin = (
+                "no images sorted into class folders (<class>/<image> or train/<class>/<image>), and no CSV, "
+                "TSV or JSON Lines table that labels them; dataset.labels=FILE names one"
+            )
         else:
-            found = "class folders and no split folders"
-        self.description = f"{self.root} has {found}"
+            origin = self.found.origin
+        self.description = f"{self.root} has {origin}"
 
     def read(self, split: Split) -> ImageSet:
         classes = self._classes()
+        index = {name: position for position, name in enumerate(classes)}
+        samples = sorted(self.labelled[split], key=lambda sample: index[str(sample.label)])
+        labels = tuple(index[str(sample.label)] for sample in samples)
         notes = [f"{self.description}.", *self.notes]
-        if len(classes) == 1:
-            notes.append(f"Warning: {classes[0]} is the only class.")
-        elif all(name.isdecimal() for name in classes) and classes != sorted(classes, key=int):
-            notes.append(f"Warning: the class names are numbers, but are indexed as text: {listed(classes)}.")
-        return scan_classes(self.folders[split], classes).noting(*notes)
+        if loose := [sample.image for samples in self.loose.values() for sample in samples]:
+            notes.append(f"Left out {counted(len(loose), 'image')} without a label: {listed(loose, 3)}.")
+        if missing := sorted(set(classes) - {sample.label for sample in samples}, key=classes.index):
+            notes.append(
+                f"Warning: the {split} split has no images of {counted(len(missing), 'class')} "
+                f"({listed(missing)}); the other classes keep their indices."
+            )
+        return self._files(samples, labels, classes).noting(*notes)
 
     def unlabelled(self) -> ImageSet | None:
+        if not self.found.samples:
+            raise VitlabError(self.description)
         for split in SPLITS:
             if split in self.splits:
                 return None
-            if split in self.folders and (not self.splits or list_folder(self.folders[split]).images):
-                return scan_unlabelled(self.folders[split]).as_training_images(split)
+            unsplit = self.loose[None] if split == "train" and not self.splits else []
+            if samples := self.loose[split] or unsplit:
+                images = self._files(samples, (0,) * len(samples), ["unlabelled"])
+                found = f"Found {counted(len(samples), 'unlabelled image')} in {images.root}."
+                return images.noting(found, *self.notes).as_training_images(split)
         return None
+
+    def _files(self, samples: list[Sample], labels: tuple[int, ...], classes: list[str]) -> FileSet:
+        """Keys start below the folders that all the images share, so that moving a split changes none."""
+        paths = [sample.image for sample in samples]
+        shared = [*filter(None, commonpath({path.rpartition("/")[0] for path in paths}).split("/"))]
+        if samples[0].label in shared and len(set(labels)) == 1:
+            shared = shared[: len(shared) - 1 - shared[::-1].index(str(samples[0].label))]
+        start = sum(len(part) + 1 for part in shared)
+        keys = tuple(path[start:] for path in paths)
+        return FileSet(
+            root=self.found.root.joinpath(*shared), keys=keys, labels=labels, classes=tuple(classes)
+        )
 
     def _classes(self) -> list[str]:
         """One list for all splits, so that a class missing from one of them shifts no index."""
-        known = {name for split in ("train", "val") for name in self.class_folders.get(split, ())}
-        in_test = self.class_folders.get("test", [])
-        if not known:
-            return in_test
-        test = self.folders.get("test", self.root)
-        if strays := [name for name in in_test if name not in known and find_images(test / name, Counter())]:
+        train, val, test = (
+            {str(sample.label) for sample in self.labelled.get(split, ())} for split in SPLITS
+        )
+        empty = self.found.empty_classes
+        known = train | val | {name for split in (None, "train", "val") for name in empty.get(split, ())}
+        if not train | val:
+            known = test | empty.get("test", set())
+        if strays := sorted(test - known):
             raise VitlabError(
-                f"{test}: has {counted(len(strays), 'class')} found only in the test split "
+                f"{self.root}: has {counted(len(strays), 'class')} found only in the test split "
                 f"({listed(strays)}); rename or remove them. The other splits have: {listed(sorted(known))}"
             )
-        in_train = set(self.class_folders.get("train", ()))
-        spelling = {_folded(name): name for name in in_train}
-        for name in sorted(known - in_train):
-            if twin := spelling.get(_folded(name)):
+        if train and val and train.isdisjoint(val) and not {*map(folded, train)} & {*map(folded, val)}:
+            raise VitlabError(
+                f"{self.root}: none of the validation split's classes ({listed(sorted(val))}) is one of the "
+                f"training split's ({listed(sorted(train))}); sort its images into those, or move it away"
+            )
+        self._check_spellings(train, val)
+        return list(self.found.classes or sorted(known))
+
+    def _check_spellings(self, train: set[str], val: set[str]) -> None:
+        """Single letters may differ by their case alone, and so may the classes that the user lists."""
+        spellings: dict[str, str] = {}
+        for name in [*sorted(train), *sorted(val - train)]:
+            twin = spellings.setdefault(spelling(name), name)
+            if twin != name and (len(name) > 1 or name not in train) and self.source.classes is None:
                 raise VitlabError(
-                    f"{self.folders['val'] / name}: this class is spelt {twin!a} in the training split and "
-                    f"{name!a} here; use one spelling"
+                    f"{self.root}: one class is spelt both {twin!a} and {name!a}; use one spelling, or list "
+                    "both in dataset.classes"
                 )
-        if in_train and (in_val := self.class_folders.get("val")) and in_train.isdisjoint(in_val):
-            raise VitlabError(
-                f"{self.folders['val']}: none of its folders ({listed(in_val)}) is a class of the training "
-                f"split ({listed(sorted(in_train))}); sort its images into those, or move it away"
-            )
-        return sorted(known)
-
-    def _notes_on_splits(self) -> list[str]:
-        listing = list_folder(self.root)
-        notes = ignored_notes(self.root, listing.ignored)
-        others = [f"{name}/" for name in listing.folders if name.lower() not in _SPLIT_OF] + listing.images
-        if others:
-            notes.append(
-                f"Warning: ignored {counted(len(others), 'item')} beside the splits in {self.root}: "
-                f"{listed(others)}."
-            )
-        for split, folder in self.folders.items():
-            if split not in self.splits:
-                notes.append(f"Warning: ignored {folder}, which is not sorted into class folders.")
-        return notes
-
-
-def _is_split_or_class(folder: Path) -> bool:
-    return folder.name.lower() in _SPLIT_OF or not list_folder(folder).folders
-
-
-def _split_folders(root: Path) -> dict[Split, Path]:
-    folders = list_folder(root).folders
-    names = [name for name in folders if name.lower() in _SPLIT_OF]
-    if len(names) == 1 and len(folders) > 1 and not _class_folders(root / names[0]):
-        return {}  # a class among others: CIFAR-100 has one called "train"
-    found: dict[Split, Path] = {}
-    for name in names:
-        split = _SPLIT_OF[name.lower()]
-        if split in found:
-            raise VitlabError(
-                f"{root}: both {found[split].name}/ and {name}/ could be the {split} split; keep one"
-            )
-        found[split] = root / name
-    # Unzipping train.zip often leaves train/train/.
-    return {
-        split: folder / folder.name if list_folder(folder).folders == [folder.name] else folder
-        for split, folder in found.items()
-    }
-
-
-def _class_folders(folder: Path) -> list[str]:
-    """The subfolders, unless most pictures lie outside them: then this is a heap with a stray subfolder."""
-    listing = list_folder(folder)
-    if not listing.images:
-        return listing.folders
-    inside = 0
-    for name in listing.folders:
-        inside += len(find_images(folder / name, Counter()))
-        if inside > len(listing.images):
-            return listing.folders
-    return []
-
-
-def _folded(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold().strip()

@@ -7,10 +7,11 @@ from pathlib import Path
 
 from timm.data.imagenet_info import ImageNetInfo
 
-from vitlab.data.imageset import ImageSet
+from vitlab.data.imageset import FileSet, ImageSet
+from vitlab.data.layouts.tree import scan_tree
 from vitlab.data.notes import counted, listed
 from vitlab.data.roots import find_root
-from vitlab.data.scanning import list_folder, scan_classes, scan_unlabelled, unwrap
+from vitlab.data.scanning import ignored_notes, list_folder, unwrap
 from vitlab.data.source import Source, Split
 from vitlab.data.store import Store
 from vitlab.errors import VitlabError, unknown_name
@@ -22,6 +23,11 @@ _FOLDER_OF: dict[Split, str] = {"train": "train", "test": "val"}
 @cache
 def _index_of() -> dict[str, int]:
     return {wnid: index for index, wnid in enumerate(ImageNetInfo("imagenet-1k").label_names())}
+
+
+def imagenet_classes() -> tuple[str, ...]:
+    """Return ImageNet-1K's WordNet ids in the order of their indices."""
+    return tuple(_index_of())
 
 
 def has_imagenet_classes(images: ImageSet) -> bool:
@@ -60,7 +66,9 @@ class ImageNet(Store):
         """The official validation archive unpacks to one flat folder, which is enough for a proxy."""
         if "train" in self.splits or list_folder(self.root / "val").folders:
             return None
-        return scan_unlabelled(self.root / "val").as_training_images("test")
+        keys = tuple(list_folder(self.root / "val").images)
+        images = FileSet(root=self.root / "val", keys=keys, labels=(0,) * len(keys), classes=("unlabelled",))
+        return images.as_training_images("test")
 
 
 class ImageNetC(Store):
@@ -99,8 +107,15 @@ def _require_wordnet_ids(place: object, names: Iterable[str]) -> None:
 
 
 def _scan_wordnet_folders(folder: Path) -> ImageSet:
-    names = list_folder(folder).folders
-    if not names:
+    tree = scan_tree(folder)
+    if not tree.filled:
         raise VitlabError(f"{folder}: has no class folders; sort its images into <WordNet id>/ folders")
-    _require_wordnet_ids(folder, names)
-    return scan_classes(folder, tuple(_index_of()))
+    _require_wordnet_ids(folder, [child.name for child in tree.children])
+    found = [(part, _index_of()[child.name]) for child in tree.filled for part in child.walk()]
+    return FileSet(
+        root=folder,
+        keys=tuple(part.prefix + name for part, _ in found for name in part.images),
+        labels=tuple(label for part, label in found for _ in part.images),
+        classes=tuple(_index_of()),
+        notes=tuple(ignored_notes(folder, tree.ignored)),
+    )

@@ -2,6 +2,7 @@
 
 import hashlib
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -11,9 +12,27 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from PIL import Image
 
-from vitlab.data.decoding import read_image
-from vitlab.data.notes import counted
+from vitlab.data.decoding import read_image, read_pixels
+from vitlab.data.notes import counted, listed
 from vitlab.storage.checksums import value_sha256
+
+# `peak` is the highest value in a 16-bit file, and otherwise one of the two constants.
+CONTENT = np.dtype([("digest", "<u8"), ("peak", "<i4")])
+EIGHT_BITS, UNREADABLE = -1, -2
+
+
+def digest_of(*parts: Any) -> int:
+    """Return 64 bits of the SHA-256 of some buffers."""
+    checksum = hashlib.sha256()
+    for part in parts:
+        checksum.update(part)
+    return int.from_bytes(checksum.digest()[:8], "little")
+
+
+def pixel_content(pixels: np.ndarray) -> tuple[int, int]:
+    """Return the digest and the peak of a picture's pixels. The file's format and metadata have no part."""
+    digest = digest_of(repr(pixels.shape).encode(), np.ascontiguousarray(pixels).data)
+    return digest, int(pixels.max()) if pixels.dtype == np.uint16 else EIGHT_BITS
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -29,7 +48,9 @@ class ImageSet(ABC):
     classes: tuple[str, ...] = field(repr=False)
     notes: tuple[str, ...] = ()
     cropped: bool = False
-    held_out: bool = False  # drawn from the training images, by the seed and `val_fraction`
+    has_stated_order: bool = False  # the user gave the order of the classes
+    bit_depth: int = 16  # how many bits of a 16-bit file's values are in use
+    contents: np.ndarray | None = field(default=None, repr=False)  # [images] of CONTENT, once they are read
     synthetic: ClassVar[bool] = False
 
     @abstractmethod
@@ -38,6 +59,10 @@ class ImageSet(ABC):
     @abstractmethod
     def _content(self) -> Any:
         """Plain values that change when the pixels do."""
+
+    def content(self, index: int) -> tuple[int, int]:
+        """One image's digest and peak."""
+        return pixel_content(np.asarray(self.image(index)))
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -51,7 +76,10 @@ class ImageSet(ABC):
     @cached_property
     def fingerprint(self) -> str:
         """A checksum of the images' identities, their labels and the classes. It decodes nothing."""
-        return value_sha256([self.keys, self.labels, self.classes, self._content()])
+        return value_sha256([self.keys, self.labels, self.classes, self._content(), *self._scale()])
+
+    def _scale(self) -> list[int]:
+        return [] if self.bit_depth == 16 else [self.bit_depth]
 
     @property
     def identity(self) -> str:
@@ -60,12 +88,19 @@ class ImageSet(ABC):
 
     def in_words(self, split: str) -> str:
         """Such as `600 synthetic validation images`."""
-        kind = {"train": "training", "val": "validation"}.get(split, split)
-        return counted(len(self), f"{'synthetic ' * self.synthetic}{kind} image")
+        kind = {"train": "training ", "val": "validation ", "test": "test "}.get(split, "")
+        return counted(len(self), f"synthetic {kind}image" if self.synthetic else f"{kind}image")
+
+    def census(self, split: str) -> str:
+        """A sentence with the number of images in each class."""
+        counts = sorted(Counter(self.labels).items())
+        each = listed((f"{self.classes[label]} {count:,}" for label, count in counts), limit=20)
+        return f"Found {self.in_words(split)} in {counted(len(counts), 'class')}: {each}."
 
     def subset(self, indices: Sequence[int]) -> Self:
         keys, labels = (tuple(values[index] for index in indices) for values in (self.keys, self.labels))
-        return replace(self, keys=keys, labels=labels)
+        contents = None if self.contents is None else self.contents[list(indices)]
+        return replace(self, keys=keys, labels=labels, contents=contents)
 
     def noting(self, *notes: str) -> Self:
         return replace(self, notes=(*self.notes, *notes))
@@ -87,12 +122,15 @@ class FileSet(ImageSet):
         return self.root / self.keys[index]
 
     def image(self, index: int) -> Image.Image:
-        return read_image(self.path(index))
+        return read_image(self.path(index), self.bit_depth)
+
+    def content(self, index: int) -> tuple[int, int]:
+        return pixel_content(read_pixels(self.path(index)))
 
     @property
     def identity(self) -> str:
         sizes = [stamp and stamp[0] for stamp in self._content()]
-        return value_sha256([self.keys, self.labels, self.classes, sizes])
+        return value_sha256([self.keys, self.labels, self.classes, sizes, *self._scale()])
 
     def _content(self) -> list[tuple[int, int] | None]:
         return [_stamp(self.root / key) for key in self.keys]

@@ -1,7 +1,7 @@
 """The inputs that a training-free proxy sees."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -10,6 +10,8 @@ from vitlab.data.notes import counted, listed
 from vitlab.data.source import Source
 from vitlab.data.streams import Purpose, stream
 from vitlab.errors import VitlabError
+
+SCALE_IMAGES = 32  # a proxy reads few images, so about this many settle the scale of 16-bit files
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,10 +48,15 @@ def _normal(purpose: Purpose, count: int, size: int, seed: int) -> torch.Tensor:
 
 def _pictures(source: Source, count: int, size: int, seed: int) -> Probe:
     # Imported here so that the default, Gaussian, input starts without PIL and timm.
+    from vitlab.data.contents import bit_depth_of
     from vitlab.data.decoding import UnreadableImageError
+    from vitlab.data.imageset import FileSet
     from vitlab.data.splits import open_for_probing
 
     pool = open_for_probing(source, seed)
+    if isinstance(pool, FileSet):
+        spread = pool.subset(range(0, len(pool), max(1, len(pool) // SCALE_IMAGES)))
+        pool = replace(pool, bit_depth=source.bit_depth or bit_depth_of(spread) or pool.bit_depth)
     if len(pool) < count:
         raise VitlabError(_too_few(source, count, len(pool)))
 

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
-from vitlab.data.imageset import ImageSet
+from vitlab.data.imageset import EIGHT_BITS, ImageSet, digest_of
 from vitlab.data.source import SPLITS, Split
+from vitlab.data.store import Store
 from vitlab.data.streams import stream
 
 SIZE = 64
@@ -41,6 +42,10 @@ class Shapes(ImageSet):
         """The object's pixels: bool [SIZE, SIZE]."""
         return self._draw(index)[1]
 
+    def content(self, index: int) -> tuple[int, int]:
+        """Known without drawing the picture."""
+        return digest_of(repr([*self._content(), self.keys[index]]).encode()), EIGHT_BITS
+
     def _content(self) -> list[object]:
         return ["shapes", _REVISION, self.seed, self.split]
 
@@ -73,3 +78,14 @@ def generate(split: Split, seed: int) -> Shapes:
         cropped=True,  # a crop could cut the object, and would no longer match its mask
         notes=(f"The {len(keys):,} {split} images are synthetic shapes, not photographs.",),
     )
+
+
+class ShapeStore(Store):
+    splits = SPLITS
+    description = "shapes has training, validation and test images"
+
+    def __init__(self, seed: int) -> None:
+        self.seed = seed
+
+    def read(self, split: Split) -> ImageSet:
+        return generate(split, self.seed)

@@ -11,6 +11,7 @@ SPLITS: tuple[Split, ...] = get_args(Split)
 GENERATED_NAMES = ("gaussian", "shapes")
 STORED_NAMES = ("folder", "imagenet", "imagenet_c", "cifar10", "cifar100", "flowers", "chaoyang")
 SOURCE_NAMES = GENERATED_NAMES + STORED_NAMES
+LABEL_MODES = ("folders", "outer", "inner")  # any other value of `labels` names a table
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,11 @@ class Source:
     skip_unreadable: bool = False
     corruption: str | None = None
     severity: int | None = None
+    labels: str | None = None
+    image_column: str | None = None
+    label_column: str | None = None
+    classes: tuple[str, ...] | str | None = None
+    bit_depth: int | None = None
 
     @property
     def corruption_in_words(self) -> str:
@@ -46,5 +52,10 @@ class Source:
         for key in ("corruption", "severity"):
             if getattr(self, key) is not None and self.name != "imagenet_c":
                 raise VitlabError(f"dataset.{key}: applies to dataset=imagenet_c only, not to {self.name}")
+        for key in ("labels", "image_column", "label_column"):
+            if getattr(self, key) is not None and self.name != "folder":
+                raise VitlabError(f"dataset.{key}: applies to dataset=folder only, not to {self.name}")
+        if self.bit_depth is not None and self.bit_depth not in range(8, 17):
+            raise VitlabError(f"dataset.bit_depth: must be from 8 to 16, not {self.bit_depth}")
         if self.severity is not None and self.severity not in range(1, 6):
             raise VitlabError(f"dataset.severity: must be 1, 2, 3, 4 or 5, not {self.severity}")

@@ -1,12 +1,13 @@
 """All that is known about a model apart from its weights."""
 
 import math
+from base64 import b64decode, b64encode
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal, Self, get_args
 
 from vitlab.errors import VitlabError, unknown_name
-from vitlab.spaces.architecture import MAX_IMAGE_SIZE, Architecture, whole_number
+from vitlab.spaces.architecture import IMAGENET, MAX_IMAGE_SIZE, Architecture, whole_number
 from vitlab.spaces.dialects import parse_architecture
 
 INTERPOLATIONS = ("nearest", "bilinear", "bicubic", "box", "hamming", "lanczos")
@@ -77,6 +78,8 @@ class ModelSpec:
     trained: bool = False
     is_supernet: bool = False
     feedback: Feedback | None = None  # the network is then the backbone inside a two-pass model
+    bit_depth: int | None = None  # of its training images in 16-bit files; None where there were none
+    trained_on: bytes = field(default=b"", repr=False)  # 8 bytes for each training image: its pixels' digest
 
     def __post_init__(self) -> None:
         if (self.arch is None) == (self.timm_name is None):
@@ -139,6 +142,8 @@ class ModelSpec:
             "trained": self.trained,
             "is_supernet": self.is_supernet,
             "feedback": feedback and asdict(feedback) | {"layers": list(feedback.layers)},
+            "bit_depth": self.bit_depth,
+            "trained_on": b64encode(self.trained_on).decode(),
         }
 
     @classmethod
@@ -155,8 +160,15 @@ class ModelSpec:
                 trained=bool(values["trained"]),
                 is_supernet=bool(values["is_supernet"]),
                 feedback=Feedback(**values["feedback"]) if values.get("feedback") else None,
+                bit_depth=values.get("bit_depth", _bit_depth_in_format_1(values)),
+                trained_on=b64decode(values.get("trained_on", ""), validate=True),
             )
         except KeyError as error:
             raise VitlabError(f"its description of the model lacks {error.args[0]}") from error
         except (TypeError, ValueError) as error:
             raise VitlabError(f"its description of the model is damaged: {error}") from error
+
+
+def _bit_depth_in_format_1(values: Mapping[str, Any]) -> int | None:
+    """Training then read all 16 bits. ImageNet's head, or one without names, came from elsewhere."""
+    return 16 if values["classes"] and values["num_classes"] != IMAGENET.num_classes else None

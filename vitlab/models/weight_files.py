@@ -18,7 +18,7 @@ from vitlab.models.model_spec import ModelSpec
 from vitlab.models.training_records import TrainingRecord, read_training_record
 from vitlab.storage.places import located
 
-FORMAT, VERSION = "vitlab-model", 1
+FORMAT, VERSION = "vitlab-model", 2
 RESUME_KEY = "vitlab_resume_format"  # marks a training state, and holds its version
 METADATA_KEY = "vitlab"  # of the header within a safetensors file
 RAW_ENTRIES = ("model", "state_dict", "model_state", "model_state_dict")
@@ -64,9 +64,10 @@ def header(spec: ModelSpec) -> dict[str, Any]:
 def _stated_spec(content: Any) -> ModelSpec | None:
     if not isinstance(content, Mapping) or content.get("format") != FORMAT:
         return None
-    if content.get("version") != VERSION:
+    if content.get("version") not in range(1, VERSION + 1):
         raise VitlabError(
-            f"has format version {content.get('version')}, and this vitlab reads {VERSION}; upgrade vitlab"
+            f"has format version {content.get('version')}, and this vitlab reads up to {VERSION}; "
+            "upgrade vitlab"
         )
     return ModelSpec.from_primitives(content.get("spec", {}))
 

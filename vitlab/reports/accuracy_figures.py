@@ -2,7 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 
-from vitlab.reports.figures import BLUE, ORANGE, as_picture, label_axes, label_classes, panels, whole_ticks
+import numpy as np
+
+from vitlab.reports.figures import (
+    BLUE,
+    ORANGE,
+    as_picture,
+    drawable,
+    label_axes,
+    label_classes,
+    panels,
+    whole_ticks,
+)
 from vitlab.reports.report import Picture
 
 MOST_LABELLED_BARS = 20
@@ -31,6 +42,27 @@ def classes_figure(ranked: Sequence[tuple[str, float]], overall: float, where: s
         label_classes(panel, [name for name, _ in ranked], places)
     figure.legend(loc="outside upper center", frameon=False)
     return as_picture(figure, f"Top-1 of each class, on {where}.")
+
+
+def confusion_figure(counts: np.ndarray, names: Sequence[str], where: str) -> Picture:
+    """From counts [label, prediction] of the classes `names`."""
+    figure, (panel,) = panels(1)
+    figure.set_figheight(5.4)
+    shares = 100 * counts / counts.sum(1, keepdims=True).clip(min=1)
+    figure.colorbar(panel.imshow(shares, cmap="Blues", vmin=0, vmax=100), label="share of the true class (%)")
+    panel.grid(False)
+    label_axes(panel, "predicted class", "true class")
+    if len(names) <= MOST_LABELLED_BARS:
+        label_classes(panel, names, range(len(names)))
+        panel.set_yticks(range(len(names)), list(map(drawable, names)), parse_math=False)
+        for row, column in np.argwhere(counts):
+            colour, size = "white" if shares[row, column] > 60 else "black", min(10, 120 / len(names))
+            panel.text(
+                column, row, str(counts[row, column]), ha="center", va="center", color=colour, size=size
+            )
+    else:
+        panel.set(xticks=[], yticks=[])
+    return as_picture(figure, f"The confusion matrix on {where}.")
 
 
 def gains_figure(gains: Mapping[str, tuple[float, float, float]], where: str) -> Picture:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import vitlab
+from vitlab.data.held_out import Splits
 from vitlab.data.imageset import ImageSet
 from vitlab.errors import VitlabError
 from vitlab.models.checksums import weights_sha256
@@ -18,7 +19,6 @@ from vitlab.storage.atomic import atomic_file, write_json, write_text
 from vitlab.storage.checksums import file_sha256, value_sha256
 from vitlab.storage.formats import json_record
 from vitlab.storage.locations import user_path
-from vitlab.tasks.split_choice import Splits
 
 ARMS = "arms"
 ARM_FORMAT = 1

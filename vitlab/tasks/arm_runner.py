@@ -60,7 +60,7 @@ class ArmRunner:
         return [Epoch(**row) for row in folder.read(HISTORY_NAME, "epochs")[0]]
 
     def accuracy(self, arm: Arm) -> Accuracy:
-        images, folder = self.start.judged, self._folder(arm, arm)
+        images, folder = self.start.verdict_images, self._folder(arm, arm)
         name = predictions_name(images)
         if self._fetch(folder, name):
             top1, top5, predictions = folder.read(name, "top1", "top5", "predictions")

@@ -17,7 +17,6 @@ from vitlab.spaces.costs import count_flops, count_params
 from vitlab.spaces.ranking import rank_key
 from vitlab.tasks.candidates import choose_candidates
 from vitlab.tasks.inheritance import TrainedSupernet
-from vitlab.tasks.split_choice import open_reported_split
 from vitlab.tasks.unread_settings import refuse_unread_settings, unread_by_candidates
 
 log = logging.getLogger(__name__)
@@ -30,12 +29,12 @@ def run(config: Config, job: Job) -> Report:
     is_sample = config.arch is None and config.benchmark.name == "none"
     candidates = choose_candidates(config, job, supernet.space() if is_sample else None)
     archs = dict.fromkeys(replace(arch, geometry=supernet.network.arch.geometry) for arch in candidates.archs)
-    split, images = open_reported_split(config, job)
-    module = ProxyModule(supernet.scorer(images, split, job.path / "progress"), archs)
+    evaluated = supernet.images()
+    module = ProxyModule(supernet.scorer(evaluated, job.path / "progress"), archs)
     job.begin()
     log.info("Measuring %s subnets from %s: %s.", f"{len(archs):,}", candidates.origin, module.scorer)
     make_trainer(job, devices, [ProgressBar("Measuring", "subnet")]).predict(module, return_predictions=False)
-    return _report(module, len(images), split)
+    return _report(module, len(evaluated.images), evaluated.split)
 
 
 def _report(module: ProxyModule, images: int, split: str) -> Report:

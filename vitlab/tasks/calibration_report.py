@@ -7,6 +7,7 @@ from typing import NamedTuple
 from vitlab.calibration.arms import ALL, BASELINE, DIM, NAMED, Arm
 from vitlab.calibration.intervals import Difference, paired_difference, verdict
 from vitlab.models.checkpoints import CHECKPOINT_NAME
+from vitlab.reports.accuracy import accuracy_report
 from vitlab.reports.accuracy_figures import gains_figure
 from vitlab.reports.report import Report
 from vitlab.reports.tables import Table
@@ -36,7 +37,7 @@ Outcomes = Mapping[Arm, Outcome]
 
 
 def calibration_report(outcomes: Outcomes, arms: list[Arm], named: Arm, start: Start, folder: Path) -> Report:
-    images = start.judged
+    images = start.verdict_images
     gains = {arm: _difference(outcomes, arm, arm.control) for arm in arms}
     where, table = images.in_words(start.split), _arm_table(outcomes, gains)
     further = [
@@ -46,22 +47,29 @@ def calibration_report(outcomes: Outcomes, arms: list[Arm], named: Arm, start: S
     columns = "arm", "against", "further stages", "difference", "95% from", "to"
     between = Table("Between arms; a further stage is also further training", columns, further, _FORMATS)
     history = [(arm.name, *row) for arm, outcome in outcomes.items() for row in outcome.history]
+    shipped = accuracy_report(outcomes[named].accuracy, images.classes, where)
     return Report(
         f"Calibration of {start.classifier.spec.title}",
-        _metrics(outcomes, gains, named),
+        {**shipped.metrics, **_metrics(outcomes, gains, named)},
         tables=[_paper_table(outcomes), table, *[between] * bool(further)],
         conclusions=[
             f"On {where}, against plain fine-tuning with the same steps, batches and seed:",
             *(verdict(arm.title, gains[arm]) for arm in arms),
             "The intervals cover the choice of images, not of the seed.",
+            *start.splits.left_out.values(),
+            f"{named.title}: {' '.join(shipped.conclusions)}",
             f"{named.title} is {folder / CHECKPOINT_NAME}; every arm's model is under {folder / ARMS}.",
         ],
         csv_files={
             "arms": table,
             "history": Table("", ("arm", *Epoch._fields), history),
             "predictions": _predictions(outcomes, start),
+            **shipped.csv_files,
         },
-        pictures={"gains": gains_figure({arm.title: gain for arm, gain in gains.items()}, where)},
+        pictures={
+            "gains": gains_figure({arm.title: gain for arm, gain in gains.items()}, where),
+            **shipped.pictures,
+        },
         details={
             "model": start.classifier.spec.title,
             "arm": named.name,
@@ -129,5 +137,5 @@ def _metrics(outcomes: Outcomes, gains: Mapping[Arm, Difference], named: Arm) ->
 
 def _predictions(outcomes: Outcomes, start: Start) -> Table:
     columns = [outcome.accuracy.predictions.tolist() for outcome in outcomes.values()]
-    rows = list(zip(start.judged.keys, start.judged.labels, *columns, strict=True))
+    rows = list(zip(start.verdict_images.keys, start.verdict_images.labels, *columns, strict=True))
     return Table("", ("image", "label", *(arm.name for arm in outcomes)), rows)

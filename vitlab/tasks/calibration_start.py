@@ -2,19 +2,24 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 from vitlab.config.backbone import BackboneConfig
 from vitlab.config.schema import Config
+from vitlab.data.class_matching import match_classes
+from vitlab.data.held_out import Splits
 from vitlab.data.imageset import ImageSet
+from vitlab.data.source import SPLITS
 from vitlab.errors import VitlabError
 from vitlab.models.classifier import Classifier
 from vitlab.models.layouts import refuse_by_name
 from vitlab.models.two_pass import Stream, through_feedback
 from vitlab.runtime.job import Job
-from vitlab.tasks.adaptation import fitted_to
-from vitlab.tasks.class_matching import with_model_labels
+from vitlab.tasks.adaptation import fitted_to, training_size
 from vitlab.tasks.model_choice import load_model
-from vitlab.tasks.split_choice import Splits, open_judged_splits, refuse_training_split
+from vitlab.tasks.model_history import history_of, trained_on
+from vitlab.tasks.order_trial import try_class_order
+from vitlab.tasks.split_choice import refuse_training_split, splits_with_verdict, with_model_scale
 
 
 @dataclass(frozen=True)
@@ -24,7 +29,7 @@ class Start:
     split: str  # the one that the verdict is on
 
     @property
-    def judged(self) -> ImageSet:
+    def verdict_images(self) -> ImageSet:
         images: ImageSet = getattr(self.splits, self.split)
         return images
 
@@ -34,7 +39,7 @@ def starting_point(config: Config, job: Job) -> Start:
     refuse_training_split(config, "the arms")
     if config.backbone.name is not None:
         refuse_by_name(config.backbone.name)
-    model = load_model(config, job, img_size=config.recipe.img_size)
+    model = load_model(config, job, img_size=training_size(config))
     _check(model, config)
     size, patch = model.spec.preprocessing.img_size, Stream(model.network).layout.patch_size
     if size % patch:
@@ -42,24 +47,19 @@ def starting_point(config: Config, job: Job) -> Start:
             f"Warning: patches of {patch} px cover only {size - size % patch} of the image's {size} px; "
             f"set backbone.img_size to a multiple of {patch}."
         )
-    splits, split = open_judged_splits(config, job, "the arms")
-    if config.checkpoint and getattr(splits, split).held_out:
-        job.note(
-            f"Warning: the verdict is on images held out from the training folder. If {config.checkpoint} "
-            "was trained there, it has seen them, unless it had the same seed and dataset.val_fraction."
-        )
-    elif model.spec.trained and not settings.baseline.epochs and getattr(splits, split).held_out:
-        job.note(
-            f"Warning: the verdict is on images held out from the training folder. If {model.spec.title} "
-            "was pretrained there, it has seen them."
-        )
+    history = history_of(config, model.spec)
+    gets_new_head = settings.baseline.epochs or not model.spec.trained
+    reading = config if gets_new_head else with_model_scale(config, history)
+    splits, split = splits_with_verdict(reading, job, history, "the arms")
     if not model.spec.trained:
         job.note(f"{model.spec.title} starts from untrained weights.")
-    if settings.baseline.epochs or not model.spec.trained:
-        model = through_feedback(model, partial(fitted_to, images=splits.train, config=config, job=job))
+    if gets_new_head:
+        model = through_feedback(
+            model, partial(fitted_to, splits=splits, history=history, config=config, job=job)
+        )
     else:
         splits = _with_model_labels(splits, model, job)
-    spec = replace(model.spec, is_supernet=False).changed(
+    spec = replace(trained_on(model.spec, splits, history), is_supernet=False).changed(
         crop_pct=config.backbone.crop_pct or settings.crop_pct
     )
     return Start(replace(model, spec=spec), splits, split)
@@ -78,6 +78,11 @@ def _without_default_backbone(config: Config, job: Job) -> Config:
 
 def _check(model: Classifier, config: Config) -> None:
     settings, depth = config.calibration, Stream(model.network, model.spec.title).depth
+    if config.recipe.pretrained_lr_scale != 1:
+        raise VitlabError(
+            "recipe.pretrained_lr_scale: in a calibration recipe.lr is the backbone's rate, and "
+            "calibration.head_lr the head's; valid choice here: 1"
+        )
     if settings.stages != "dim":
         if model.spec.feedback is not None:
             raise VitlabError(
@@ -90,12 +95,10 @@ def _check(model: Classifier, config: Config) -> None:
 
 
 def _with_model_labels(splits: Splits, model: Classifier, job: Job) -> Splits:
-    def labelled(images: ImageSet) -> ImageSet:
-        remedy = "calibration.baseline.epochs above 0 trains a head for them"
-        images = with_model_labels(images, model.spec, remedy)
-        job.note(*images.notes)
-        return images
-
-    return Splits(
-        labelled(splits.train), splits.val and labelled(splits.val), splits.test and labelled(splits.test)
-    )
+    remedy = "calibration.baseline.epochs above 0 trains a head for them"
+    opened = {split: images for split in SPLITS if (images := getattr(splits, split))}
+    matched = {split: match_classes(images, model.spec, remedy) for split, images in opened.items()}
+    job.note(*(note for images, _ in matched.values() for note in images.notes))
+    try_class_order(model, matched["train"])
+    labelled: dict[str, Any] = {split: images for split, (images, _) in matched.items()}
+    return replace(splits, **labelled)

@@ -7,11 +7,14 @@ from torch import Tensor
 
 from vitlab.calibration.diagnostics_samples import some_classes
 from vitlab.calibration.intervals import paired_difference, verdict
+from vitlab.reports.accuracy import against_chance
 from vitlab.reports.diagnose_charts import class_bars
 from vitlab.reports.report import Report
 from vitlab.reports.tables import Table
 from vitlab.tasks.diagnose_passes import Findings
 from vitlab.tasks.diagnose_start import ALONE, Plan
+from vitlab.training.evaluation import Accuracy
+from vitlab.training.statistics import statistics_of
 
 
 def percent(right: Tensor) -> float:
@@ -55,6 +58,10 @@ def accuracy_part(plan: Plan, findings: Mapping[str, Findings]) -> Report:
             f"on {where}{source}.",
             verdict("After against before", gain) + " That includes what any further training would bring.",
         ]
+    last = [*plan.models][-1]
+    accuracy = Accuracy(len(labels), percent(rights[last]), None, predictions[last], labels)
+    conclusions += against_chance(accuracy, found := statistics_of(accuracy), plan.whole.classes)
+    metrics |= found._asdict()
     names, values = shown_classes(plan, table)
     which = "each class" if len(names) == len(table.rows) else f"{len(names)} of {len(table.rows):,} classes"
     caption = f"Top-1 of {which}, on {where}."

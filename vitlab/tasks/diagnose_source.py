@@ -12,7 +12,6 @@ from vitlab.calibration.arms import BASELINE, NAMED, Arm
 from vitlab.config.schema import Config
 from vitlab.config.validation import parse_config
 from vitlab.data.imageset import ImageSet
-from vitlab.data.source import Source
 from vitlab.errors import VitlabError
 from vitlab.models.checkpoints import CHECKPOINT_NAME
 from vitlab.runtime.job import Job
@@ -60,11 +59,6 @@ class CalibrationRun:
         listing = ", ".join(taken) + " and " * bool(taken)
         job.note(f"Taken from {self.folder}: its {listing}calibration.dim settings; typed keys win.")
         return config
-
-    def held_out_all_of(self, config: Config) -> bool:
-        """Under one seed, a smaller share holds out a part of a larger one's images."""
-        share = self.values["dataset"].get("val_fraction", Source.val_fraction)
-        return bool(self.values["seed"] == config.seed and config.dataset.val_fraction <= share)
 
     def predictions(self, images: ImageSet) -> dict[str, Tensor] | None:
         """Those of the models before and after, if the run was judged on these very images."""

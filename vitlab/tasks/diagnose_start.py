@@ -6,6 +6,7 @@ from torch import Tensor
 
 from vitlab.calibration.diagnostics_samples import of_each_class, spread_order
 from vitlab.config.schema import Config
+from vitlab.data.class_matching import match_classes
 from vitlab.data.imageset import ImageSet
 from vitlab.data.notes import counted
 from vitlab.errors import VitlabError
@@ -13,10 +14,11 @@ from vitlab.models.classifier import Classifier
 from vitlab.models.layouts import refuse_by_name
 from vitlab.models.two_pass import Stream
 from vitlab.runtime.job import Job
-from vitlab.tasks.class_matching import with_model_labels
 from vitlab.tasks.diagnose_source import CalibrationRun, calibration_run
 from vitlab.tasks.model_choice import load_model, open_checkpoint, record_checkpoint
-from vitlab.tasks.split_choice import open_judged_splits, refuse_training_split
+from vitlab.tasks.model_history import history_of
+from vitlab.tasks.order_trial import try_class_order
+from vitlab.tasks.split_choice import refuse_training_split, splits_with_verdict, with_model_scale
 
 ALONE = "model"  # the role of a model that is compared with none
 _REMEDY = "+experiment=calibrate_small or +experiment=transfer trains a head"
@@ -60,13 +62,11 @@ def diagnosis_plan(config: Config, job: Job) -> Plan:
     depth = _shared_depth(models)
     layers = settings.layers_within(depth) | {config.calibration.dim.layer_within(depth)}
 
-    splits, split = open_judged_splits(config, job, "the masks")
+    history = history_of(config, *(model.spec for model in models.values()))
+    splits, split = splits_with_verdict(with_model_scale(config, history), job, history, "the masks")
     train, whole = (_labelled(images, models, job) for images in (splits.train, getattr(splits, split)))
-    if whole.held_out and not (run and run.held_out_all_of(config)):
-        job.note(
-            "Warning: a model that was trained on this folder with another seed, or a smaller "
-            "dataset.val_fraction, has seen some of these images."
-        )
+    for model in models.values():
+        try_class_order(model, match_classes(splits.train, model.spec))
     is_as_run = not (settings.before or config.backbone.img_size or config.arch)
     return Plan(
         config,
@@ -112,7 +112,7 @@ def _shared_depth(models: dict[str, Classifier]) -> int:
 
 
 def _labelled(images: ImageSet, models: dict[str, Classifier], job: Job) -> ImageSet:
-    first, *others = (with_model_labels(images, model.spec, _REMEDY) for model in models.values())
+    first, *others = (match_classes(images, model.spec, _REMEDY).images for model in models.values())
     if any((other.classes, other.labels) != (first.classes, first.labels) for other in others):
         raise VitlabError(
             "diagnose.before: has other classes than the model after, or another order; diagnose each alone"

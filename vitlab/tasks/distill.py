@@ -7,10 +7,11 @@ from vitlab.config.schema import Config
 from vitlab.errors import VitlabError
 from vitlab.reports.report import Report
 from vitlab.runtime.job import Job
-from vitlab.tasks.adaptation import fitted_to
+from vitlab.tasks.adaptation import fitted_to, training_size
 from vitlab.tasks.model_choice import load_model
+from vitlab.tasks.model_history import history_of
 from vitlab.tasks.recipe_choice import checked_recipe
-from vitlab.tasks.split_choice import open_splits
+from vitlab.tasks.split_choice import training_splits
 from vitlab.tasks.training_run import train
 from vitlab.training.distillation import DistillationModule
 
@@ -30,12 +31,13 @@ def run(config: Config, job: Job) -> Report:
     job.note(f"The teacher is {teacher.spec.title}.")
     if sizes[0] != sizes[1]:
         job.note(
-            f"Warning: the teacher was made for {sizes[0]} px and sees {sizes[1]} px "
+            f"The teacher was made for {sizes[0]} px and sees {sizes[1]} px "
             "(recipe.distillation.teacher_size)."
         )
     alone = config.model_copy(update={"checkpoint": None, "backbone": BackboneConfig.model_validate({})})
-    start = load_model(alone, job, img_size=recipe.img_size)
-    splits = open_splits(config, job)
-    student = fitted_to(start, splits.train, alone, job)
+    start = load_model(alone, job, img_size=training_size(alone))
+    history = history_of(config, teacher.spec)  # what the teacher has seen reaches the student
+    splits = training_splits(config, job, history)
+    student = fitted_to(start, splits, history, alone, job)
     make_module = partial(DistillationModule, student, teacher, recipe, seed=config.seed)
     return train(student, make_module, splits, config, job)

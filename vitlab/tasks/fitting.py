@@ -19,6 +19,7 @@ from tqdm import tqdm
 from vitlab.config.schema import Config
 from vitlab.data.batching import Batching
 from vitlab.data.evaluation import eval_loader
+from vitlab.data.held_out import Splits
 from vitlab.data.imageset import ImageSet
 from vitlab.data.module import TrainingData
 from vitlab.data.remembering import remembering
@@ -28,8 +29,7 @@ from vitlab.models.classifier import Classifier
 from vitlab.runtime.devices import Devices, choose_devices
 from vitlab.runtime.job import Job
 from vitlab.runtime.trainer import ProgressBar, make_trainer
-from vitlab.tasks.split_choice import Splits
-from vitlab.training.classifier import ClassifierModule, DivergedError
+from vitlab.training.classifier import ClassifierModule, DivergedError, Epoch
 from vitlab.training.loading import training_data
 from vitlab.training.recipe import Recipe
 from vitlab.training.resuming import EpochCheckpoints, ResumeFiles
@@ -82,8 +82,11 @@ class Fitting:
         data: TrainingData,
         folder: Path,
         rate_keys: str = "recipe.lr",
-    ) -> None:
-        """`module` trains `classifier.network`. The checkpoints go to `folder`, and continue from there."""
+    ) -> Epoch:
+        """Return the epoch whose weights `classifier.network` ends with. `module` trains that network.
+
+        The checkpoints go to `folder`, and continue from there.
+        """
         if (warm_up := module.recipe.warmup_epochs) >= module.recipe.epochs:
             self.job.note(
                 f"Warning: training ends within its warm-up (recipe.warmup_epochs={warm_up:g}), "
@@ -95,7 +98,9 @@ class Fitting:
         if self.processes > 1 and classifier.spec.is_supernet:
             options["strategy"] = "ddp_find_unused_parameters_true"
         model_path, resume_path = folder / CHECKPOINT_NAME, folder / RESUME_NAME
-        checkpoints = EpochCheckpoints(resume_path, partial(save_checkpoint, model_path, classifier))
+        checkpoints = EpochCheckpoints(
+            resume_path, partial(save_checkpoint, model_path, classifier), module.recipe.keep
+        )
         trainer = make_trainer(
             self.job,
             self.devices,
@@ -113,7 +118,7 @@ class Fitting:
             with self._attention_kernel(classifier):
                 trainer.fit(module, datamodule=data, ckpt_path=resumed)
         except DivergedError as error:
-            kept = f"{model_path} holds epoch {len(module.history)}, the last good one"
+            kept = f"{model_path} holds epoch {checkpoints.kept_epoch}"
             raise VitlabError(
                 f"{error}; {kept if module.history else 'no epoch had finished'}; "
                 f"in a new folder, try a lower {rate_keys}, more recipe.warmup_epochs or "
@@ -131,6 +136,7 @@ class Fitting:
                 f"trainer.compile=true failed ({first_line(error)}); it needs a C++ "
                 "compiler, or Triton on a GPU; run without it in a new folder"
             ) from error
+        return module.history[checkpoints.kept_epoch - 1]
 
     def _attention_kernel(self, classifier: Classifier) -> AbstractContextManager[Any]:
         """On a CPU, fused attention's backward pass in bfloat16 is several times slower for few tokens."""

@@ -8,16 +8,20 @@ from typing import Any
 from vitlab.benchmarks.space_files import bundled_spaces
 from vitlab.config.schema import Config
 from vitlab.data.evaluation import eval_loader
-from vitlab.data.imageset import ImageSet
+from vitlab.data.held_out import Evaluated
+from vitlab.data.source import Split
 from vitlab.errors import VitlabError
+from vitlab.models.classifier import Classifier
 from vitlab.proxies.inherited import InheritedScorer
 from vitlab.proxies.kept_batches import KeptBatches
 from vitlab.runtime.devices import choose_devices
 from vitlab.runtime.job import Job
 from vitlab.spaces.space import AutoFormerSpace, Space
-from vitlab.tasks.class_matching import evaluated_images
 from vitlab.tasks.model_choice import load_supernet
+from vitlab.tasks.model_history import history_of
+from vitlab.tasks.order_trial import try_class_order
 from vitlab.tasks.space_choice import configured_space
+from vitlab.tasks.split_choice import evaluated_images
 
 DECODED_BYTES = 2**30  # a split up to this size is decoded once; a larger one for each chunk of subnets
 
@@ -44,8 +48,15 @@ class TrainedSupernet:
                     return fitted
         raise VitlabError(f"supernet: name the AutoFormer space that {whole.text} was trained for")
 
-    def scorer(self, images: ImageSet, split: str, progress: Path | None = None) -> InheritedScorer:
-        images = evaluated_images(images, self.spec, self.job)
+    def images(self, split: Split | None = None) -> Evaluated:
+        """The held-out images of `split`, or of `evaluate.split`, with the supernet's labels."""
+        history = history_of(self.config, self.spec)
+        evaluated, matched = evaluated_images(self.config, self.job, self.spec, history, split)
+        try_class_order(Classifier(self.network, self.spec), matched)
+        return evaluated
+
+    def scorer(self, evaluated: Evaluated, progress: Path | None = None) -> InheritedScorer:
+        split, images, _ = evaluated
         source, settings, trainer = self.config.dataset, self.config.evaluate, self.config.trainer
         batches: Iterable[Any] = eval_loader(
             images,

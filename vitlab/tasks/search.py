@@ -36,11 +36,10 @@ def run(config: Config, job: Job) -> Report:
 
 
 def _by_inherited_accuracy(config: Config, job: Job) -> Report:
-    from vitlab.data.splits import open_split
     from vitlab.tasks.inheritance import TrainedSupernet
     from vitlab.tasks.search_run import run_search
 
     supernet = TrainedSupernet(config, job)
     plan = SearchPlan(config, supernet.space(), COUNTED)
     # Never the test split, whose labels must not steer a search.
-    return run_search(plan, supernet.scorer(open_split(config.dataset, "val", config.seed), "val"), job)
+    return run_search(plan, supernet.scorer(supernet.images("val")), job)

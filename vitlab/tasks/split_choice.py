@@ -1,45 +1,28 @@
-"""The splits that a task opens, and the one whose accuracy it reports."""
+"""The images that a task trains on or measures a model on, recorded as the job's inputs."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 
 from vitlab.config.schema import Config
-from vitlab.data.imageset import ImageSet
+from vitlab.data.class_matching import Matched, match_classes
+from vitlab.data.contents import digests
+from vitlab.data.held_out import Evaluated, History, Splits, open_evaluated, open_splits
+from vitlab.data.imageset import ImageSet, digest_of
 from vitlab.data.source import Split
-from vitlab.data.splits import available_splits, open_split
 from vitlab.errors import VitlabError
+from vitlab.models.model_spec import ModelSpec
 from vitlab.runtime.job import Job
 
-_EVERY_IMAGE = "evaluate.split=train dataset.val_fraction=0 evaluates every image"
 
-
-@dataclass(frozen=True)
-class Splits:
-    train: ImageSet
-    val: ImageSet | None
-    test: ImageSet | None
-
-    @property
-    def judged(self) -> Split:
-        return "test" if self.test else "val"
-
-
-def open_splits(config: Config, job: Job, *, with_test: bool = True) -> Splits:
-    available = [split for split in available_splits(config.dataset) if with_test or split != "test"]
-
-    def opened(split: Split) -> ImageSet:
-        images = open_split(config.dataset, split, config.seed)
-        job.note(*images.notes)
-        job.record_input(f"{split} split", images.identity, may_change=split == "test")
-        return images
-
-    train = opened("train")
-    if len(train.classes) < 2:
-        raise VitlabError(
-            f"dataset: {config.dataset.root} has only the class {train.classes[0]}; training needs two"
-        )
-    return Splits(
-        train, opened("val") if "val" in available else None, opened("test") if "test" in available else None
-    )
+def training_splits(config: Config, job: Job, history: History, *, with_test: bool = True) -> Splits:
+    splits = open_splits(config.dataset, config.seed, history, with_test=with_test)
+    for split, images in splits.found.items():
+        _record(f"{split} split", images, job, may_change=split == "test")
+    job.record_input("list of splits", " ".join(splits.found), may_change=True)
+    job.note(*splits.left_out.values())
+    if len(set(splits.train.labels)) < 2:
+        only = splits.train.classes[splits.train.labels[0]]
+        raise VitlabError(f"dataset: {config.dataset.root} has only the class {only}; training needs two")
+    return splits
 
 
 def refuse_training_split(config: Config, subject: str) -> None:
@@ -49,38 +32,40 @@ def refuse_training_split(config: Config, subject: str) -> None:
         )
 
 
-def open_judged_splits(config: Config, job: Job, subject: str) -> tuple[Splits, Split]:
-    """Also the one that `subject` is judged on: that of `evaluate.split`; by default test, or else val."""
+def splits_with_verdict(config: Config, job: Job, history: History, subject: str) -> tuple[Splits, Split]:
+    """Also return the split that `subject` is judged on: that of `evaluate.split`, else test, else val."""
     split = config.evaluate.split
-    splits = open_splits(config, job, with_test=split != "val")
+    splits = training_splits(config, job, history, with_test=split != "val")
     if split == "auto":
-        split = splits.judged
+        split = splits.reported
     if getattr(splits, split) is None:
         raise VitlabError(
-            f"dataset: has no {split} images to judge {subject} on; add a {split} folder, or hold validation "
-            "images out with dataset.val_fraction and evaluate.split=auto"
+            f"dataset: has no {split} images to judge {subject} on. {splits.left_out.get(split, '')} Add a "
+            f"{split} folder, or hold validation images out with dataset.val_fraction and evaluate.split=auto"
         )
     return splits, split
 
 
-def open_reported_split(config: Config, job: Job) -> tuple[Split, ImageSet]:
-    """The one that `evaluate.split` names; by default test, or else val. No other split is read."""
-    source, split = config.dataset, config.evaluate.split
-    if split != "auto":
-        return split, open_split(source, split, config.seed)
-    available = available_splits(source)
-    if "test" in available or not available:  # with none, opening it says why
-        return "test", open_split(source, "test", config.seed)
-    try:
-        images = open_split(source, "val", config.seed)
-    except VitlabError as error:
-        if "dataset.val_fraction" not in str(error):
-            raise
-        raise VitlabError(f"dataset: has no test split and no validation images; {_EVERY_IMAGE}") from error
-    job.note("There is no test split, so the validation split is evaluated.")
-    if images.held_out:
-        images = images.noting(
-            "A model that was trained on this folder has not seen those only if it had the same seed and "
-            f"dataset.val_fraction. For any other model, {_EVERY_IMAGE}."
-        )
-    return "val", images
+def with_model_scale(config: Config, history: History) -> Config:
+    """Return the config that reads 16-bit files as the model's training did."""
+    source = replace(config.dataset, bit_depth=config.dataset.bit_depth or history.bit_depth)
+    return config.model_copy(update={"dataset": source})
+
+
+def evaluated_images(
+    config: Config, job: Job, spec: ModelSpec, history: History, split: Split | None = None
+) -> tuple[Evaluated, Matched]:
+    """Return the images of `split`, or of `evaluate.split`, with the model's labels."""
+    evaluated = open_evaluated(config.dataset, split or config.evaluate.split, config.seed, history)
+    job.note(*evaluated.images.notes)  # before the classes can be refused
+    matched = match_classes(evaluated.images, spec)
+    _record("images", matched.images, job)
+    return evaluated._replace(images=matched.images), matched
+
+
+def _record(name: str, images: ImageSet, job: Job, *, may_change: bool = False) -> None:
+    job.note(*images.notes)
+    job.record_input(name, images.identity, may_change=may_change)
+    job.record_input(
+        f"{name} (pixels)", f"{digest_of(digests(images).tobytes()):016x}", may_change=may_change
+    )

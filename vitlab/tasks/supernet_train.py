@@ -4,24 +4,29 @@ from dataclasses import replace
 from functools import partial
 
 from vitlab.config.schema import Config
+from vitlab.data.held_out import History
 from vitlab.errors import VitlabError
 from vitlab.models.autoformer import AutoFormer
-from vitlab.models.classifier import from_arch
+from vitlab.models.classifier import from_spec
+from vitlab.models.model_spec import ModelSpec
 from vitlab.reports.report import Report
 from vitlab.runtime.job import Job
 from vitlab.spaces.space import AutoFormerSpace
 from vitlab.tasks.adaptation import fitted_to
 from vitlab.tasks.recipe_choice import checked_recipe
 from vitlab.tasks.space_choice import configured_space
-from vitlab.tasks.split_choice import open_splits
+from vitlab.tasks.split_choice import training_splits
 from vitlab.tasks.training_run import train
 from vitlab.training.supernet import SupernetModule, largest_member
 
 
 def run(config: Config, job: Job) -> Report:
     recipe, space = checked_recipe(config), _space(config, job)
-    splits = open_splits(config, job)
-    classifier = fitted_to(from_arch(space.supernet, seed=config.seed), splits.train, config, job)
+    splits, backbone = training_splits(config, job, History()), config.backbone
+    spec = ModelSpec.of_arch(space.supernet).changed(
+        img_size=backbone.img_size or recipe.img_size, **backbone.preprocessing
+    )
+    classifier = fitted_to(from_spec(spec, seed=config.seed), splits, History(), config, job)
     classifier = replace(classifier, spec=replace(classifier.spec, is_supernet=True))
     network = classifier.network
     assert isinstance(network, AutoFormer)
@@ -34,16 +39,12 @@ def run(config: Config, job: Job) -> Report:
 
 
 def _space(config: Config, job: Job) -> AutoFormerSpace:
-    models = {
-        "arch": config.arch,
-        "checkpoint": config.checkpoint,
-        "backbone.name": config.backbone.name,
-        "supernet.checkpoint": config.supernet.checkpoint,
-    }
-    for key in (key for key, value in models.items() if value is not None):
-        raise VitlabError(
-            f"{key}: supernet_train trains the space that supernet= names, from scratch; omit it"
-        )
+    for key, value in (
+        ("backbone.name", config.backbone.name),
+        ("supernet.checkpoint", config.supernet.checkpoint),
+    ):
+        if value is not None:
+            raise VitlabError(f"{key}: supernet_train trains the space of supernet= from scratch; omit it")
     if config.trainer.compile:
         raise VitlabError("trainer.compile: every subnet would be compiled anew; valid choice here: false")
     space = configured_space(config.supernet, job)

@@ -1,20 +1,19 @@
-"""The run that the tasks with one fit share: train, then evaluate the last epoch's weights."""
+"""The run that the tasks with one fit share: train, then evaluate the weights that are kept."""
 
 import logging
 from collections.abc import Callable
 
 from vitlab.config.schema import Config
 from vitlab.data.batching import Batching
+from vitlab.data.held_out import Splits
 from vitlab.data.notes import counted
-from vitlab.errors import VitlabError
 from vitlab.models.checkpoints import CHECKPOINT_NAME
 from vitlab.models.classifier import Classifier
 from vitlab.reports.report import Report
+from vitlab.reports.training import training_report
 from vitlab.runtime.job import Job
 from vitlab.runtime.trainer import make_trainer
 from vitlab.tasks.fitting import Fitting
-from vitlab.tasks.split_choice import Splits
-from vitlab.tasks.training_report import training_report
 from vitlab.training.classifier import ClassifierModule
 from vitlab.training.evaluation import evaluate
 from vitlab.training.recipe import Recipe
@@ -35,20 +34,15 @@ def train(
     module = make_module(data.batching.steps)
     job.begin()
     job.note(*_schedule_notes(recipe, data.batching))
-    log.info("Training %s on %s.", classifier.spec.title, counted(len(splits.train), "image"))
-    fitting.fit(classifier, module, data, job.path)
+    size = classifier.spec.preprocessing.img_size
+    log.info("Training %s on %s at %s px.", classifier.spec.title, counted(len(splits.train), "image"), size)
+    kept = fitting.fit(classifier, module, data, job.path)
     accuracy = None
-    if (held_out := getattr(splits, splits.judged)) is not None:
-        try:
-            accuracy = evaluate(
-                module, fitting.loader(classifier, held_out), make_trainer(job, fitting.devices)
-            )
-        except VitlabError as error:
-            raise VitlabError(
-                f"{error}. Training is done and {job.path / CHECKPOINT_NAME} is whole: mend or remove that "
-                "file, and run the same command into the same folder"
-            ) from error
-    return training_report(classifier, module.history, accuracy, splits, recipe, job.path / CHECKPOINT_NAME)
+    if (held_out := getattr(splits, splits.reported)) is not None:
+        accuracy = evaluate(module, fitting.loader(classifier, held_out), make_trainer(job, fitting.devices))
+    return training_report(
+        classifier, module.history, kept, accuracy, splits, recipe, job.path / CHECKPOINT_NAME
+    )
 
 
 def _schedule_notes(recipe: Recipe, batching: Batching) -> list[str]:

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 import torch
@@ -40,10 +40,16 @@ def exempt_from_decay(network: nn.Module) -> tuple[str, ...]:
 
 
 class ClassifierModule(LightningModule):
-    """`steps` is the number of optimiser steps in an epoch. `history` gains a row after each epoch."""
+    """`steps` is the number of optimiser steps in an epoch. `history` gains a row after each epoch.
 
-    def __init__(self, network: nn.Module, recipe: Recipe, steps: int) -> None:
+    `pretrained` names the network's parameters that learn at `recipe.pretrained_lr_scale` times the rate.
+    """
+
+    def __init__(
+        self, network: nn.Module, recipe: Recipe, steps: int, pretrained: Collection[str] = ()
+    ) -> None:
         super().__init__()
+        self.pretrained = pretrained
         self.network, self.recipe, self.steps = network.train(), recipe, steps
         self.history: list[Epoch] = []
         # With nan_strategy="disable", MeanMetric would ignore the batches' sizes.
@@ -51,6 +57,7 @@ class ClassifierModule(LightningModule):
         self._loss: Callable[[Tensor, Tensor], Tensor] = self.loss
         self._validated: tuple[float | None, float | None] = (None, None)
         self._epoch_start = 0.0
+        self.is_clipped = False
         self.log_prefix = ""  # tells apart the curves of a run that trains several networks
 
     def loss(self, images: Tensor, targets: Tensor) -> Tensor:
@@ -71,13 +78,25 @@ class ClassifierModule(LightningModule):
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         exempt = exempt_from_decay(self.network)
-        return param_groups_weight_decay(
+        groups = param_groups_weight_decay(
             self, self.recipe.weight_decay, no_weight_decay_list={f"network.{name}" for name in exempt}
         )
+        slow = {parameter for name, parameter in self.network.named_parameters() if name in self.pretrained}
+        if not slow or (scale := self.recipe.pretrained_lr_scale) == 1:
+            return groups
+        # timm's scheduler multiplies a group's rate by its lr_scale.
+        return [
+            group | {"params": [p for p in group["params"] if (p in slow) == is_slow], "lr_scale": factor}
+            for is_slow, factor in ((False, 1), (True, scale))
+            for group in groups
+        ]
+
+    def setup(self, stage: str) -> None:
+        self.is_clipped = bool(self.trainer.gradient_clip_val)  # Lightning cannot clip for a fused optimiser
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         recipe = self.recipe
-        optimizer = torch.optim.AdamW(self.parameter_groups(), lr=recipe.peak_lr, fused=True)
+        optimizer = torch.optim.AdamW(self.parameter_groups(), lr=recipe.peak_lr, fused=not self.is_clipped)
         # A function of the step alone, so it has no state to save.
         self._schedule = CosineLRScheduler(
             optimizer,
@@ -112,6 +131,7 @@ class ClassifierModule(LightningModule):
     def on_validation_epoch_end(self) -> None:
         result = self.accuracy.result()
         self._validated = result.top1, result.top5
+        self._log_all({"val_top1": result.top1, "val_top5": result.top5})
         self.accuracy.reset()
 
     def on_train_epoch_end(self) -> None:
@@ -123,10 +143,15 @@ class ClassifierModule(LightningModule):
         row = Epoch(self.current_epoch + 1, lr, float(self.mean_loss.compute()), *self._validated, seconds)
         self.mean_loss.reset()
         self.history.append(row)
-        for logger in self.loggers:
-            values = {self.log_prefix + key: v for key, v in row._asdict().items() if v is not None}
-            logger.log_metrics(values, self.global_step)
-            logger.save()
+        self._log_all({"loss": row.loss, "lr": row.lr, "seconds": row.seconds})
+
+    def _log_all(self, values: dict[str, float | None]) -> None:
+        """Callbacks see the plain names, and loggers see them after `log_prefix`."""
+        for name, value in values.items():
+            if value is not None:
+                self.log(name, value, logger=None if not self.log_prefix else False)
+                if self.log_prefix:
+                    self.log(self.log_prefix + name, value)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint["history"] = [row._asdict() for row in self.history]

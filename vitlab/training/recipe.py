@@ -1,6 +1,6 @@
 """How a network is trained. Free of torch, so that a config can be checked at once."""
 
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -27,7 +27,9 @@ class Distillation(Settings):
 class Recipe(Settings):
     """AdamW with a linear warm-up and a cosine decay. The defaults are ViT-Bench's vanilla recipe."""
 
-    img_size: PositiveInt | None = Field(None, le=4096)  # None: the network's own
+    img_size: PositiveInt | None = Field(None, le=4096)  # None: the next, else the network's own
+    default_img_size: PositiveInt | None = Field(None, le=4096)  # never replaces an architecture's own
+    keep: Literal["best", "last"] = "best"  # which epoch's weights; the best is that on validation images
     epochs: PositiveInt = 300
     warmup_epochs: float = Field(20, ge=0)
     steps_per_epoch: PositiveInt | None = None  # None: all the images
@@ -36,6 +38,7 @@ class Recipe(Settings):
 
     lr: float = Field(5e-4, gt=0)
     lr_batch_size: PositiveInt | None = None  # the batch that `lr` is meant for; None: any
+    pretrained_lr_scale: float = Field(1, gt=0)  # the share of the rate for weights that start trained
     warmup_lr: float = Field(5e-7, ge=0)
     min_lr: float = Field(5e-6, ge=0)
     weight_decay: float = Field(0.05, ge=0)

@@ -10,6 +10,7 @@ import torch
 from lightning import LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint
 from lightning.pytorch.plugins.io import TorchCheckpointIO
+from torch import Tensor
 
 from vitlab.errors import VitlabError
 from vitlab.models.weight_files import RESUME_KEY, load_safely
@@ -39,13 +40,17 @@ class ResumeFiles(TorchCheckpointIO):
 
 
 class EpochCheckpoints(Checkpoint):
-    """After each epoch, saves the state to `path` and lets the first process `save_model`.
+    """After each epoch, saves the state to `path`, and the model if it is the one to keep.
 
-    As a `Checkpoint` it runs after the module's own hook, which completes the history.
+    With `keep="best"` that is the epoch with the highest validation top-1, and the latest of equals. When
+    training ends the network has the kept weights. As a `Checkpoint` it runs after the module's own hook,
+    which completes the history.
     """
 
-    def __init__(self, path: Path, save_model: Callable[[], None]) -> None:
-        self.path, self.save_model = path, save_model
+    def __init__(self, path: Path, save_model: Callable[[], None], keep: str = "last") -> None:
+        self.path, self.save_model, self.keep = path, save_model, keep
+        self.kept_epoch = 0
+        self._kept_weights: dict[str, Tensor] | None = None  # None: those that the network has
         self._on_sigterm = signal.getsignal(signal.SIGTERM)
 
     def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
@@ -53,7 +58,32 @@ class EpochCheckpoints(Checkpoint):
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, self._on_sigterm)
 
-    def on_train_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
-        if trainer.is_global_zero:
-            self.save_model()
+    def on_train_epoch_end(self, trainer: Trainer, module: Any) -> None:
+        top1 = module.history[-1].val_top1
+        is_choosing = self.keep == "best" and top1 is not None
+        if not (is_choosing and self.kept_epoch) or top1 >= module.history[self.kept_epoch - 1].val_top1:
+            self.kept_epoch = len(module.history)
+            self._kept_weights = _copied(module.network.state_dict()) if is_choosing else None
+            if trainer.is_global_zero:
+                self.save_model()
         trainer.save_checkpoint(self.path, weights_only=False)
+
+    def on_fit_end(self, trainer: Trainer, module: Any) -> None:
+        if self._kept_weights is not None:
+            module.network.load_state_dict(self._kept_weights)
+
+    def on_save_checkpoint(self, trainer: Trainer, module: Any, checkpoint: dict[str, Any]) -> None:
+        if self.kept_epoch < len(module.history):
+            checkpoint["kept"] = {"epoch": self.kept_epoch, "weights": self._kept_weights}
+
+    def on_load_checkpoint(self, trainer: Trainer, module: Any, checkpoint: dict[str, Any]) -> None:
+        kept = checkpoint.get("kept") or {
+            "epoch": len(module.history),
+            "weights": module.network.state_dict(),
+        }
+        self.kept_epoch = kept["epoch"]
+        self._kept_weights = _copied(kept["weights"]) if self.keep == "best" else None
+
+
+def _copied(weights: dict[str, Tensor]) -> dict[str, Tensor]:
+    return {key: tensor.to("cpu", copy=True) for key, tensor in weights.items()}

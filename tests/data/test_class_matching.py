@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
+from vitlab.data.class_matching import match_classes
 from vitlab.data.imageset import ArraySet
 from vitlab.errors import VitlabError
 from vitlab.models.model_spec import ModelSpec, Preprocessing
-from vitlab.tasks.class_matching import with_model_labels
 
 
 def matched(folders, model, labels=None):
@@ -12,7 +12,7 @@ def matched(folders, model, labels=None):
     labels = labels or tuple(range(len(folders)))
     images = ArraySet(keys=labels, labels=labels, classes=tuple(folders), pixels=np.empty(0))
     spec = ModelSpec(timm_name="net", num_classes=0, preprocessing=Preprocessing())
-    return with_model_labels(images, spec.changed(classes=model))
+    return match_classes(images, spec.changed(classes=model)).images
 
 
 def test_names_decide_not_positions():
@@ -27,10 +27,17 @@ def test_wordnet_ids_find_their_imagenet_index():
     assert matched(["n01443537", "n15075141"], 1000).labels == (1, 999)
 
 
-def test_unnamed_classes_are_taken_in_order_with_a_warning():
-    images = matched(["cat", "dog"], 2)
-    assert images.labels == (0, 1)
-    assert images.notes[-1].startswith("Warning: net does not name its classes")
+def test_unnamed_classes_are_taken_in_order():
+    assert matched(["cat", "dog"], 2).labels == (0, 1)
+
+
+@pytest.mark.parametrize("model", [1000, 12, [f"class {name}" for name in "abcdefghijkl"]])
+def test_numbers_are_indices(model):
+    assert matched(["10", "2"], model).labels == (10, 2)
+
+
+def test_numbers_are_names_where_the_model_has_such_names():
+    assert matched(["0", "2"], ["0", "10", "2"]).labels == (0, 2)
 
 
 @pytest.mark.parametrize(
