@@ -75,7 +75,7 @@ def _with_ranker(config: Config, default: Choice, job: Job) -> Config:
         name, reason = None, "this run's config names it"
     elif name and (config.supernet_weights or config.dataset.name != "gaussian"):
         name, reason = None, "the config names images or weights, which only a forward pass reads"
-    proxy = ProxyConfig(name=name, cache=config.proxy.cache) if name else config.proxy
+    proxy = ProxyConfig.model_validate({"name": name, "cache": config.proxy.cache}) if name else config.proxy
     job.record_input("ranker", proxy.name)  # so that a continued run cannot mix the scores of two
     job.note(f"Ranker: proxy={proxy.name} ({proxy.definition}), because {reason}.")
     return config.model_copy(update={"proxy": proxy})

@@ -85,7 +85,7 @@ def _unread_by_proxy(proxy: ProxyConfig) -> Unread:
             yield from _because(f"{definition.title} defines its own input ({definition.inputs})", *unread)
     elif not isinstance(definition, FeatureProxy) or proxy.engine == "closed_form":
         name = "the closed form" if isinstance(definition, FeatureProxy) else f"proxy={proxy.name}"
-        keys = (*image_keys, *_WEIGHTS, *_keys("proxy", "sample_index", "batch_size"))
+        keys = [*image_keys, *_WEIGHTS, *_keys("proxy", "sample_index", "batch_size")]
         yield from _because(f"{name} runs no network, so it reads neither weights nor images", *keys)
 
 
