@@ -27,15 +27,15 @@ _HOMES = {
     "SearchModule": "search.module",
     "TwoPass": "models.two_pass",
     "VitlabError": "errors",
-    "build": "tasks.api",
+    "build": "tasks.use.api",
     "class_masks": "calibration.masks",
     "count_flops": "spaces.costs",
     "count_macs": "spaces.costs",
     "count_params": "spaces.costs",
-    "load": "tasks.api",
+    "load": "tasks.use.api",
     "load_space": "benchmarks.space_files",
     "parse_architecture": "spaces.dialects",
-    "score": "tasks.api",
+    "score": "tasks.use.api",
 }
 __all__ = list(_HOMES)
 

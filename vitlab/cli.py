@@ -29,8 +29,8 @@ from vitlab.runtime.launcher import WORKER_FLAG, work
 from vitlab.runtime.submission_check import checking_before_submission
 from vitlab.runtime.torchrun import torchrun_group
 from vitlab.storage.locations import conf_dir
-from vitlab.tasks.dispatch import checked_config, run_process, start_job
-from vitlab.tasks.sweep import Sweep
+from vitlab.tasks.execution.dispatch import checked_config, run_process, start_job
+from vitlab.tasks.execution.sweep import Sweep
 
 BAD_INPUT, BROKEN_PIPE = 2, 141
 

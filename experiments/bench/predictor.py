@@ -6,7 +6,7 @@ from random import Random
 from experiments.bench.timing import Figure, at_most, timings, whole_command
 from vitlab.benchmarks.space_files import load_space
 from vitlab.spaces.costs import count_params
-from vitlab.tasks.predictors import make_predictor
+from vitlab.tasks.inputs.predictors import make_predictor
 
 LABELS, CANDIDATES = 50, 100_000
 

@@ -11,7 +11,7 @@ from vitlab.benchmarks.suite import RankingTask
 from vitlab.reports.tables import Table
 from vitlab.search.archive import Archive
 from vitlab.search.guided import GuidedSearch, random_regret
-from vitlab.tasks.predictors import make_predictor
+from vitlab.tasks.inputs.predictors import make_predictor
 
 MEASUREMENTS, SEEDS = 30, 20
 

@@ -6,7 +6,7 @@ from statistics import fmean
 from vitlab.benchmarks.holdout import holdouts
 from vitlab.benchmarks.suite import MICRO_TASK, PUBLISHED_TASKS, RankingTask
 from vitlab.reports.tables import Table
-from vitlab.tasks.predictors import make_predictor
+from vitlab.tasks.inputs.predictors import make_predictor
 
 TRIALS = 20
 TASKS = {name: task for name, task in PUBLISHED_TASKS.items() if not task.sizes} | {"micro": MICRO_TASK}

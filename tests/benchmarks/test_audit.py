@@ -11,7 +11,7 @@ from vitlab.benchmarks.audit import audit, partial_spearman
 from vitlab.benchmarks.bootstrap import mean_lead_interval, percentile_interval, resampled_spearman
 from vitlab.benchmarks.space_files import load_space
 from vitlab.spaces.costs import count_params
-from vitlab.tasks.audit_report import verdict
+from vitlab.tasks.ranking.audit_report import verdict
 
 _rng, _space = Random(0), load_space("autoformer_tiny")
 ARCHS = [_space.draw(_rng) for _ in range(120)]

@@ -17,7 +17,7 @@ from vitlab.storage.locations import conf_dir
 ROOT = Path(vitlab.__file__).parents[1]
 READ_BY_THE_RUNTIME = {"task", "seed", "trainer", "logger", "callbacks"}
 PROPERTIES = {"supernet_weights": {"checkpoint", "supernet"}}
-IMPORTED_BY_NAME = {"search": ["guided_table", "guided_sheet"]}
+IMPORTED_BY_NAME = {"search": ["search.guided_table", "search.guided_sheet"]}
 # In code that the task reaches, but the task replaces the value, refuses it, or never takes that branch.
 NOT_THE_USERS = {
     "leaderboard": {"proxy", "benchmark", "supernet", "checkpoint", "backbone"},
@@ -45,7 +45,9 @@ def definitions(module):
 
 def groups_in_source(task):
     """Return every `config.GROUP` in the code that the task's `run` can reach."""
-    pending = [(f"vitlab.tasks.{name}", "run") for name in [task, *IMPORTED_BY_NAME.get(task, [])]]
+    pending = [
+        (f"vitlab.tasks.{name}", "run") for name in [TASKS[task].module, *IMPORTED_BY_NAME.get(task, [])]
+    ]
     seen, groups = set(), set()
     while pending:
         module, name = place = pending.pop()

@@ -45,7 +45,7 @@ def test_two_processes_report_bad_input_once(tmp_path):
 )
 def test_a_fault_of_the_system_is_one_message(tmp_path, processes, fault, message):
     (tmp_path / "faulty.py").write_text(
-        "from vitlab.tasks import dispatch\n"
+        "from vitlab.tasks.execution import dispatch\n"
         f"import torch\ndef fail(*arguments): {fault}\ndispatch.publish = fail\n"
         "def mine(network, batch):\n"
         "    return network(batch.images).std()\n"

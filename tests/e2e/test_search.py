@@ -132,7 +132,7 @@ def test_a_latency_budget_is_measured_once_and_checked_on_the_winner(tmp_path, m
     assert "Measuring the latency" in output
     times = sorted(float(row["latency_ms"]) for row in read_rows(tmp_path / "free/history.csv"))
     limit = times[len(times) // 2]
-    monkeypatch.setattr("vitlab.tasks.latency_table.LatencyTable.measure", lambda table, arch: limit)
+    monkeypatch.setattr("vitlab.tasks.search.latency_table.LatencyTable.measure", lambda table, arch: limit)
     output, bound, _ = search(tmp_path / "bound", *common, f"search.max_latency_ms={limit!r}")
     assert "Latencies come from the cache" in output and "ms measured" in output
     assert bound["evaluations"] == sum(time <= limit for time in times) < free["evaluations"]
@@ -167,7 +167,7 @@ def test_a_search_keeps_its_result_when_the_optimum_cannot_be_proved(tmp_path, m
     def give_up(*_):
         raise UndecidedError("too hard")
 
-    monkeypatch.setattr("vitlab.tasks.search_plan.optimum", give_up)
+    monkeypatch.setattr("vitlab.tasks.search.plan.optimum", give_up)
     overrides = ("+experiment=search_micro", "search=pareto", "search.evaluations=20", *CLOSED)
     output, metrics, _ = search(tmp_path / "run", *overrides)
     assert "exact_gap_percent" not in metrics and "no gap" in output

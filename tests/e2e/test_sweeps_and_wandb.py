@@ -9,7 +9,7 @@ from tests.e2e.miniature import ARCHS, on_table
 from tests.e2e.wandb_files import read_offline_run
 from vitlab.errors import VitlabError
 from vitlab.runtime.job import JobSpec
-from vitlab.tasks import sweep
+from vitlab.tasks.execution import sweep
 
 US, FEATURES = ("1", "4", "8", "16"), ("m1+m2", "mhsa_out+m1+m2")
 

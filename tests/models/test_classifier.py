@@ -135,7 +135,7 @@ import sys
 from vitlab.models.checkpoints import save_checkpoint
 from vitlab.models.classifier import adapt, from_arch
 from vitlab.spaces.dialects import parse_architecture
-from vitlab.tasks.api import load
+from vitlab.tasks.use.api import load
 model = from_arch(parse_architecture("{SUBNET.text}"), seed=0)
 save_checkpoint("{tmp_path}/model.ckpt", adapt(model, classes=2, img_size=64, seed=0))
 load("{tmp_path}")

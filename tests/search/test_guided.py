@@ -10,7 +10,7 @@ from vitlab.search.guided import GuidedSearch, random_regret
 from vitlab.search.strategies import RandomSearch
 from vitlab.spaces.budget import Budget, Limit
 from vitlab.spaces.costs import count_params
-from vitlab.tasks.predictors import make_predictor
+from vitlab.tasks.inputs.predictors import make_predictor
 
 SPACE = load_space("micro")
 POOL = list(dict.fromkeys(SPACE.draw(Random(seed)) for seed in range(300)))

@@ -10,6 +10,7 @@ from vitlab.errors import VitlabError
 
 
 class Task(NamedTuple):
+    module: str  # within `vitlab.tasks`; it has `run(config, job) -> Report`
     reads: tuple[str, ...]  # a group stands for all its keys
     one_process: bool = False
 
@@ -29,23 +30,27 @@ _SUPERNET_WEIGHTS = (
 _SCORING = ("proxy", "dataset", *_SUPERNET_WEIGHTS, *_TRAINER)
 _TRAINING = ("dataset", "recipe", "trainer", "callbacks")
 
-# Each name is a module of `vitlab.tasks` and a file of `conf/task`.
+# Each name is also a file of `conf/task`.
 TASKS = {
-    "proxy": Task((*_CANDIDATES, *_SCORING)),
-    "collapse": Task((*_MODEL, "proxy", "dataset"), one_process=True),
-    "leaderboard": Task(("leaderboard", "dataset", *_TRAINER)),
-    "predict": Task(("predict", *_CANDIDATES, *_SCORING), one_process=True),
-    "search": Task(("search", *_CANDIDATES, *_SCORING, "evaluate.batch_size", "callbacks")),
-    "inspect": Task(_MODEL, one_process=True),
-    "retrain": Task((*_MODEL, *_TRAINING)),
-    "transfer": Task((*_MODEL, *_TRAINING)),
-    "distill": Task((*_MODEL, *_TRAINING)),
-    "supernet_train": Task(("supernet", "backbone.img_size", *_TRAINING)),
-    "benchmark_build": Task((*_CANDIDATES, *_SUPERNET_WEIGHTS, "dataset", "evaluate", *_TRAINER)),
-    "evaluate": Task((*_MODEL, "dataset", "evaluate", *_TRAINER)),
-    "export": Task((*_MODEL, "export"), one_process=True),
-    "calibrate": Task((*_MODEL, *_TRAINING, "calibration", "evaluate.split")),
-    "diagnose": Task((*_MODEL, "dataset", "diagnose", "calibration.dim", "evaluate", *_TRAINER)),
+    "proxy": Task("ranking.proxy", (*_CANDIDATES, *_SCORING)),
+    "collapse": Task("ranking.collapse", (*_MODEL, "proxy", "dataset"), one_process=True),
+    "leaderboard": Task("ranking.leaderboard", ("leaderboard", "dataset", *_TRAINER)),
+    "predict": Task("ranking.predict", ("predict", *_CANDIDATES, *_SCORING), one_process=True),
+    "search": Task("search.task", ("search", *_CANDIDATES, *_SCORING, "evaluate.batch_size", "callbacks")),
+    "inspect": Task("use.inspect", _MODEL, one_process=True),
+    "retrain": Task("train.retrain", (*_MODEL, *_TRAINING)),
+    "transfer": Task("train.transfer", (*_MODEL, *_TRAINING)),
+    "distill": Task("train.distill", (*_MODEL, *_TRAINING)),
+    "supernet_train": Task("train.supernet_train", ("supernet", "backbone.img_size", *_TRAINING)),
+    "benchmark_build": Task(
+        "ranking.benchmark_build", (*_CANDIDATES, *_SUPERNET_WEIGHTS, "dataset", "evaluate", *_TRAINER)
+    ),
+    "evaluate": Task("use.evaluate", (*_MODEL, "dataset", "evaluate", *_TRAINER)),
+    "export": Task("use.export", (*_MODEL, "export"), one_process=True),
+    "calibrate": Task("calibrate.task", (*_MODEL, *_TRAINING, "calibration", "evaluate.split")),
+    "diagnose": Task(
+        "diagnose.task", (*_MODEL, "dataset", "diagnose", "calibration.dim", "evaluate", *_TRAINER)
+    ),
 }
 
 

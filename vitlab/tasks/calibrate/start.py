@@ -1,0 +1,104 @@
+"""What a calibration settles before its first step: the model, the images and the layers."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from vitlab.config.backbone import BackboneConfig
+from vitlab.config.schema import Config
+from vitlab.data.class_matching import match_classes
+from vitlab.data.held_out import Splits
+from vitlab.data.imageset import ImageSet
+from vitlab.data.source import SPLITS
+from vitlab.errors import VitlabError
+from vitlab.models.classifier import Classifier
+from vitlab.models.layouts import refuse_by_name
+from vitlab.models.two_pass import Stream, through_feedback
+from vitlab.runtime.job import Job
+from vitlab.tasks.inputs.model import load_model
+from vitlab.tasks.inputs.model_history import history_of, trained_on
+from vitlab.tasks.inputs.order_trial import try_class_order
+from vitlab.tasks.inputs.splits import refuse_training_split, splits_with_verdict, with_model_scale
+from vitlab.tasks.train.adaptation import fitted_to, training_size
+
+
+@dataclass(frozen=True)
+class Start:
+    classifier: Classifier  # before the baseline's epochs
+    splits: Splits  # labelled by the positions of the model's logits
+    split: str  # the one that the verdict is on
+
+    @property
+    def verdict_images(self) -> ImageSet:
+        images: ImageSet = getattr(self.splits, self.split)
+        return images
+
+
+def starting_point(config: Config, job: Job) -> Start:
+    config, settings = _without_default_backbone(config, job), config.calibration
+    refuse_training_split(config, "the arms")
+    if config.backbone.name is not None:
+        refuse_by_name(config.backbone.name)
+    model = load_model(config, job, img_size=training_size(config))
+    _check(model, config)
+    size, patch = model.spec.preprocessing.img_size, Stream(model.network).layout.patch_size
+    if size % patch:
+        job.note(
+            f"Warning: patches of {patch} px cover only {size - size % patch} of the image's {size} px; "
+            f"set backbone.img_size to a multiple of {patch}."
+        )
+    history = history_of(config, model.spec)
+    gets_new_head = settings.baseline.epochs or not model.spec.trained
+    reading = config if gets_new_head else with_model_scale(config, history)
+    splits, split = splits_with_verdict(reading, job, history, "the arms")
+    if not model.spec.trained:
+        job.note(f"{model.spec.title} starts from untrained weights.")
+    if gets_new_head:
+        model = through_feedback(
+            model, partial(fitted_to, splits=splits, history=history, config=config, job=job)
+        )
+    else:
+        splits = _with_model_labels(splits, model, job)
+    spec = replace(trained_on(model.spec, splits, history), is_supernet=False).changed(
+        crop_pct=config.backbone.crop_pct or settings.crop_pct
+    )
+    return Start(replace(model, spec=spec), splits, split)
+
+
+def _without_default_backbone(config: Config, job: Job) -> Config:
+    """A user's own model takes the place of the experiment's backbone."""
+    typed = job.spec.typed_keys
+    if "backbone" in typed or not any(
+        key in typed and getattr(config, key) for key in ("checkpoint", "arch")
+    ):
+        return config
+    kept = {key: value for key, value in config.backbone if f"backbone.{key}" in typed}
+    return config.model_copy(update={"backbone": BackboneConfig.model_validate(kept)})
+
+
+def _check(model: Classifier, config: Config) -> None:
+    settings, depth = config.calibration, Stream(model.network, model.spec.title).depth
+    if config.recipe.pretrained_lr_scale != 1:
+        raise VitlabError(
+            "recipe.pretrained_lr_scale: in a calibration recipe.lr is the backbone's rate, and "
+            "calibration.head_lr the head's; valid choice here: 1"
+        )
+    if settings.stages != "dim":
+        if model.spec.feedback is not None:
+            raise VitlabError(
+                f"calibration={settings.stages}: {config.checkpoint} has had the token stage; "
+                "valid choices: dim"
+            )
+        settings.token.layers_within(depth)
+    if settings.stages != "token":
+        settings.dim.layer_within(depth)
+
+
+def _with_model_labels(splits: Splits, model: Classifier, job: Job) -> Splits:
+    remedy = "calibration.baseline.epochs above 0 trains a head for them"
+    opened = {split: images for split in SPLITS if (images := getattr(splits, split))}
+    matched = {split: match_classes(images, model.spec, remedy) for split, images in opened.items()}
+    job.note(*(note for images, _ in matched.values() for note in images.notes))
+    try_class_order(model, matched["train"])
+    labelled: dict[str, Any] = {split: images for split, (images, _) in matched.items()}
+    return replace(splits, **labelled)

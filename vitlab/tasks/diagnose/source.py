@@ -1,0 +1,85 @@
+"""What a diagnosis takes over from the folder of a calibration."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from vitlab.calibration.arms import BASELINE, NAMED, Arm
+from vitlab.config.schema import Config
+from vitlab.config.validation import parse_config
+from vitlab.data.imageset import ImageSet
+from vitlab.errors import VitlabError
+from vitlab.models.checkpoints import CHECKPOINT_NAME
+from vitlab.runtime.job import Job
+from vitlab.runtime.run_folder import RUN_FILE, read_record
+from vitlab.storage.locations import user_path
+from vitlab.storage.places import located
+from vitlab.tasks.calibrate.arm_folders import ARMS, ArmFolder, predictions_name
+
+_ANOTHER_DATASET = {"dataset", "dataset.name", "dataset.root"}
+
+
+@dataclass(frozen=True)
+class CalibrationRun:
+    folder: Path
+    values: Mapping[str, Any]  # its config
+
+    @property
+    def arm(self) -> Arm:
+        return NAMED[self.values["calibration"]["stages"]]
+
+    @property
+    def baseline(self) -> Path:
+        return self.folder / ARMS / BASELINE.name / CHECKPOINT_NAME
+
+    def inherited(self, job: Job) -> Config:
+        """The job's config, with this run's images and mask settings wherever the user typed none."""
+        typed = job.spec.typed_keys
+        own, theirs = job.spec.config, self.values
+
+        def merged(key: str, ours: Mapping[str, Any], stored: Mapping[str, Any]) -> dict[str, Any]:
+            return {**stored, **{name: value for name, value in ours.items() if f"{key}.{name}" in typed}}
+
+        dim = merged("calibration.dim", own["calibration"]["dim"], theirs["calibration"]["dim"])
+        values, taken = own | {"calibration": own["calibration"] | {"dim": dim}}, []
+        if not typed & _ANOTHER_DATASET:
+            values["dataset"] = source = merged("dataset", own["dataset"], theirs["dataset"])
+            taken.append(f"data set ({source.get('root') or source['name']})")
+            if "evaluate.split" not in typed:
+                values["evaluate"] = own["evaluate"] | {"split": theirs["evaluate"]["split"]}
+        if "seed" not in typed:
+            values["seed"] = theirs["seed"]
+            taken.append(f"seed ({theirs['seed']})")
+        with located(self.folder / RUN_FILE):
+            config = parse_config(values)
+        listing = ", ".join(taken) + " and " * bool(taken)
+        job.note(f"Taken from {self.folder}: its {listing}calibration.dim settings; typed keys win.")
+        return config
+
+    def predictions(self, images: ImageSet) -> dict[str, Tensor] | None:
+        """Those of the models before and after, if the run was judged on these very images."""
+        name, arms = predictions_name(images), {"before": BASELINE, "after": self.arm}
+        folders = {role: ArmFolder(self.folder / ARMS / arm.name, None) for role, arm in arms.items()}
+        if not all(folder.fetch([name]) for folder in folders.values()):
+            return None
+        return {role: torch.tensor(folder.read(name, "predictions")[0]) for role, folder in folders.items()}
+
+
+def calibration_run(checkpoint: str | None) -> CalibrationRun | None:
+    """None where `checkpoint` is anything but a calibration's folder."""
+    if not checkpoint:
+        return None
+    folder = user_path(checkpoint)
+    record = read_record(folder / RUN_FILE)
+    if record is None or record["config"].get("task", {}).get("name") != "calibrate":
+        return None
+    if not (folder / CHECKPOINT_NAME).is_file():
+        raise VitlabError(
+            f"{folder}: this calibration has not finished; run it again to continue, or give one of its "
+            f"finished arms as checkpoint={folder / ARMS}/NAME"
+        )
+    return CalibrationRun(folder, record["config"])

@@ -1,0 +1,1 @@
+"""Starting jobs and sweeps, and publishing their results."""

@@ -1,0 +1,77 @@
+"""The leaderboard task: many proxies on every ranking task."""
+
+import logging
+from collections import defaultdict, deque
+
+from vitlab.benchmarks.correlation import correlate
+from vitlab.benchmarks.suite import MICRO_TASK, PUBLISHED_TASKS, RankingTask
+from vitlab.config.ranking import BenchmarkConfig, SupernetConfig
+from vitlab.config.schema import Config
+from vitlab.errors import UnavailableError
+from vitlab.proxies.module import ProxyModule
+from vitlab.reports.report import Report
+from vitlab.runtime.devices import choose_devices
+from vitlab.runtime.job import Job
+from vitlab.runtime.trainer import make_trainer
+from vitlab.spaces.ranking import rank_key
+from vitlab.tasks.inputs.candidates import Candidates, table_candidates
+from vitlab.tasks.inputs.scorers import make_scorer
+from vitlab.tasks.inputs.unread_settings import refuse_unread_settings, unread_by_leaderboard
+from vitlab.tasks.ranking.leaderboard_report import Result, leaderboard_report
+
+log = logging.getLogger(__name__)
+
+
+def run(config: Config, job: Job) -> Report:
+    refuse_unread_settings(config, job, unread_by_leaderboard)
+    devices = choose_devices(config.trainer.accelerator, config.trainer.devices)
+    config = config.model_copy(update={"supernet": SupernetConfig(name="auto")})
+    tables = {}
+    for name, task in (PUBLISHED_TASKS | {"micro": MICRO_TASK}).items():
+        try:
+            tables[name] = _rows(task, config, job)
+        except UnavailableError as error:
+            job.note(f"Warning: left out a table. {error}")
+    # All are made first, so that a bad entry is refused before any work, and each is dropped after its turn.
+    pending = deque(
+        (label, name, ProxyModule(make_scorer(own, table.archs[0].geometry, job), table.archs))
+        for label, proxy in config.leaderboard.entrants.items()
+        for own in [config.model_copy(update={"proxy": proxy})]
+        for name, table in tables.items()
+    )
+    job.begin()
+    results: list[Result] = []
+    scores: dict[str, dict[str, list[float]]] = defaultdict(dict)
+    while pending:
+        label, name, module = pending.popleft()
+        if not results or results[-1].proxy != label:
+            log.info("Scoring %s tasks by %s.", len(tables), module.scorer)
+        make_trainer(job, devices).predict(module, return_predictions=False)
+        results.append(_result(label, name, module, tables[name]))
+        scores[label][name] = module.scores
+    accuracies = {name: table.accuracies or () for name, table in tables.items()}
+    return leaderboard_report(results, config.leaderboard, scores, accuracies, config.seed)
+
+
+def _rows(task: RankingTask, config: Config, job: Job) -> Candidates:
+    least, most = task.sizes or (None, None)
+    keys = {"name": task.benchmark, "target": task.target, "min_params": least, "max_params": most}
+    benchmark = BenchmarkConfig.model_validate(keys | {"limit": config.leaderboard.limit})
+    own = config.model_copy(update={"benchmark": benchmark})
+    table = table_candidates(own, job)
+    job.inputs[task.benchmark] = job.inputs.pop("benchmark")
+    return table
+
+
+def _result(label: str, task: str, module: ProxyModule, table: Candidates) -> Result:
+    accuracies, trained = table.accuracies or (), table.trained
+    pick = min(range(len(trained)), key=lambda row: rank_key(trained[row], module.scores[row]))
+    return Result(
+        label,
+        task,
+        len(trained),
+        *correlate(module.scores, accuracies),
+        max(accuracies) - accuracies[pick],
+        module.scoring_seconds,
+        module.from_cache,
+    )

@@ -1,0 +1,106 @@
+"""The predict task: rank architectures from a few measured ones, and check that on rows held out."""
+
+import time
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import stats
+
+from vitlab.benchmarks.architecture_files import write_architecture
+from vitlab.benchmarks.correlation import FEWEST_ROWS
+from vitlab.benchmarks.holdout import holdouts
+from vitlab.benchmarks.predictor import FEWEST_LABELS, check_labels
+from vitlab.config.ranking import Selection
+from vitlab.config.schema import Config
+from vitlab.errors import VitlabError
+from vitlab.reports.report import Report
+from vitlab.runtime.job import Job
+from vitlab.spaces.architecture import Architecture
+from vitlab.storage.places import located
+from vitlab.tasks.inputs.candidates import Candidates, listed_candidates, sample, table_candidates
+from vitlab.tasks.inputs.predictors import check_one_family, make_predictor
+from vitlab.tasks.inputs.space import space_named
+from vitlab.tasks.inputs.unread_settings import refuse_unread_settings, unread_by_predict
+from vitlab.tasks.ranking.predict_report import Check, Forecast, predict_report
+
+CHECKED_SHARE = 0.8  # of a table too short for predict.labels
+
+
+def run(config: Config, job: Job) -> Report:
+    refuse_unread_settings(config, job, unread_by_predict)
+    if config.benchmark.name == "none":
+        raise VitlabError(
+            "benchmark: the predictor needs measurements; give benchmark=file benchmark.path=FILE"
+        )
+    table = table_candidates(config, job, keep_unmeasured=True)
+    # Sorted, so that the order of a file's rows cannot change the draws.
+    measured = dict(
+        sorted(zip(table.archs, table.accuracies or (), strict=True), key=lambda row: row[0].text)
+    )
+    accuracies = list(measured.values())
+    with located(table.origin):
+        check_labels(accuracies)
+    others = [arch for arch in dict.fromkeys(_unmeasured(table, config, job)) if arch not in measured]
+    check_one_family(archs := [*measured, *others], f"{table.origin} and the candidates")
+    labels = _labels_for_check(config.predict.labels, len(measured), bool(others), job)
+    columns = [_proxy_ranks(archs, config, job)] if config.predict.use_proxy else []
+    if not columns:
+        job.begin()
+
+    start, predictor = time.perf_counter(), make_predictor(archs, *columns)
+    trials = holdouts(predictor, accuracies, labels, config.predict.trials, config.seed) if labels else []
+    forecast = None
+    if others:
+        posterior, rest = predictor.fit(range(len(measured)), accuracies), slice(len(measured), None)
+        low, high = posterior.interval()
+        forecast = Forecast(others, posterior.mean[rest], low[rest], high[rest])
+        write_architecture(job.path / "best_arch.yaml", others[forecast.order[0]])
+    check = Check(labels, config.predict.trials if labels else 0, trials)
+    return predict_report(table, measured, check, forecast, time.perf_counter() - start)
+
+
+def _unmeasured(table: Candidates, config: Config, job: Job) -> list[Architecture]:
+    archs = list(table.unmeasured)
+    if config.arch is not None:
+        archs += listed_candidates(config.arch, config, job).archs
+    if count := config.predict.sample:
+        sizes = config.predict.model_dump(include={"min_params", "max_params"})
+        space = space_named(table.space, table.origin, config.supernet, job)
+        with located("predict"):
+            archs += sample(space, Selection(limit=count, **sizes), config.seed, job, {*table.archs})
+    return archs
+
+
+def _labels_for_check(asked: int, rows: int, has_candidates: bool, job: Job) -> int:
+    """How many rows a trial is given; 0 where too few would be left to judge it."""
+    if asked < FEWEST_LABELS:
+        raise VitlabError(f"predict.labels={asked} is too few; the predictor needs at least {FEWEST_LABELS}")
+    if asked + FEWEST_ROWS <= rows:
+        return asked
+    if not has_candidates:
+        most = rows - FEWEST_ROWS
+        lower = f"lower it to at most {most:,}, or " if most >= FEWEST_LABELS else ""
+        raise VitlabError(
+            f"predict.labels={asked:,} leaves too few of the {rows:,} measured rows to rank; "
+            f"{lower}name candidates with arch=FILE, predict.sample=N or rows whose accuracy is blank"
+        )
+    labels = min(int(CHECKED_SHARE * rows), rows - FEWEST_ROWS)
+    if labels < FEWEST_LABELS:
+        return 0
+    job.note(f"The table has only {rows:,} measured rows, so each trial is given {labels:,} of them.")
+    return labels
+
+
+def _proxy_ranks(archs: Sequence[Architecture], config: Config, job: Job) -> np.ndarray:
+    """It begins the job, once the proxy has accepted its inputs."""
+    from vitlab.proxies.module import ProxyModule  # only a proxy needs torch
+    from vitlab.runtime.devices import choose_devices
+    from vitlab.runtime.trainer import ProgressBar, make_trainer
+    from vitlab.tasks.inputs.scorers import make_scorer
+
+    devices = choose_devices(config.trainer.accelerator, 1)
+    module = ProxyModule(make_scorer(config, archs[0].geometry, job), archs)
+    job.note(f"The predictor also sees {module.scorer}.")
+    job.begin()
+    make_trainer(job, devices, [ProgressBar("Scoring", "arch")]).predict(module, return_predictions=False)
+    return stats.rankdata(np.where(np.isfinite(module.scores), module.scores, -np.inf))

@@ -1,0 +1,55 @@
+"""The run that the tasks with one fit share: train, then evaluate the weights that are kept."""
+
+import logging
+from collections.abc import Callable
+
+from vitlab.config.schema import Config
+from vitlab.data.batching import Batching
+from vitlab.data.held_out import Splits
+from vitlab.data.notes import counted
+from vitlab.models.checkpoints import CHECKPOINT_NAME
+from vitlab.models.classifier import Classifier
+from vitlab.reports.report import Report
+from vitlab.reports.training import training_report
+from vitlab.runtime.job import Job
+from vitlab.runtime.trainer import make_trainer
+from vitlab.tasks.train.fitting import Fitting
+from vitlab.training.classifier import ClassifierModule
+from vitlab.training.evaluation import evaluate
+from vitlab.training.recipe import Recipe
+
+log = logging.getLogger(__name__)
+
+
+def train(
+    classifier: Classifier,
+    make_module: Callable[[int], ClassifierModule],
+    splits: Splits,
+    config: Config,
+    job: Job,
+) -> Report:
+    """`make_module` takes the steps in an epoch, and gives a module that trains `classifier.network`."""
+    fitting, recipe = Fitting(config, job), config.recipe
+    data = fitting.data(classifier, splits, recipe, config.seed)
+    module = make_module(data.batching.steps)
+    job.begin()
+    job.note(*_schedule_notes(recipe, data.batching))
+    size = classifier.spec.preprocessing.img_size
+    log.info("Training %s on %s at %s px.", classifier.spec.title, counted(len(splits.train), "image"), size)
+    kept = fitting.fit(classifier, module, data, job.path)
+    accuracy = None
+    if (held_out := getattr(splits, splits.reported)) is not None:
+        accuracy = evaluate(module, fitting.loader(classifier, held_out), make_trainer(job, fitting.devices))
+    return training_report(
+        classifier, module.history, kept, accuracy, splits, recipe, job.path / CHECKPOINT_NAME
+    )
+
+
+def _schedule_notes(recipe: Recipe, batching: Batching) -> list[str]:
+    scaling = f" ({recipe.lr:g} × {recipe.batch_size}/{recipe.lr_batch_size})" if recipe.lr_batch_size else ""
+    return [
+        f"Effective learning rate: {recipe.peak_lr:g}{scaling}.",
+        f"{counted(recipe.epochs, 'epoch')} of {counted(batching.steps, 'step')}. A step takes "
+        f"{counted(batching.step_size, 'image')}, in {counted(batching.accumulation, 'pass')} "
+        f"on {counted(batching.processes, 'process')}.",
+    ]

@@ -1,0 +1,1 @@
+"""Tasks that use a model as it is, and the Python API."""
