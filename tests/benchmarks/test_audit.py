@@ -10,8 +10,8 @@ from scipy import stats
 from vitlab.benchmarks.audit import audit, partial_spearman
 from vitlab.benchmarks.bootstrap import mean_lead_interval, percentile_interval, resampled_spearman
 from vitlab.benchmarks.space_files import load_space
+from vitlab.reports.audit import verdict
 from vitlab.spaces.costs import count_params
-from vitlab.tasks.ranking.audit_report import verdict
 
 _rng, _space = Random(0), load_space("autoformer_tiny")
 ARCHS = [_space.draw(_rng) for _ in range(120)]

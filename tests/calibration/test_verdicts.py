@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from vitlab.calibration.arms import judged_arms, training_order
+from vitlab.calibration.arms import compared_arms, training_order
 from vitlab.calibration.intervals import Difference, paired_difference, verdict
 from vitlab.calibration.settings import Calibration
 
@@ -44,7 +44,7 @@ def test_a_drop_is_called_a_drop(gain, words):
     ],
 )
 def test_every_arm_follows_its_parent_and_has_a_control_of_its_length(stages, names):
-    arms = training_order(judged_arms(Calibration(stages=stages, extras=EXTRAS)))
+    arms = training_order(compared_arms(Calibration(stages=stages, extras=EXTRAS)))
     assert [arm.name for arm in arms] == names.split()
     for place, arm in enumerate(arms[1:], 1):
         assert arm.parent in arms[:place] and arm.control in arms

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from vitlab.reports.diagnose_charts import class_bars
-from vitlab.reports.diagnose_maps import MapRow, heat_maps, overlay, relevance_panels
+from vitlab.reports.diagnose.charts import class_bars
+from vitlab.reports.diagnose.maps import MapRow, heat_maps, overlay, relevance_panels
 
 GREY = np.full((4, 4, 3), 0.5)
 

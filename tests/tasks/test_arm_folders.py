@@ -1,5 +1,5 @@
 import vitlab
-from vitlab.tasks.calibrate.arm_folders import training_code_sha256
+from vitlab.calibration.arm_folders import training_code_sha256
 
 
 def test_the_code_checksum_follows_a_moved_file(tmp_path, monkeypatch):

@@ -1,7 +1,7 @@
 import pytest
 
+from vitlab.calibration import arm_folders
 from vitlab.storage.checksums import file_sha256
-from vitlab.tasks.calibrate import arm_folders
 from vitlab.tasks.search import latency_table
 
 

@@ -10,8 +10,8 @@ from vitlab.benchmarks.audit import audit
 from vitlab.benchmarks.suite import MICRO_TASK, PUBLISHED_TASKS
 from vitlab.config.ranking import ProxyConfig
 from vitlab.proxies.recommended import RecommendedScorer
+from vitlab.reports.audit import verdict
 from vitlab.tasks.inputs.candidates import Candidates
-from vitlab.tasks.ranking.audit_report import verdict
 
 TINY, MICRO, PIT = (f"+experiment=search_{name} search.evaluations=2" for name in ("tiny", "micro", "pit"))
 SAMPLE = "benchmark=none benchmark.limit=3"

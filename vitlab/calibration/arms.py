@@ -1,4 +1,4 @@
-"""The models that one calibration trains, and which of them each is judged against."""
+"""The models that one calibration trains, and which of them each is compared with."""
 
 from typing import Literal, NamedTuple
 
@@ -60,7 +60,7 @@ _TITLES = {
 }
 
 
-def judged_arms(settings: Calibration, starts_with_feedback: bool = False) -> list[Arm]:
+def compared_arms(settings: Calibration, starts_with_feedback: bool = False) -> list[Arm]:
     """In the order of the paper's table, and then the extras."""
     arms = [TOKEN, DIM, ALL] if settings.stages == "all" else [NAMED[settings.stages]]
     if DIM in arms:
@@ -70,15 +70,15 @@ def judged_arms(settings: Calibration, starts_with_feedback: bool = False) -> li
     return arms
 
 
-def idle_extras(settings: Calibration, judged: list[Arm]) -> list[str]:
+def idle_extras(settings: Calibration, compared: list[Arm]) -> list[str]:
     """Those that have no stage to apply to."""
-    stages = {arm.stage for arm in judged}
+    stages = {arm.stage for arm in compared}
     return [extra for extra in settings.extras if _EXTRA_STAGES[extra] not in stages]
 
 
-def training_order(judged: list[Arm]) -> list[Arm]:
+def training_order(compared: list[Arm]) -> list[Arm]:
     """Each arm once, after its parent and its control."""
     arms = [BASELINE]
-    for arm in judged:
+    for arm in compared:
         arms += [arm.control, arm]
     return list(dict.fromkeys(arms))

@@ -1,9 +1,9 @@
-"""How a model is calibrated. Free of torch, so that a config can be checked at once.
+"""How a model is calibrated and diagnosed. Free of torch, so that a config can be checked at once.
 
 Layers are counted from 1, as in the paper.
 """
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -86,3 +86,25 @@ class Calibration(Settings):
     token: TokenSettings = TokenSettings()
     dim: DimensionSettings = DimensionSettings()
     fold_back: FoldBackSettings = FoldBackSettings()
+
+
+_Share = Annotated[float, Field(gt=0, le=1)]
+_Layer = Annotated[int, Field(strict=True)]
+
+
+class DiagnosisSettings(Settings):
+    sweep: Literal["before", "after"] = "before"
+    images: PositiveInt | None = None
+    layer_images: PositiveInt | None = 1000
+    train_images: PositiveInt | None = 200
+    layers: tuple[_Layer, ...] | None = Field(None, min_length=1)
+    shares: tuple[_Share, ...] = Field((1, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.1), min_length=1)
+    examples: PositiveInt = Field(4, le=32)
+    hide_weak: float = Field(0, ge=0, lt=1)
+    classes: int = Field(10, ge=2, le=40, strict=True)
+    class_images: int = Field(10, ge=2, le=100, strict=True)
+
+    def layers_within(self, depth: int) -> set[int]:
+        """Return the layers to look at, counted from 1. The last is always among them."""
+        layers = self.layers or range(1, depth)
+        return {depth, *(counted_from_one(layer, depth, "diagnose.layers: ") for layer in layers)}

@@ -26,7 +26,7 @@ pre { background: #f7fafc; padding: 1rem; }
 
 
 def _table(table: Table) -> str:
-    kinds = [' class="number"' * numeric for numeric in table.numeric_columns()]
+    kinds = [' class="number"' if numeric else "" for numeric in table.numeric_columns()]
 
     def row(tag: str, cells: Sequence[str]) -> str:
         pairs = zip(kinds, cells, strict=True)

@@ -3,7 +3,7 @@
 import csv
 import io
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -26,6 +26,12 @@ class Table:
     formats: Mapping[str, Callable[[Any], str]] = field(default_factory=dict)
     blank: str = "-"
 
+    @classmethod
+    def from_columns(
+        cls, title: str, columns: Mapping[str, Sequence[Any]], formats: Mapping[str, Callable[[Any], str]]
+    ) -> "Table":
+        return cls(title, list(columns), list(zip(*columns.values(), strict=True)), formats)
+
     def shown_rows(self) -> list[list[str]]:
         return [[self._shown(*cell) for cell in zip(self.columns, row, strict=True)] for row in self.rows]
 
@@ -40,6 +46,11 @@ class Table:
         if isinstance(value, float):
             return f"{value:,.1f}" if abs(value) >= 1000 else f"{value:.3f}"
         return f"{value:,}" if type(value) is int else str(value)
+
+
+def accuracy_format(accuracies: Iterable[float]) -> Callable[[Any], str]:
+    """Return a format that is exact to 0.01%, whether the accuracies are percentages or fractions."""
+    return ("{:.2f}" if max(accuracies, default=100) > 1 else "{:.4f}").format
 
 
 def as_text(table: Table) -> str:

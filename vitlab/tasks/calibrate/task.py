@@ -2,16 +2,16 @@
 
 import logging
 
-from vitlab.calibration.arms import NAMED, idle_extras, judged_arms, training_order
+from vitlab.calibration.arm_folders import check_store, copy_file
+from vitlab.calibration.arms import NAMED, compared_arms, idle_extras, training_order
 from vitlab.calibration.mask_files import MASKS_NAME
 from vitlab.config.schema import Config
 from vitlab.models.checkpoints import CHECKPOINT_NAME, load_checkpoint
 from vitlab.models.counting import measured_costs
+from vitlab.reports.calibration import Outcome, calibration_report
 from vitlab.reports.report import Report
 from vitlab.runtime.job import Job
-from vitlab.tasks.calibrate.arm_folders import check_store, copy_file
 from vitlab.tasks.calibrate.arm_runner import ArmRunner
-from vitlab.tasks.calibrate.report import Outcome, calibration_report
 from vitlab.tasks.calibrate.start import starting_point
 from vitlab.tasks.inputs.recipe import checked_recipe
 
@@ -22,9 +22,9 @@ def run(config: Config, job: Job) -> Report:
     checked_recipe(config)
     settings, start = config.calibration, starting_point(config, job)
     has_feedback = start.classifier.spec.feedback is not None
-    judged = judged_arms(settings, has_feedback)
-    runner, arms = ArmRunner(start, config, job), training_order(judged)
-    if idle := idle_extras(settings, judged):
+    compared = compared_arms(settings, has_feedback)
+    runner, arms = ArmRunner(start, config, job), training_order(compared)
+    if idle := idle_extras(settings, compared):
         job.note(f"calibration={settings.stages} has no stage for these extras: {', '.join(idle)}.")
     if settings.reuse:
         check_store(settings.reuse)
@@ -47,4 +47,12 @@ def run(config: Config, job: Job) -> Report:
         copy_file(runner.model_path(named), job.path / CHECKPOINT_NAME)
         if named.stage == "dim":
             copy_file(runner.model_path(named.parent).with_name(MASKS_NAME), job.path / MASKS_NAME)
-    return calibration_report(outcomes, judged, named, start, job.path)
+    return calibration_report(
+        outcomes,
+        compared,
+        named,
+        model=start.classifier.spec.title,
+        splits=start.splits,
+        split=start.split,
+        folder=job.path,
+    )

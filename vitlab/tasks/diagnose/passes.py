@@ -1,7 +1,7 @@
 """The passes of one model over a diagnosis's images."""
 
 from dataclasses import asdict
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from lightning import Trainer
@@ -9,12 +9,14 @@ from torch import Tensor
 from torch.utils.data import DataLoader
 
 from vitlab.calibration.class_relevance import ClassRelevance, class_relevance
+from vitlab.calibration.diagnosis import ALONE, Findings, Plan, Rows
 from vitlab.calibration.diagnostics import layer_pairs, similarity_maps
 from vitlab.calibration.diagnostics_module import Measure, each_image
 from vitlab.calibration.diagnostics_samples import of_each_class, some_classes
 from vitlab.calibration.masks import kept_dimensions, masks_at
 from vitlab.calibration.oracle import layer_sweep, share_sweep
 from vitlab.calibration.relevance import relevance
+from vitlab.config.schema import Config
 from vitlab.data.evaluation import eval_loader
 from vitlab.data.imageset import ImageSet
 from vitlab.data.shapes import Shapes
@@ -22,25 +24,13 @@ from vitlab.models.two_pass import Stream, Trace
 from vitlab.runtime.devices import Devices
 from vitlab.runtime.job import Job
 from vitlab.runtime.trainer import ProgressBar, make_trainer
-from vitlab.tasks.diagnose.start import ALONE, Plan
 from vitlab.training.evaluation import predicted
-
-Rows = dict[str, Tensor]  # each with one row an image
-
-
-class Findings(NamedTuple):
-    classes: ClassRelevance
-    examples: Rows  # input, prediction, and the two kinds of similarity map
-    members: Rows  # label and relevance, for a few training images of a few classes
-    # prediction; on shapes, the maps; of the swept model, by_layer and by_share, whose last set of masks
-    # is that of calibration.dim. Empty where none of these is needed.
-    judged: Rows
 
 
 class Passes:
-    def __init__(self, plan: Plan, role: str, job: Job, devices: Devices) -> None:
+    def __init__(self, plan: Plan, role: str, config: Config, job: Job, devices: Devices) -> None:
         self.plan, self.role, self.job, self.devices = plan, role, job, devices
-        self.model, self.config = plan.models[role], plan.config
+        self.model, self.config = plan.models[role], config
         self.stream, self.is_swept = Stream(self.model.network), role == plan.swept
 
     def findings(self) -> Findings:
@@ -51,11 +41,11 @@ class Passes:
             self._trainer("Relevance"),
             classes=self.model.spec.num_classes,
             layers=plan.layers if self.is_swept else [plan.mask_layer],
-            settings=self.config.calibration.dim,
+            settings=self.plan.dim,
         )
-        is_needed = self.is_swept or plan.stored is None or isinstance(plan.judged, Shapes)
+        is_needed = self.is_swept or plan.stored is None or isinstance(plan.sample, Shapes)
         return Findings(
-            classes, self._examples(), self._members(), self._judged(classes) if is_needed else {}
+            classes, self._examples(), self._members(), self._sample(classes) if is_needed else {}
         )
 
     def _examples(self) -> Rows:
@@ -63,25 +53,23 @@ class Passes:
             trace = self.stream.trace(images)
             return {"input": images, "prediction": predicted(self.stream.logits(trace)), **self._maps(trace)}
 
-        judged = self.plan.judged
-        return self._run(measure, judged.subset(range(len(judged))[: self.config.diagnose.examples]))
+        sample = self.plan.sample
+        return self._run(measure, sample.subset(range(len(sample))[: self.plan.settings.examples]))
 
     def _members(self) -> Rows:
         def measure(images: Tensor, labels: Tensor, _: Tensor) -> Rows:
-            method = self.config.calibration.dim.method
+            method = self.plan.dim.method
             found = relevance(self.model.network, images, labels, self.plan.layers, method)
             return {"label": labels, "relevance": found.dimensions}
 
-        train, settings, seed = self.plan.train, self.config.diagnose, self.config.seed
+        train, settings, seed = self.plan.train, self.plan.settings, self.plan.seed
         shown = some_classes(train.labels, settings.classes, seed)
         sample = of_each_class(train.labels, settings.class_images, seed)
         return self._run(measure, train.subset([index for index in sample if train.labels[index] in shown]))
 
-    def _judged(self, classes: ClassRelevance) -> Rows:
-        settings, judged = self.config.diagnose, self.plan.judged
-        by_layer = {
-            layer: masks_at(classes, layer, self.config.calibration.dim).masks for layer in classes.layers
-        }
+    def _sample(self, classes: ClassRelevance) -> Rows:
+        settings, sample = self.plan.settings, self.plan.sample
+        by_layer = {layer: masks_at(classes, layer, self.plan.dim).masks for layer in classes.layers}
         shares = [kept_dimensions(classes.mean[:, -1], classes.images, keep=keep) for keep in settings.shares]
         by_share = torch.stack([*shares, by_layer[classes.layers[-1]]])
 
@@ -89,12 +77,12 @@ class Passes:
             trace = self.stream.trace(images)
             rows = {"prediction": predicted(self.stream.logits(trace))}
             if self.is_swept:
-                wanted = indices < (settings.layer_images or len(judged))
+                wanted = indices < (settings.layer_images or len(sample))
                 rows["by_share"] = share_sweep(self.stream, trace, labels, by_share)
                 rows["by_layer"] = layer_sweep(self.stream, trace, labels, by_layer, wanted)
-            return rows | self._maps(trace) if isinstance(judged, Shapes) else rows
+            return rows | self._maps(trace) if isinstance(sample, Shapes) else rows
 
-        return self._run(measure, judged, "Sweeping" if self.is_swept else "Evaluating")
+        return self._run(measure, sample, "Sweeping" if self.is_swept else "Evaluating")
 
     def _maps(self, trace: Trace) -> Rows:
         kinds = layer_pairs(self.plan.layers, self.stream.depth)
@@ -109,6 +97,6 @@ class Passes:
         return eval_loader(images, **steps, batch_size=batch_size, workers=workers)
 
     def _trainer(self, activity: str | None) -> Trainer:
-        role = f" ({self.role})" * (self.role != ALONE)
+        role = "" if self.role == ALONE else f" ({self.role})"
         bars = [ProgressBar(activity + role, "batch")] if activity else []
         return make_trainer(self.job, self.devices, bars, inference_mode=False)

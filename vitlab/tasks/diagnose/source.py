@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from vitlab.calibration.arm_folders import ARMS, ArmFolder, predictions_name
 from vitlab.calibration.arms import BASELINE, NAMED, Arm
 from vitlab.config.schema import Config
 from vitlab.config.validation import parse_config
@@ -18,7 +19,6 @@ from vitlab.runtime.job import Job
 from vitlab.runtime.run_folder import RUN_FILE, read_record
 from vitlab.storage.locations import user_path
 from vitlab.storage.places import located
-from vitlab.tasks.calibrate.arm_folders import ARMS, ArmFolder, predictions_name
 
 _ANOTHER_DATASET = {"dataset", "dataset.name", "dataset.root"}
 
@@ -61,7 +61,7 @@ class CalibrationRun:
         return config
 
     def predictions(self, images: ImageSet) -> dict[str, Tensor] | None:
-        """Those of the models before and after, if the run was judged on these very images."""
+        """Those of the models before and after, if the run was evaluated on these very images."""
         name, arms = predictions_name(images), {"before": BASELINE, "after": self.arm}
         folders = {role: ArmFolder(self.folder / ARMS / arm.name, None) for role, arm in arms.items()}
         if not all(folder.fetch([name]) for folder in folders.values()):

@@ -1,9 +1,6 @@
 """What a diagnosis settles before it writes anything: the models, the images and the layers."""
 
-from dataclasses import dataclass
-
-from torch import Tensor
-
+from vitlab.calibration.diagnosis import ALONE, Plan
 from vitlab.calibration.diagnostics_samples import of_each_class, spread_order
 from vitlab.config.schema import Config
 from vitlab.data.class_matching import match_classes
@@ -20,36 +17,11 @@ from vitlab.tasks.inputs.model_history import history_of
 from vitlab.tasks.inputs.order_trial import try_class_order
 from vitlab.tasks.inputs.splits import refuse_training_split, splits_with_verdict, with_model_scale
 
-ALONE = "model"  # the role of a model that is compared with none
 _REMEDY = "+experiment=calibrate_small or +experiment=transfer trains a head"
 
 
-@dataclass(frozen=True)
-class Plan:
-    """Images are labelled by the positions of the models' logits."""
-
-    config: Config  # with what a calibration's folder adds
-    models: dict[str, Classifier]  # by role: before and after, or ALONE
-    layers: tuple[int, ...]  # ascending, up to the last
-    train: ImageSet  # the sample that relevance and masks come from
-    split: str
-    whole: ImageSet  # all of that split
-    judged: ImageSet  # its sample, in an order whose every first part is a sample too
-    stored: dict[str, Tensor] | None  # by role: the calibration's own predictions for `whole`
-
-    @property
-    def swept(self) -> str:
-        return self.config.diagnose.sweep if len(self.models) > 1 else ALONE
-
-    @property
-    def mask_layer(self) -> int:
-        return self.config.calibration.dim.layer_within(self.layers[-1])
-
-    def in_words(self, count: int) -> str:
-        return f"{count:,} of " * (count < len(self.whole)) + self.whole.in_words(self.split)
-
-
-def diagnosis_plan(config: Config, job: Job) -> Plan:
+def diagnosis_plan(config: Config, job: Job) -> tuple[Config, Plan]:
+    """Return the config, with what a calibration's folder adds to it, and the plan."""
     if config.checkpoint is None and config.backbone.name is None:
         raise VitlabError(
             "there is no model to diagnose; valid choices: checkpoint=FOLDER of a calibration "
@@ -68,8 +40,10 @@ def diagnosis_plan(config: Config, job: Job) -> Plan:
     for model in models.values():
         try_class_order(model, match_classes(splits.train, model.spec))
     is_as_run = not (settings.before or config.backbone.img_size or config.arch)
-    return Plan(
-        config,
+    return config, Plan(
+        settings,
+        config.calibration.dim,
+        config.seed,
         models,
         tuple(sorted(layers)),
         train.subset(of_each_class(train.labels, settings.train_images, config.seed)),

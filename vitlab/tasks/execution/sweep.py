@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from vitlab.errors import VitlabError, first_line
+from vitlab.reports.sweep import SweepJob, sweep_tables
+from vitlab.reports.tables import as_text, write_csv
 from vitlab.runtime.console import set_up_console
 from vitlab.runtime.job import JobSpec
 from vitlab.runtime.outcomes import Outcomes
-from vitlab.runtime.run_folder import RESULT_FILE
+from vitlab.runtime.run_folder import RESULT_FILE, read_record
 from vitlab.tasks.execution.dispatch import start_job
-from vitlab.tasks.execution.sweep_summary import summarise_sweep
 
 _JOB_FAILURES = VitlabError, OSError
 log = logging.getLogger(__name__)
@@ -62,7 +63,16 @@ class Sweep:
             raise VitlabError(f"{count}, the first with: {self.failures[0][1]}")
 
     def _summarise(self) -> None:
-        summarise_sweep(self.folder, self.jobs, [spec for spec, _ in self.failures])
+        failed, jobs = [spec for spec, _ in self.failures], []
+        if len(failed) == len(self.jobs):
+            return
+        for spec in self.jobs:
+            result = None if spec in failed else read_record(Path(spec.folder) / RESULT_FILE)
+            metrics = result["metrics"] if result else None
+            jobs.append(SweepJob(Path(spec.folder).name, spec.overrides, metrics, spec in failed))
+        whole, headline = sweep_tables(jobs)
+        write_csv(path := self.folder / "summary.csv", whole)
+        log.info("\n%s\n\nSummary: %s", as_text(headline), path)
 
     def _collect(self, outcomes: Outcomes, error: RuntimeError | None) -> None:
         cause = first_line(error) if error else "it ended without a result"

@@ -5,10 +5,9 @@ from vitlab.data.probe import draw_images
 from vitlab.errors import VitlabError
 from vitlab.models.checksums import tensors_sha256
 from vitlab.proxies.feature_proxy import AXES, FeatureProxy
-from vitlab.proxies.spectra import VARIANCE_KEPT, feature_matrices, noise_like, spectrum
+from vitlab.proxies.spectra import feature_matrices, noise_like, spectrum
+from vitlab.reports.collapse import collapse_report
 from vitlab.reports.report import Report
-from vitlab.reports.spectrum_figure import spectra_figure
-from vitlab.reports.tables import Table
 from vitlab.runtime.job import Job
 from vitlab.tasks.inputs.model import load_model
 from vitlab.tasks.inputs.unread_settings import refuse_unread_settings, unread_by_collapse
@@ -26,7 +25,7 @@ def run(config: Config, job: Job) -> Report:
     model = load_model(config, job)
     if (arch := model.spec.arch) is None or model.spec.feedback is not None:
         raise VitlabError(
-            f"{model.spec.title} has no named features; valid choices: a plain AutoFormer or PiT"
+            f"{model.spec.title} has no named features; give a search space's network, without token feedback"
         )
     size, count = arch.geometry.img_size, settings.num_inputs
     probe = draw_images(config.dataset, count=count, size=size, seed=config.seed, noise=settings.noise)
@@ -43,33 +42,4 @@ def run(config: Config, job: Job) -> Report:
         for name, matrices in features.items()
         for axis in AXES
     }
-    curves = {key: (own.log_mean, own.log_deviation, noise.log_mean) for key, (own, noise) in found.items()}
-    shares = [(*key, own.leading_share, noise.leading_share) for key, (own, noise) in found.items()]
-    points = [
-        (*key, index, *map(float, values))
-        for key, columns in curves.items()
-        for index, values in enumerate(zip(*columns, strict=True), 1)
-    ]
-    metrics = {f"leading_share/{name}/{axis}": own for name, axis, own, _ in shares}
-    metrics |= {f"noise_share/{name}/{axis}": noise for name, axis, _, noise in shares}
-    columns = ("feature", "axis", "index", "log_mean", "log_deviation", "noise_log_mean")
-    own, noise = (sum(row[column] for row in shares) / len(shares) for column in (2, 3))  # type: ignore[misc]
-    return Report(
-        title=f"Feature spectra of {arch.text}",
-        metrics=metrics,
-        tables=[
-            Table(
-                f"Directions that hold {VARIANCE_KEPT:.0%} of the variance, as a share of the variables",
-                ("feature", "axis", "share", "in noise"),
-                shares,
-                dict.fromkeys(("share", "in noise"), "{:.1%}".format),
-            )
-        ],
-        conclusions=[
-            f"On average {own:.0%} of the directions hold {VARIANCE_KEPT:.0%} of a feature's variance. "
-            f"In Gaussian noise of the same shape it takes {noise:.0%}."
-        ],
-        csv_files={"spectra": Table("Spectra", columns, points)},
-        pictures={"spectra": spectra_figure({f: {axis: curves[f, axis] for axis in AXES} for f in features})},
-        details={"arch": arch.text, "trained": model.spec.trained},
-    )
+    return collapse_report(found, arch.text, model.spec.trained)

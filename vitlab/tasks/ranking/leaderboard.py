@@ -5,10 +5,12 @@ from collections import defaultdict, deque
 
 from vitlab.benchmarks.correlation import correlate
 from vitlab.benchmarks.suite import MICRO_TASK, PUBLISHED_TASKS, RankingTask
-from vitlab.config.ranking import BenchmarkConfig, SupernetConfig
+from vitlab.config.ranking import BenchmarkConfig, ProxyConfig, SupernetConfig
 from vitlab.config.schema import Config
 from vitlab.errors import UnavailableError
 from vitlab.proxies.module import ProxyModule
+from vitlab.proxies.recommended import Recommended
+from vitlab.reports.leaderboard import Entrant, Result, leaderboard_report
 from vitlab.reports.report import Report
 from vitlab.runtime.devices import choose_devices
 from vitlab.runtime.job import Job
@@ -17,7 +19,6 @@ from vitlab.spaces.ranking import rank_key
 from vitlab.tasks.inputs.candidates import Candidates, table_candidates
 from vitlab.tasks.inputs.scorers import make_scorer
 from vitlab.tasks.inputs.unread_settings import refuse_unread_settings, unread_by_leaderboard
-from vitlab.tasks.ranking.leaderboard_report import Result, leaderboard_report
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +51,13 @@ def run(config: Config, job: Job) -> Report:
         results.append(_result(label, name, module, tables[name]))
         scores[label][name] = module.scores
     accuracies = {name: table.accuracies or () for name, table in tables.items()}
-    return leaderboard_report(results, config.leaderboard, scores, accuracies, config.seed)
+    entrants = {label: _entrant(proxy) for label, proxy in config.leaderboard.entrants.items()}
+    return leaderboard_report(results, entrants, scores, accuracies, config.leaderboard.limit, config.seed)
+
+
+def _entrant(proxy: ProxyConfig) -> Entrant:
+    engine = ", closed form" if proxy.engine == "closed_form" else ""
+    return Entrant(proxy.name, f"{proxy.definition}{engine}", isinstance(proxy.definition, Recommended))
 
 
 def _rows(task: RankingTask, config: Config, job: Job) -> Candidates:

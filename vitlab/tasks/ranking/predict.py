@@ -13,6 +13,7 @@ from vitlab.benchmarks.predictor import FEWEST_LABELS, check_labels
 from vitlab.config.ranking import Selection
 from vitlab.config.schema import Config
 from vitlab.errors import VitlabError
+from vitlab.reports.predict import Check, Forecast, predict_report
 from vitlab.reports.report import Report
 from vitlab.runtime.job import Job
 from vitlab.spaces.architecture import Architecture
@@ -21,7 +22,6 @@ from vitlab.tasks.inputs.candidates import Candidates, listed_candidates, sample
 from vitlab.tasks.inputs.predictors import check_one_family, make_predictor
 from vitlab.tasks.inputs.space import space_named
 from vitlab.tasks.inputs.unread_settings import refuse_unread_settings, unread_by_predict
-from vitlab.tasks.ranking.predict_report import Check, Forecast, predict_report
 
 CHECKED_SHARE = 0.8  # of a table too short for predict.labels
 
@@ -56,7 +56,10 @@ def run(config: Config, job: Job) -> Report:
         forecast = Forecast(others, posterior.mean[rest], low[rest], high[rest])
         write_architecture(job.path / "best_arch.yaml", others[forecast.order[0]])
     check = Check(labels, config.predict.trials if labels else 0, trials)
-    return predict_report(table, measured, check, forecast, time.perf_counter() - start)
+    seconds, target = time.perf_counter() - start, str(table.target)
+    return predict_report(
+        measured, check, forecast, seconds, origin=table.origin, space=table.space, target=target
+    )
 
 
 def _unmeasured(table: Candidates, config: Config, job: Job) -> list[Architecture]:

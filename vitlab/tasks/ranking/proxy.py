@@ -1,18 +1,22 @@
 """The proxy task: rank architectures without training them."""
 
 import logging
+from dataclasses import replace
 
 from vitlab.config.schema import Config
+from vitlab.proxies.closed_form import closed_form, has_closed_form
+from vitlab.proxies.forward import ForwardScorer
 from vitlab.proxies.module import ProxyModule
+from vitlab.proxies.recommended import DEEPEST_CHECKED, RecommendedScorer
+from vitlab.reports.proxy import Measurements, Scores, proxy_report
 from vitlab.reports.report import Report
 from vitlab.runtime.devices import choose_devices
 from vitlab.runtime.job import Job
 from vitlab.runtime.trainer import ProgressBar, make_trainer
-from vitlab.tasks.inputs.candidates import choose_candidates
+from vitlab.tasks.inputs.candidates import Candidates, choose_candidates
 from vitlab.tasks.inputs.ranker import with_list_ranker
 from vitlab.tasks.inputs.scorers import make_scorer
 from vitlab.tasks.inputs.unread_settings import refuse_unread_settings, unread_by_ranking
-from vitlab.tasks.ranking.proxy_report import proxy_report
 
 log = logging.getLogger(__name__)
 
@@ -28,4 +32,43 @@ def run(config: Config, job: Job) -> Report:
         "Ranking %s architectures from %s by %s.", f"{len(module.archs):,}", candidates.origin, module.scorer
     )
     make_trainer(job, devices, [ProgressBar("Scoring", "arch")]).predict(module, return_predictions=False)
-    return proxy_report(module, candidates, config)
+
+    measured = None
+    if candidates.accuracies is not None:
+        measured = Measurements(candidates.trained, candidates.accuracies, str(candidates.target))
+    caveats = _caveats(module, candidates)
+    report = proxy_report(_scores(module), measured, candidates.origin, config.seed, caveats)
+    details = {
+        "proxy": str(config.proxy.definition),
+        "engine": config.proxy.engine,
+        "variant": getattr(config.proxy.definition, "variant", None),
+        "space": candidates.space,
+        "target": candidates.target,
+    }
+    return replace(report, details={**details, **report.details})
+
+
+def _scores(module: ProxyModule) -> Scores:
+    scorer, limits = module.scorer, None
+    if isinstance(scorer, ForwardScorer) and has_closed_form(scorer.proxy):
+        limits = list(map(closed_form(scorer.proxy), module.archs))
+    timing = module.scoring_seconds, module.from_cache
+    return Scores(module.archs, module.scores, module.parts, str(scorer), *timing, limits)
+
+
+def _caveats(module: ProxyModule, candidates: Candidates) -> list[str]:
+    lines = []
+    if isinstance(module.scorer, RecommendedScorer) and max(a.depth for a in module.archs) > DEEPEST_CHECKED:
+        lines.append(
+            f"Warning: this score is untested beyond {DEEPEST_CHECKED} blocks, and values later ones only by "
+            "their size. Measure a few, and use +experiment=predict."
+        )
+    scored, trained = candidates.archs[0].family, candidates.trained[0].family
+    if candidates.accuracies is None:
+        lines.append(f"Nothing was correlated: {candidates.why_no_accuracies}")
+    elif scored != trained:
+        lines.append(
+            f"The scores are of the {scored} network, as in the paper. Parameters and FLOPs are of the "
+            f"{trained} network, which the benchmark trained; supernet={trained} scores that one."
+        )
+    return lines

@@ -8,25 +8,24 @@ from dataclasses import replace
 from pathlib import Path
 from random import Random
 
+from vitlab.benchmarks.architecture_files import write_architecture
 from vitlab.benchmarks.predictor import FEWEST_LABELS
 from vitlab.benchmarks.sheets import add_to_sheet, read_sheet
 from vitlab.benchmarks.table import AccuracyTable
 from vitlab.config.schema import Config
 from vitlab.errors import VitlabError
+from vitlab.reports.guided import GuidedResult, sheet_report
 from vitlab.reports.report import Report
-from vitlab.reports.tables import Table
 from vitlab.runtime.job import Job
 from vitlab.search.archive import Archive, Trial
 from vitlab.search.guided import GuidedSearch
 from vitlab.spaces.budget import Budget
-from vitlab.spaces.counts import short_count
 from vitlab.storage.locations import user_path
 from vitlab.storage.places import located
 from vitlab.tasks.inputs.candidates import listed_candidates
 from vitlab.tasks.inputs.predictors import check_one_family, make_predictor
 from vitlab.tasks.inputs.space import place_in_space, space_named
 from vitlab.tasks.search.guided_budget import admissible_pool, counted_budget
-from vitlab.tasks.search.guided_report import measured_report
 from vitlab.tasks.search.plan import COUNTED, SearchPlan
 
 
@@ -46,27 +45,10 @@ def run(config: Config, job: Job) -> Report:
         add_to_sheet(path, proposals, table.target)
 
     archive = Archive(Trial(arch, accuracy, row) for row, (arch, accuracy) in enumerate(measured.items()))
-    title = f"Guided search by hand, in {path.name}, with {budget}"
-    report = measured_report(title, archive, budget, table.target, time.perf_counter() - start, job)
-    to_do = [*waiting, *proposals] if len(measured) < search.evaluations else []
-    rows = [[*(cost(arch) for cost in COUNTED.values()), arch.text] for arch in to_do]
-    next_ones = Table("To measure next", [*COUNTED, "arch"], rows, dict.fromkeys(COUNTED, short_count))
-    if to_do:
-        closing = (
-            f"{len(measured):,} of {search.evaluations:,} are measured, and {len(proposals):,} proposals "
-            f"were added to {path}. Fill in the blank {table.target} cells, and run the same command again."
-        )
-    elif len(measured) < search.evaluations:
-        closing = "Every candidate has been measured."
-    else:
-        closing = "The search is done. To go on, raise search.evaluations."
-    return replace(
-        report,
-        tables=[*report.tables, *[next_ones] * bool(to_do)],
-        conclusions=[*report.conclusions, closing],
-        csv_files={**report.csv_files, "proposals": next_ones},
-        is_final=not to_do,
-    )
+    result = GuidedResult(archive, budget, COUNTED, table.target, time.perf_counter() - start)
+    if result.best:
+        write_architecture(job.path / "best_arch.yaml", result.best[0].arch)
+    return sheet_report(result, path, [*waiting, *proposals], len(proposals), search.evaluations)
 
 
 def _read_sheet(path: Path, config: Config, job: Job) -> tuple[AccuracyTable, str | None]:

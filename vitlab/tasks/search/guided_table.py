@@ -1,19 +1,19 @@
 """Guided search against a table, which reveals a row's accuracy only when the search asks for it."""
 
-from dataclasses import replace
-
+from vitlab.benchmarks.architecture_files import write_architecture
 from vitlab.config.schema import Config
 from vitlab.errors import VitlabError
+from vitlab.reports.guided import GuidedResult, table_report
 from vitlab.reports.report import Report
 from vitlab.runtime.devices import choose_devices
 from vitlab.runtime.job import Job
 from vitlab.runtime.trainer import ProgressBar, make_trainer
-from vitlab.search.guided import GuidedSearch, random_regret
+from vitlab.search.guided import GuidedSearch
 from vitlab.search.module import SearchModule
 from vitlab.tasks.inputs.candidates import table_candidates
 from vitlab.tasks.inputs.predictors import make_predictor
 from vitlab.tasks.search.guided_budget import admissible_pool, counted_budget
-from vitlab.tasks.search.guided_report import measured_report
+from vitlab.tasks.search.plan import COUNTED
 
 
 def run(config: Config, job: Job) -> Report:
@@ -34,16 +34,6 @@ def run(config: Config, job: Job) -> Report:
     make_trainer(job, devices, [ProgressBar("Searching", "arch")], max_epochs=1).fit(module)
     if not job.is_main:
         return Report("", {})
-    title = f"Guided search of {len(pool):,} rows of {table.origin} with {budget}"
-    report = measured_report(title, module.archive, budget, str(table.target), module.search_seconds, job)
-    values = [accuracies[arch] for arch in pool]
-    regret, by_chance = max(values) - accuracies[module.best], random_regret(values, len(module.archive))
-    verdict = (
-        f"That is {regret:.3f} points below the best of the {len(pool):,} rows. "
-        f"As many random choices end {by_chance:.3f} below it on average."
-    )
-    return replace(
-        report,
-        metrics={**report.metrics, "regret": regret, "regret/random": by_chance},
-        conclusions=[*report.conclusions, verdict],
-    )
+    result = GuidedResult(module.archive, budget, COUNTED, str(table.target), module.search_seconds)
+    write_architecture(job.path / "best_arch.yaml", result.best[0].arch)
+    return table_report(result, table.origin, [accuracies[arch] for arch in pool])

@@ -7,6 +7,7 @@ from dataclasses import replace
 from vitlab.benchmarks.architecture_files import write_architecture
 from vitlab.proxies.scorer import Scorer
 from vitlab.reports.report import Report
+from vitlab.reports.search import SearchResult, search_report
 from vitlab.runtime.devices import choose_devices
 from vitlab.runtime.job import Job
 from vitlab.runtime.trainer import ProgressBar, make_trainer
@@ -16,7 +17,6 @@ from vitlab.search.module import SearchModule
 from vitlab.search.strategies import pareto_front
 from vitlab.tasks.search.latency_table import LatencyTable
 from vitlab.tasks.search.plan import SearchPlan
-from vitlab.tasks.search.report import Findings, search_report
 from vitlab.tasks.search.winner import add_faster_optima, choose_winner
 
 log = logging.getLogger(__name__)
@@ -63,5 +63,21 @@ def run_search(plan: SearchPlan, score: Scorer, job: Job) -> Report:
     exact = None
     if search.name != "exact" and (arch := plan.yardstick()):
         exact = Trial(arch, score([arch], device)[0], generation=0)
-    timings = (check, latency.setting) if check and latency else None
-    return search_report(plan, module, Findings(str(score), winner, files, exact, timings))
+    result = SearchResult(
+        space=plan.space.name,
+        strategy=search.name,
+        budget=plan.budget,
+        costs=plan.costs,
+        fitness=str(score),
+        is_accuracy=search.fitness != "proxy",
+        archive=module.archive,
+        evaluations=evaluations,
+        seconds=module.search_seconds,
+        winner=winner,
+        front=files,
+        front_cost=search.cost,
+        closed_form=plan.closed_form,
+        exact=exact,
+        latency=(check, latency.setting) if check and latency else None,
+    )
+    return search_report(result)

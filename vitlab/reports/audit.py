@@ -1,5 +1,7 @@
 """The audit as metrics, tables and one sentence."""
 
+from collections.abc import Callable
+
 from vitlab.benchmarks.audit import RIVALS, Audit, Standing
 from vitlab.benchmarks.bootstrap import FEWEST_RESAMPLED_ROWS, Interval
 from vitlab.benchmarks.correlation import FEWEST_ROWS
@@ -28,7 +30,8 @@ def audit_files(audit: Audit) -> dict[str, Table]:
     }
 
 
-def audit_tables(audit: Audit, target: str | None) -> list[Table]:
+def audit_tables(audit: Audit, target: str | None, shown: Callable[[float], str]) -> list[Table]:
+    """`shown` formats an accuracy. Regret is in the unit of the accuracies."""
     rows = [(_NAMES[name], standing) for name, standing in audit.standings.items()]
     correlations = [
         (
@@ -50,9 +53,9 @@ def audit_tables(audit: Audit, target: str | None) -> list[Table]:
         ),
         Table(
             "With size held fixed, and at the top",
-            ("ranked by", "partial ρ", "ρ in a width and depth", "top 10% found", "regret, points"),
+            ("ranked by", "partial ρ", "ρ in a width and depth", "top 10% found", "regret"),
             [(name, s.partial, s.within, s.top_precision, s.regret) for name, s in rows],
-            {"top 10% found": "{:.0%}".format, "regret, points": "{:.2f}".format},
+            {"top 10% found": "{:.0%}".format, "regret": shown},
             blank="undefined",
         ),
     ]

@@ -5,14 +5,13 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor
 
+from vitlab.calibration.diagnosis import ALONE, Findings, Plan
 from vitlab.calibration.diagnostics_samples import some_classes
 from vitlab.calibration.intervals import paired_difference, verdict
 from vitlab.reports.accuracy import against_chance
-from vitlab.reports.diagnose_charts import class_bars
+from vitlab.reports.diagnose.charts import class_bars
 from vitlab.reports.report import Report
 from vitlab.reports.tables import Table
-from vitlab.tasks.diagnose.passes import Findings
-from vitlab.tasks.diagnose.start import ALONE, Plan
 from vitlab.training.evaluation import Accuracy
 from vitlab.training.statistics import statistics_of
 
@@ -33,14 +32,14 @@ def class_table(plan: Plan, labels: Tensor, rights: Mapping[str, Tensor]) -> Tab
 
 def shown_classes(plan: Plan, table: Table) -> tuple[list[str], list[list[float]]]:
     """The names of a few of a class table's classes, and each of its percentages for them."""
-    shown = some_classes((row[1] for row in table.rows), plan.config.diagnose.classes, plan.config.seed)
+    shown = some_classes((row[1] for row in table.rows), plan.settings.classes, plan.seed)
     names, _, _, *values = map(list, zip(*(row for row in table.rows if row[1] in shown), strict=True))
     return names, values
 
 
 def accuracy_part(plan: Plan, findings: Mapping[str, Findings]) -> Report:
-    labels = torch.tensor((plan.whole if plan.stored else plan.judged).labels)
-    predictions = plan.stored or {role: found.judged["prediction"] for role, found in findings.items()}
+    labels = torch.tensor((plan.whole if plan.stored else plan.sample).labels)
+    predictions = plan.stored or {role: found.sample["prediction"] for role, found in findings.items()}
     rights = {role: predictions[role] == labels for role in plan.models}
     table, where = class_table(plan, labels, rights), plan.in_words(len(labels))
     metrics: dict[str, float] = {"n": len(labels)}
@@ -52,7 +51,7 @@ def accuracy_part(plan: Plan, findings: Mapping[str, Findings]) -> Report:
         metrics |= {f"top1/{role}": percent(right) for role, right in rights.items()}
         metrics |= dict(zip(("change", "change_low", "change_high"), gain, strict=True))
         changes = [after - before for *_, before, after in table.rows]
-        source = ", as the calibration measured it" * bool(plan.stored)
+        source = ", as the calibration measured it" if plan.stored else ""
         conclusions = [
             f"Top-1 {metrics['top1/before']:.2f}% before and {metrics['top1/after']:.2f}% after, "
             f"on {where}{source}.",

@@ -7,16 +7,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from vitlab.calibration.diagnosis import ALONE, Findings, Plan
 from vitlab.calibration.diagnostics import Pair, covered_pixels, layer_pairs
 from vitlab.calibration.foreground import CHANCE, Concentration, answer, auc, concentration, coverage, mean_of
 from vitlab.data.shapes import Shapes
 from vitlab.models.classifier import Classifier
 from vitlab.models.two_pass import Stream
-from vitlab.reports.diagnose_charts import Curve, curve_panels
+from vitlab.reports.diagnose.charts import Curve, curve_panels
 from vitlab.reports.report import Picture, Report
 from vitlab.reports.tables import Table
-from vitlab.tasks.diagnose.passes import Findings
-from vitlab.tasks.diagnose.start import ALONE, Plan
 
 _COLUMNS = (
     *("model", "similarity", "contrast", "contrast_low", "contrast_high"),
@@ -36,15 +35,15 @@ Measured = Mapping[str, Mapping[str, Concentration]]  # by kind of map, then by 
 
 
 def foreground_part(plan: Plan, findings: Mapping[str, Findings]) -> Report:
-    if not isinstance(images := plan.judged, Shapes):
+    if not isinstance(images := plan.sample, Shapes):
         return Report("", {})
     masks = torch.from_numpy(np.stack([images.mask(index) for index in range(len(images))]))
     kinds, where = layer_pairs(plan.layers, plan.layers[-1]), plan.in_words(len(images))
     shares = {
-        role: _shares(plan.models[role], found.judged["last"], masks) for role, found in findings.items()
+        role: _shares(plan.models[role], found.sample["last"], masks) for role, found in findings.items()
     }
     measured = {
-        kind: {role: concentration(found.judged[kind], shares[role]) for role, found in findings.items()}
+        kind: {role: concentration(found.sample[kind], shares[role]) for role, found in findings.items()}
         for kind in kinds
     }
     rows = {kind: list(_rows(measured[kind], pairs)) for kind, pairs in kinds.items()}
@@ -63,7 +62,9 @@ def foreground_part(plan: Plan, findings: Mapping[str, Findings]) -> Report:
             metrics |= dict(zip(keys, mean_of(values), strict=True))
         figures[name] = ", ".join(_in_words(role, values, style) for role, values in means.items())
     best = float(auc(shares[plan.swept][:, None], shares[plan.swept]).mean())
-    said = ", ".join(word + f" {role} calibration" * (role != ALONE) for role, word in answers.items())
+    said = ", ".join(
+        word if role == ALONE else f"{word} {role} calibration" for role, word in answers.items()
+    )
     return Report(
         "",
         metrics,
@@ -94,9 +95,10 @@ def _rows(measured: Mapping[str, Concentration], pairs: Sequence[Pair]) -> Itera
 
 
 def _in_words(role: str, values: Tensor, style: str) -> str:
-    style = "+" * (role == "change") + style
+    style = f"+{style}" if role == "change" else style
     mean, low, high = (format(value, style) for value in mean_of(values))
-    return f"{role} " * (role != ALONE) + f"{mean} ({low} to {high})"
+    text = f"{mean} ({low} to {high})"
+    return text if role == ALONE else f"{role} {text}"
 
 
 def _figure(measured: Measured, kinds: Mapping[str, Sequence[Pair]], name: str, where: str) -> Picture:

@@ -4,15 +4,16 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from vitlab.calibration.arm_folders import ARMS
 from vitlab.calibration.arms import ALL, BASELINE, DIM, NAMED, Arm
 from vitlab.calibration.intervals import Difference, paired_difference, verdict
+from vitlab.data.held_out import Splits
+from vitlab.data.imageset import ImageSet
 from vitlab.models.checkpoints import CHECKPOINT_NAME
 from vitlab.reports.accuracy import accuracy_report
 from vitlab.reports.accuracy_figures import gains_figure
 from vitlab.reports.report import Report
 from vitlab.reports.tables import Table
-from vitlab.tasks.calibrate.arm_folders import ARMS
-from vitlab.tasks.calibrate.start import Start
 from vitlab.training.classifier import Epoch
 from vitlab.training.evaluation import Accuracy
 
@@ -36,10 +37,13 @@ class Outcome(NamedTuple):
 Outcomes = Mapping[Arm, Outcome]
 
 
-def calibration_report(outcomes: Outcomes, arms: list[Arm], named: Arm, start: Start, folder: Path) -> Report:
-    images = start.verdict_images
+def calibration_report(
+    outcomes: Outcomes, arms: list[Arm], named: Arm, *, model: str, splits: Splits, split: str, folder: Path
+) -> Report:
+    """`arms` are compared with their controls on `split`. `named` is the one in the folder's model file."""
+    images: ImageSet = getattr(splits, split)
     gains = {arm: _difference(outcomes, arm, arm.control) for arm in arms}
-    where, table = images.in_words(start.split), _arm_table(outcomes, gains)
+    where, table = images.in_words(split), _arm_table(outcomes, gains)
     further = [
         (arm.title, rival.title, len(arm.stages) - len(rival.stages), *_difference(outcomes, arm, rival))
         for arm, rival in _rivals(arms)
@@ -49,21 +53,21 @@ def calibration_report(outcomes: Outcomes, arms: list[Arm], named: Arm, start: S
     history = [(arm.name, *row) for arm, outcome in outcomes.items() for row in outcome.history]
     shipped = accuracy_report(outcomes[named].accuracy, images.classes, where)
     return Report(
-        f"Calibration of {start.classifier.spec.title}",
+        f"Calibration of {model}",
         {**shipped.metrics, **_metrics(outcomes, gains, named)},
-        tables=[_paper_table(outcomes), table, *[between] * bool(further)],
+        tables=[_paper_table(outcomes), table, *([between] if further else [])],
         conclusions=[
             f"On {where}, against plain fine-tuning with the same steps, batches and seed:",
             *(verdict(arm.title, gains[arm]) for arm in arms),
             "The intervals cover the choice of images, not of the seed.",
-            *start.splits.left_out.values(),
+            *splits.left_out.values(),
             f"{named.title}: {' '.join(shipped.conclusions)}",
             f"{named.title} is {folder / CHECKPOINT_NAME}; every arm's model is under {folder / ARMS}.",
         ],
         csv_files={
             "arms": table,
             "history": Table("", ("arm", *Epoch._fields), history),
-            "predictions": _predictions(outcomes, start),
+            "predictions": _predictions(outcomes, images),
             **shipped.csv_files,
         },
         pictures={
@@ -71,9 +75,9 @@ def calibration_report(outcomes: Outcomes, arms: list[Arm], named: Arm, start: S
             **shipped.pictures,
         },
         details={
-            "model": start.classifier.spec.title,
+            "model": model,
             "arm": named.name,
-            "split": start.split,
+            "split": split,
             "synthetic": images.synthetic,
         },
     )
@@ -109,9 +113,9 @@ def _arm_table(outcomes: Outcomes, gains: Mapping[Arm, Difference]) -> Table:
     baseline, rows = outcomes[BASELINE], []
     for arm in (BASELINE, *gains):
         accuracy, _, params, macs, _ = outcomes[arm]
-        judged = (outcomes[arm.control].accuracy.top1, *gains[arm]) if arm in gains else (None,) * 4
+        compared = (outcomes[arm.control].accuracy.top1, *gains[arm]) if arm in gains else (None,) * 4
         costs = params - baseline.params, macs / baseline.macs
-        rows.append((arm.title, accuracy.top1, accuracy.top5, *judged, *costs))
+        rows.append((arm.title, accuracy.top1, accuracy.top5, *compared, *costs))
     return Table(
         "Each arm against its control; inference is in multiply-accumulates", _ARM_COLUMNS, rows, _FORMATS
     )
@@ -135,7 +139,7 @@ def _metrics(outcomes: Outcomes, gains: Mapping[Arm, Difference], named: Arm) ->
     return metrics | {"training_seconds": seconds}
 
 
-def _predictions(outcomes: Outcomes, start: Start) -> Table:
+def _predictions(outcomes: Outcomes, images: ImageSet) -> Table:
     columns = [outcome.accuracy.predictions.tolist() for outcome in outcomes.values()]
-    rows = list(zip(start.verdict_images.keys, start.verdict_images.labels, *columns, strict=True))
+    rows = list(zip(images.keys, images.labels, *columns, strict=True))
     return Table("", ("image", "label", *(arm.name for arm in outcomes)), rows)

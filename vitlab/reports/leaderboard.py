@@ -7,12 +7,10 @@ from typing import NamedTuple
 
 from vitlab.benchmarks.bootstrap import FEWEST_RESAMPLED_ROWS, mean_lead_interval
 from vitlab.benchmarks.suite import PUBLISHED_TASKS
-from vitlab.config.rankers import LeaderboardConfig
-from vitlab.proxies.recommended import Recommended
-from vitlab.reports.ranker_figures import leaderboard_figure
-from vitlab.reports.report import Report
+from vitlab.reports.audit import OUTCOMES
+from vitlab.reports.figures import BLUE, ORANGE, as_picture, label_axes, panels
+from vitlab.reports.report import Picture, Report
 from vitlab.reports.tables import Table
-from vitlab.tasks.ranking.audit_report import OUTCOMES
 
 Columns = Mapping[str, Sequence[float]]  # by task
 
@@ -28,6 +26,12 @@ class Result(NamedTuple):
     from_cache: int
 
 
+class Entrant(NamedTuple):
+    name: str  # in the `proxy` group
+    definition: str
+    is_fitted: bool  # its constants were chosen on the published tables
+
+
 class Standing(NamedTuple):
     proxy: str
     mean: float
@@ -40,16 +44,17 @@ class Standing(NamedTuple):
 
 def leaderboard_report(
     results: Sequence[Result],
-    config: LeaderboardConfig,
+    entrants: Mapping[str, Entrant],
     scores: Mapping[str, Columns],
     accuracies: Columns,
+    limit: int | None,
     seed: int,
 ) -> Report:
-    """`scores` holds the columns of each proxy, by its label."""
+    """`entrants` and `scores` are by each proxy's label. `limit` is the most rows that a task had."""
     by_proxy: dict[str, dict[str, Result]] = defaultdict(dict)
     for result in results:
         by_proxy[result.proxy][result.task] = result
-    tasks, entrants = list(by_proxy[results[0].proxy]), config.entrants
+    tasks = list(by_proxy[results[0].proxy])
     counted = [task for task in tasks if task in PUBLISHED_TASKS] or tasks
     # A score that is constant on a task ranks it no better than chance.
     spearman = {label: [own[task].spearman or 0.0 for task in counted] for label, own in by_proxy.items()}
@@ -62,8 +67,7 @@ def leaderboard_report(
             fmean(by_proxy[label][task].regret for task in counted),
             by_proxy[label]["micro"].spearman,
             _milliseconds(list(by_proxy[label].values())),
-            str(entrants[label].definition)
-            + (", closed form" if entrants[label].engine == "closed_form" else ""),
+            entrants[label].definition,
         )
         for label, values in spearman.items()
     ]
@@ -78,13 +82,13 @@ def leaderboard_report(
         if place == 2 or entrants[rival.proxy].name == "params":
             columns = [(scores[best.proxy][t], scores[rival.proxy][t], accuracies[t]) for t in counted]
             lines.append(_comparison(best, rival, columns, seed))
-    if any(isinstance(proxy.definition, Recommended) for proxy in entrants.values()):
+    if any(entrant.is_fitted for entrant in entrants.values()):
         lines.append(
             "The recommended score's constants were chosen on these tables, which flatters it. "
             "docs/rankers-evidence.md gives its figures with each table left out."
         )
-    if config.limit:
-        lines.append(f"Reduced run: at most {config.limit:,} seeded rows of each task.")
+    if limit:
+        lines.append(f"Reduced run: at most {limit:,} seeded rows of each task.")
     if cached := sum(result.from_cache for result in results):
         lines.append(f"The cache served {cached:,} scores, which the times leave out.")
     figures = ("mean", "worst", "regret", "micro")
@@ -101,7 +105,7 @@ def leaderboard_report(
             "leaderboard": Table("Leaderboard", Standing._fields, standings),
             "tasks": Table("Tasks", Result._fields, results),
         },
-        pictures={"leaderboard": leaderboard_figure(spearman)},
+        pictures={"leaderboard": _figure(spearman)},
     )
 
 
@@ -122,3 +126,20 @@ def _comparison(
 def _milliseconds(results: Sequence[Result]) -> float | None:
     computed = sum(result.n - result.from_cache for result in results)
     return 1000 * sum(result.scoring_seconds for result in results) / computed if computed else None
+
+
+def _figure(spearman: Mapping[str, Sequence[float]]) -> Picture:
+    """`spearman` has each proxy's ρ on each task, the best proxy first."""
+    figure, (panel,) = panels(1)
+    figure.set_size_inches(8, 1.4 + 0.32 * len(spearman))
+    for place, values in enumerate(spearman.values()):
+        panel.plot(values, [place] * len(values), "o", color=BLUE, alpha=0.45, markeredgewidth=0)
+        panel.plot(fmean(values), place, "D", color=ORANGE)
+    panel.set_yticks(range(len(spearman)), list(spearman), parse_math=False)
+    panel.invert_yaxis()
+    panel.axvline(0, color="black", linewidth=0.8)
+    label_axes(panel, "Spearman ρ", "")
+    figure.legend(
+        panel.lines[:2], ["a task", "their mean"], loc="outside upper center", ncols=2, frameon=False
+    )
+    return as_picture(figure, "Each proxy's rank correlation on the tasks that the mean covers.")

@@ -5,14 +5,13 @@ from collections.abc import Mapping, Sequence
 import torch
 from torch import Tensor
 
+from vitlab.calibration.diagnosis import ALONE, Findings, Plan
 from vitlab.calibration.intervals import paired_difference, verdict
 from vitlab.calibration.oracle import CHOICES
-from vitlab.reports.diagnose_charts import Curve, class_bars, curve_panels
+from vitlab.reports.diagnose.accuracy import class_table, percent, shown_classes
+from vitlab.reports.diagnose.charts import Curve, class_bars, curve_panels
 from vitlab.reports.report import Picture, Report
 from vitlab.reports.tables import Table
-from vitlab.tasks.diagnose.accuracy import class_table, percent, shown_classes
-from vitlab.tasks.diagnose.passes import Findings
-from vitlab.tasks.diagnose.start import ALONE, Plan
 
 _COLUMNS = ("unmasked", *CHOICES)
 _LEGEND = ("unmasked", "oracle: the true label's mask", "the predicted class's mask", "each class's own mask")
@@ -22,8 +21,8 @@ _MODELS = {ALONE: "the model", "before": "the model before calibration", "after"
 
 
 def oracle_part(plan: Plan, findings: Mapping[str, Findings]) -> Report:
-    found, labels = findings[plan.swept].judged, torch.tensor(plan.judged.labels)
-    settings, dim, model = plan.config.diagnose, plan.config.calibration.dim, _MODELS[plan.swept]
+    found, labels = findings[plan.swept].sample, torch.tensor(plan.sample.labels)
+    settings, dim, model = plan.settings, plan.dim, _MODELS[plan.swept]
     unmasked, first = found["prediction"] == labels, slice(settings.layer_images)
     *by_share, chosen = (found["by_share"] == labels[:, None, None]).unbind(1)
     by_layer = [*(found["by_layer"] == labels[:, None, None])[first].unbind(1)[:-1], chosen[first]]

@@ -9,12 +9,11 @@ import numpy as np
 from vitlab.benchmarks.correlation import correlate
 from vitlab.benchmarks.holdout import Holdout
 from vitlab.proxies.recommended import RecommendedScorer
-from vitlab.reports.ranker_figures import interval_figure
-from vitlab.reports.report import Report
-from vitlab.reports.tables import BEST_SHOWN, COST_FORMATS, Table
+from vitlab.reports.figures import BLUE, ORANGE, as_picture, label_axes, panels
+from vitlab.reports.report import Picture, Report
+from vitlab.reports.tables import BEST_SHOWN, COST_FORMATS, Table, accuracy_format
 from vitlab.spaces.architecture import Architecture
 from vitlab.spaces.costs import count_flops, count_params
-from vitlab.tasks.inputs.candidates import Candidates
 
 _COLUMNS = ("arch", "params", "flops", "score", "low", "high")
 
@@ -39,12 +38,16 @@ class Forecast(NamedTuple):
 
 
 def predict_report(
-    table: Candidates,
     measured: Mapping[Architecture, float],
     check: Check,
     forecast: Forecast | None,
     seconds: float,
+    *,
+    origin: str,
+    space: str | None,
+    target: str,
 ) -> Report:
+    """`origin`, `space` and `target` describe the table of measurements."""
     archs, trials = list(measured), check.trials
     figures = _trial_figures(archs, trials)
     means = {name: _mean(values) for name, values in figures.items()}
@@ -64,7 +67,7 @@ def predict_report(
         )
         summary = [[_NAMES[name], means[name], *_span(values)] for name, values in figures.items()]
         tables.append(Table(title, ("figure", "mean", "least", "most"), summary, blank="undefined"))
-        pictures["holdout"] = interval_figure(*trials[0][1:], target=str(table.target))
+        pictures["holdout"] = _interval_figure(trials[0], target)
     if forecast:
         values = np.stack(forecast[1:], 1).tolist()
         rows = [[*_described(forecast.archs[row]), *values[row]] for row in forecast.order]
@@ -73,19 +76,21 @@ def predict_report(
         columns = ("predicted", "90% from", "to", "params", "flops", "arch")
         tables.append(Table("Best of the unmeasured", columns, best, COST_FORMATS))
         metrics |= {"candidates": len(rows), "best_predicted": float(forecast.mean.max())}
+        shown = accuracy_format(measured.values())
+        first, low, high, known = map(shown, (*best[0][:3], max(measured.values())))
         lines.append(
             f"From all {len(archs):,} measurements, predictions.csv ranks {len(rows):,} unmeasured "
-            f"architectures. The first, in best_arch.yaml, is expected at {best[0][0]:.2f} "
-            f"({best[0][1]:.2f} to {best[0][2]:.2f}); the best measured has {max(measured.values()):.2f}."
+            f"architectures. The first, in best_arch.yaml, is expected at {first} "
+            f"({low} to {high}); the best measured has {known}."
         )
     return Report(
-        title=f"Predictions from {table.origin} ({table.target})",
+        title=f"Predictions from {origin} ({target})",
         metrics={**metrics, "predict_seconds": seconds},
         tables=tables,
         conclusions=lines,
         csv_files=files,
         pictures=pictures,
-        details={"space": table.space, "target": table.target},
+        details={"space": space, "target": target},
     )
 
 
@@ -153,3 +158,15 @@ def _check_lines(check: Check, means: Mapping[str, float | None]) -> list[str]:
         + ("" if rival is None else f", against {rival:.3f} for proxy=recommended, which needs none")
         + f". Its 90% intervals hold {means['coverage']:.0%} of them.",
     ]
+
+
+def _interval_figure(trial: Holdout, target: str) -> Picture:
+    figure, (panel,) = panels(1)
+    order, places = np.argsort(-trial.mean), np.arange(1, len(trial.mean) + 1)
+    truth, mean, low, high = (values[order] for values in (trial.truth, trial.mean, trial.low, trial.high))
+    panel.fill_between(places, low, high, color=ORANGE, alpha=0.2, label="90% interval")
+    panel.plot(places, truth, ".", color=BLUE, alpha=0.6, markeredgewidth=0, label="measured")
+    panel.plot(places, mean, color=ORANGE, label="predicted")
+    label_axes(panel, "predicted rank", target)
+    figure.legend(loc="outside upper center", ncols=3, frameon=False)
+    return as_picture(figure, "The rows that the first trial was not given.")

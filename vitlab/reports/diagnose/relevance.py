@@ -3,14 +3,13 @@
 from collections.abc import Mapping
 
 from vitlab.calibration.consistency import consistency
+from vitlab.calibration.diagnosis import Findings, Plan
 from vitlab.calibration.diagnostics_samples import some_classes
 from vitlab.data.notes import counted
-from vitlab.reports.diagnose_charts import Curve, curve_panels
-from vitlab.reports.diagnose_maps import relevance_panels
+from vitlab.reports.diagnose.charts import Curve, curve_panels
+from vitlab.reports.diagnose.maps import relevance_panels
 from vitlab.reports.report import Picture, Report
 from vitlab.reports.tables import Table
-from vitlab.tasks.diagnose.passes import Findings
-from vitlab.tasks.diagnose.start import Plan
 
 CLASSES_OF_IMAGES = 4
 
@@ -53,7 +52,7 @@ def _class_table(plan: Plan, findings: Mapping[str, Findings]) -> Table:
 
 
 def _class_figure(plan: Plan, findings: Mapping[str, Findings]) -> Picture:
-    shown, means = some_classes(plan.train.labels, plan.config.diagnose.classes, plan.config.seed), {}
+    shown, means = some_classes(plan.train.labels, plan.settings.classes, plan.seed), {}
     for role, (found, *_) in findings.items():
         means[role] = found.mean[shown, found.layers.index(plan.mask_layer)].numpy()
     caption = (
@@ -65,7 +64,7 @@ def _class_figure(plan: Plan, findings: Mapping[str, Findings]) -> Picture:
 
 def _image_figure(plan: Plan, findings: Mapping[str, Findings]) -> Picture:
     labels, place = findings[plan.swept].members["label"].tolist(), plan.layers.index(plan.mask_layer)
-    shown = some_classes(labels, CLASSES_OF_IMAGES, plan.config.seed)
+    shown = some_classes(labels, CLASSES_OF_IMAGES, plan.seed)
     rows = [row for label in shown for row, own in enumerate(labels) if own == label]
     vectors = {role: found.members["relevance"][rows, place].numpy() for role, found in findings.items()}
     caption = (
