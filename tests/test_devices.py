@@ -13,7 +13,8 @@ from vitlab.calibration.relevance import relevance
 from vitlab.models.autoformer import AutoFormer
 from vitlab.models.classifier import from_arch
 from vitlab.models.two_pass import Stream
-from vitlab.spaces.architecture import Geometry, PitArch
+from vitlab.spaces.architecture import Geometry
+from vitlab.spaces.pit.architecture import PitArch
 from vitlab.training.classifier import ClassifierModule
 from vitlab.training.distillation import DistillationModule
 from vitlab.training.supernet import SupernetModule

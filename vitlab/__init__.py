@@ -9,7 +9,7 @@ from typing import Any
 __version__ = "0.1.0"
 
 _HOMES = {
-    "AutoFormerArch": "spaces.architecture",
+    "AutoFormerArch": "spaces.autoformer.architecture",
     "Budget": "spaces.budget",
     "CalibratorModule": "calibration.module",
     "ClosedFormScorer": "proxies.closed_form",
@@ -20,7 +20,7 @@ _HOMES = {
     "Geometry": "spaces.architecture",
     "Limit": "spaces.budget",
     "MaskedDistillation": "calibration.module",
-    "PitArch": "spaces.architecture",
+    "PitArch": "spaces.pit.architecture",
     "ProxyBatch": "proxies.baselines.batch",
     "ProxyModule": "proxies.module",
     "Recipe": "training.recipe",

@@ -25,8 +25,8 @@ from vitlab.data.imageset import ArraySet
 from vitlab.data.remembering import remembering
 from vitlab.models.checkpoints import save_checkpoint
 from vitlab.models.classifier import from_arch
-from vitlab.spaces.architecture import IMAGENET, AutoFormerArch, Geometry
-from vitlab.spaces.space import uniform_arch
+from vitlab.spaces.architecture import IMAGENET, Geometry
+from vitlab.spaces.autoformer.architecture import AutoFormerArch, uniform_arch
 from vitlab.training.classifier import ClassifierModule
 from vitlab.training.loading import training_data
 from vitlab.training.recipe import Recipe

@@ -8,7 +8,7 @@ from hypothesis import given
 from tests.spaces.architectures import architectures
 from vitlab.benchmarks.architecture_files import read_architecture, read_architectures, write_architecture
 from vitlab.errors import VitlabError
-from vitlab.spaces.architecture import AutoFormerArch
+from vitlab.spaces.autoformer.architecture import AutoFormerArch
 
 ARCH = AutoFormerArch(192, (3, 4), (3.5, 4))
 OTHER = AutoFormerArch(216, (4, 4), (4, 4))

@@ -9,8 +9,8 @@ from vitlab.benchmarks.holdout import holdouts
 from vitlab.benchmarks.predictor import Predictor
 from vitlab.benchmarks.space_files import load_space
 from vitlab.errors import VitlabError
-from vitlab.spaces.architecture import AutoFormerArch
 from vitlab.spaces.arrays import BlockArrays
+from vitlab.spaces.autoformer.architecture import AutoFormerArch
 
 
 def drawn(space, count):

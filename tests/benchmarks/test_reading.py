@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from tests.spaces.architectures import autoformers, pits
 from vitlab.benchmarks.reading import read_table
 from vitlab.errors import VitlabError
-from vitlab.spaces.architecture import AutoFormerArch
+from vitlab.spaces.autoformer.architecture import AutoFormerArch
 from vitlab.spaces.dialects import to_mapping
 
 A, B = ARCHS = (AutoFormerArch(192, (3, 4), (3.5, 4)), AutoFormerArch(216, (4, 4), (4, 3.5)))

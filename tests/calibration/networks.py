@@ -10,7 +10,8 @@ from vitlab.models.classifier import from_arch, from_spec
 from vitlab.models.converted_vit import CONVERTED
 from vitlab.models.model_spec import Feedback, ModelSpec, Preprocessing
 from vitlab.models.two_pass import TwoPass
-from vitlab.spaces.architecture import AutoFormerArch, Geometry
+from vitlab.spaces.architecture import Geometry
+from vitlab.spaces.autoformer.architecture import AutoFormerArch
 
 CLASSES, SIZE, DEPTH = 4, 32, 3
 PAPER = ("vit_tiny", "vit_small", "deit_tiny", "deit_small", "flexivit_small", "flexivit_base", "eva_large")

@@ -2,7 +2,8 @@
 
 from itertools import product
 
-from vitlab.spaces.architecture import AutoFormerArch, Geometry
+from vitlab.spaces.architecture import Geometry
+from vitlab.spaces.autoformer.architecture import AutoFormerArch
 
 GEOMETRY = Geometry(20, 4, 5)  # 26 tokens
 SPACE = """\

@@ -3,7 +3,7 @@ import torch
 
 from tests.e2e.commands import read_result, run_here
 from vitlab.models.pit import build_pit
-from vitlab.spaces.architecture import PitArch
+from vitlab.spaces.pit.architecture import PitArch
 
 RATIOS = [3.5, 3.5, 3, 3.5, 3, 3, 4, 4, 3.5, 4, 3.5, 4, 3.5]
 HEADS = [3] * 10 + [4, 3, 3]

@@ -7,8 +7,8 @@ from tests.e2e.commands import finish, read_result, read_rows, run, run_here, st
 from tests.e2e.miniature import QUIET, on_space
 from tests.e2e.wandb_files import read_offline_run
 from vitlab.benchmarks.architecture_files import read_architecture
-from vitlab.search.programme import UndecidedError
 from vitlab.spaces.costs import count_flops, count_params
+from vitlab.spaces.space import UndecidedError
 
 CLOSED = ("proxy.engine=closed_form", *QUIET)
 MICRO = ("+experiment=search_micro", "proxy=entropy", "search.evaluations=1500", "trainer.accelerator=cpu")

@@ -6,7 +6,9 @@ import torch
 
 from vitlab.models.backbones import describe
 from vitlab.models.classifier import from_arch, from_spec
-from vitlab.spaces.architecture import AutoFormerArch, Geometry, PitArch
+from vitlab.spaces.architecture import Geometry
+from vitlab.spaces.autoformer.architecture import AutoFormerArch
+from vitlab.spaces.pit.architecture import PitArch
 
 GEOMETRY = Geometry(32, 8, 7)
 CLASSES = tuple("abcdefg")

@@ -8,8 +8,10 @@ from torch.utils.flop_counter import FlopCounterMode
 from tests.proxies.miniatures import images
 from vitlab.models.autoformer import AutoFormer
 from vitlab.models.pit import build_pit
-from vitlab.spaces.architecture import AutoFormerArch, Geometry, PitArch
+from vitlab.spaces.architecture import Geometry
+from vitlab.spaces.autoformer.architecture import AutoFormerArch
 from vitlab.spaces.costs import count_flops, count_macs, count_params
+from vitlab.spaces.pit.architecture import PitArch
 
 geometries = st.builds(Geometry, st.integers(8, 26), st.sampled_from([4, 6, 8]), st.integers(1, 12))
 ratios = st.sampled_from([0.5, 1, 8 / 3, 3.5])

@@ -14,7 +14,8 @@ from tests.models.classifiers import GEOMETRY, MODELS, PIT, SUBNET, SUPERNET, lo
 from vitlab.errors import VitlabError
 from vitlab.models.checkpoints import load_checkpoint, save_checkpoint
 from vitlab.models.exporting import write_safetensors
-from vitlab.spaces.architecture import AutoFormerArch, PitArch
+from vitlab.spaces.autoformer.architecture import AutoFormerArch
+from vitlab.spaces.pit.architecture import PitArch
 from vitlab.training.resuming import ResumeFiles
 
 

@@ -11,7 +11,8 @@ from vitlab.errors import VitlabError
 from vitlab.models.autoformer import AutoFormer
 from vitlab.models.checkpoints import load_checkpoint
 from vitlab.models.qkv_order import alignment, order_from_values
-from vitlab.spaces.architecture import AutoFormerArch, Geometry
+from vitlab.spaces.architecture import Geometry
+from vitlab.spaces.autoformer.architecture import AutoFormerArch
 
 GEOMETRY = Geometry(16, 4, 4)
 UNIFORM = AutoFormerArch(64, (1, 1), (2, 2), GEOMETRY)  # shaped like a supernet

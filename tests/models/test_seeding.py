@@ -8,7 +8,7 @@ from torch import nn
 from tests.proxies.miniatures import AUTOFORMERS, GEOMETRY, PITS, SUPERNET, autoformer
 from vitlab.models.autoformer import AutoFormer
 from vitlab.models.pit import build_pit
-from vitlab.spaces.architecture import PitArch
+from vitlab.spaces.pit.architecture import PitArch
 
 BUILDERS = {
     "autoformer": lambda seed=0: AutoFormer(autoformer(192, (3, 2), (2, 2)), seed=seed),

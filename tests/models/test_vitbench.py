@@ -17,7 +17,7 @@ from vitlab.models.autoformer import AutoFormer
 from vitlab.models.checkpoints import load_checkpoint
 from vitlab.proxies.feature_proxy import FeatureProxy
 from vitlab.proxies.forward import ForwardScorer
-from vitlab.spaces.architecture import VitBenchArch, as_family
+from vitlab.spaces.autoformer.architecture import VitBenchArch, as_family
 from vitlab.spaces.costs import count_flops, count_macs, count_params
 from vitlab.spaces.dialects import parse_architecture, to_mapping
 from vitlab.spaces.shapes import block_shapes

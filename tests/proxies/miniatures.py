@@ -6,7 +6,9 @@ import torch
 
 from vitlab.models.autoformer import AutoFormer
 from vitlab.proxies.feature_proxy import FeatureProxy
-from vitlab.spaces.architecture import AutoFormerArch, Geometry, PitArch
+from vitlab.spaces.architecture import Geometry
+from vitlab.spaces.autoformer.architecture import AutoFormerArch
+from vitlab.spaces.pit.architecture import PitArch
 
 GEOMETRY = Geometry(20, 4, 5)  # 26 tokens in AutoFormer; 82, 26 and 10 in PiT
 

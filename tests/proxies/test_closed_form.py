@@ -11,7 +11,7 @@ from vitlab.models.pit import build_pit
 from vitlab.proxies.closed_form import ClosedFormScorer
 from vitlab.proxies.feature_proxy import FeatureProxy
 from vitlab.proxies.forward import ForwardScorer
-from vitlab.spaces.architecture import AutoFormerArch
+from vitlab.spaces.autoformer.architecture import AutoFormerArch
 
 
 @pytest.mark.parametrize("arch", [*AUTOFORMERS[:2], *PITS[:2]], ids=lambda arch: arch.text)

@@ -6,7 +6,7 @@ import torch
 from vitlab.errors import VitlabError
 from vitlab.models.autoformer import AutoFormer
 from vitlab.proxies.inherited import InheritedScorer
-from vitlab.spaces.architecture import AutoFormerArch
+from vitlab.spaces.autoformer.architecture import AutoFormerArch
 from vitlab.spaces.space_fields import parse_space
 
 GENES = {"embed_dim": [24, 32], "depth": [1, 2, 3], "num_heads": [1, 2], "mlp_ratio": [2, 3]}

@@ -11,7 +11,8 @@ from tests.proxies import reference
 from vitlab.models.checkpoints import load_checkpoint
 from vitlab.proxies.feature_proxy import FeatureProxy
 from vitlab.proxies.forward import ForwardScorer
-from vitlab.spaces.architecture import AutoFormerArch, Geometry
+from vitlab.spaces.architecture import Geometry
+from vitlab.spaces.autoformer.architecture import AutoFormerArch
 from vitlab.spaces.costs import count_params
 
 

@@ -3,19 +3,20 @@ from itertools import combinations_with_replacement
 from random import Random
 
 import pytest
+import scipy.optimize
 
 from tests.search.spaces import params_between
 from vitlab.benchmarks.space_files import load_space
 from vitlab.proxies.closed_form import closed_form
 from vitlab.proxies.feature_proxy import FeatureProxy
-from vitlab.search import programme
 from vitlab.search.archive import Archive
 from vitlab.search.optimum import optimum, span_within
-from vitlab.search.programme import UndecidedError
 from vitlab.search.strategies import Evolution
+from vitlab.spaces.autoformer import programme
 from vitlab.spaces.budget import Budget, Limit
 from vitlab.spaces.costs import count_flops, count_params
 from vitlab.spaces.shapes import BlockSum
+from vitlab.spaces.space import UndecidedError
 from vitlab.spaces.space_fields import parse_space
 
 SCORE = closed_form(FeatureProxy(u=8))
@@ -73,13 +74,13 @@ def test_a_solver_that_gives_up_is_not_taken_for_an_empty_window(monkeypatch):
 
 
 def test_the_solver_prints_nothing(monkeypatch, capfd):
-    milp = programme.milp
+    milp = scipy.optimize.milp
 
     def noisy(*arguments, **options):
         os.write(1, b"a line for developers\n")
         return milp(*arguments, **options)
 
-    monkeypatch.setattr(programme, "milp", noisy)
+    monkeypatch.setattr(scipy.optimize, "milp", noisy)
     optimum(load_space("autoformer_base"), params_between(51e6, 54e6), SCORE)
     os.write(1, b"after")
     assert capfd.readouterr().out == "after"

@@ -12,15 +12,14 @@ from vitlab.errors import VitlabError
 from vitlab.proxies.closed_form import closed_form
 from vitlab.proxies.feature_proxy import FeatureProxy
 from vitlab.search.archive import Archive
-from vitlab.search.autoformer_genetics import AutoFormerGenetics
-from vitlab.search.genetics import MutationRates
+from vitlab.search.genetics import Genetics
 from vitlab.search.optimum import optimum
-from vitlab.search.pit_genetics import PitGenetics
 from vitlab.search.strategies import Evolution, ExactSearch, ParetoSearch, RandomSearch, pareto_front
-from vitlab.spaces.architecture import AutoFormerArch
+from vitlab.spaces.autoformer.architecture import AutoFormerArch
 from vitlab.spaces.budget import Budget, Limit
 from vitlab.spaces.costs import count_flops, count_params
 from vitlab.spaces.shapes import BlockSum
+from vitlab.spaces.space import MutationRates
 
 SCORE = closed_form(FeatureProxy(u=8))
 TINY = load_space("autoformer_tiny")
@@ -97,7 +96,7 @@ def test_a_window_of_one_exact_size_is_found():
 
 
 def test_genes_mutate_at_their_rates_and_crossovers_use_only_the_parents():
-    genetics, rng = AutoFormerGenetics(TINY, Budget()), Random(0)
+    genetics, rng = Genetics(TINY, Budget()), Random(0)
     short, long = AutoFormerArch(192, (3,) * 12, (3.5,) * 12), AutoFormerArch(240, (4,) * 14, (4,) * 14)
     mutants = [genetics.mutate(short, MutationRates(), rng) for _ in range(2000)]
     assert sum(arch.embed_dim != 192 for arch in mutants) / 2000 == pytest.approx(0.4 * 2 / 3, abs=0.03)
@@ -156,7 +155,7 @@ def test_a_refused_latency_does_not_read_like_the_reachable_one():
 
 def test_a_pit_child_is_repaired_in_the_fewest_genes():
     space, budget, rng = load_space("pit"), params_between(4.9e6, 5e6), Random(0)
-    genetics, admissible = PitGenetics(space, budget), [arch for arch in space if budget.admits(arch)]
+    genetics, admissible = Genetics(space, budget), [arch for arch in space if budget.admits(arch)]
 
     def changes(first, second):
         return sum(a != b for a, b in zip(astuple(first), astuple(second), strict=True))

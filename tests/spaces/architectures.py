@@ -2,7 +2,9 @@
 
 from hypothesis import strategies as st
 
-from vitlab.spaces.architecture import IMAGENET, AutoFormerArch, Geometry, PitArch
+from vitlab.spaces.architecture import IMAGENET, Geometry
+from vitlab.spaces.autoformer.architecture import AutoFormerArch
+from vitlab.spaces.pit.architecture import PitArch
 
 ratios = st.sampled_from([0.5, 2, 3, 3.5, 4, 8 / 3])
 geometries = st.sampled_from([IMAGENET, Geometry(32, 4, 10), Geometry(num_classes=100)])

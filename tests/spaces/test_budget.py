@@ -21,7 +21,7 @@ def params(**bounds):
 def test_the_span_is_that_of_all_members(cost):
     for space in (SMALL, load_space("pit")):
         costs = list(map(cost, space))
-        assert Limit("cost", cost).span(space) == (min(costs), max(costs))
+        assert Limit("cost", cost).span(space.extremes()) == (min(costs), max(costs))
 
 
 def test_both_ends_are_inclusive_and_every_limit_counts():

@@ -2,8 +2,9 @@ import json
 
 import pytest
 
-from vitlab.spaces.architecture import AutoFormerArch, PitArch
+from vitlab.spaces.autoformer.architecture import AutoFormerArch
 from vitlab.spaces.costs import count_flops, count_params
+from vitlab.spaces.pit.architecture import PitArch
 from vitlab.spaces.shapes import block_shapes
 
 

@@ -4,7 +4,8 @@ from hypothesis import strategies as st
 
 from tests.spaces.architectures import architectures, autoformers, pits
 from vitlab.errors import VitlabError
-from vitlab.spaces.architecture import IMAGENET, AutoFormerArch, Geometry
+from vitlab.spaces.architecture import IMAGENET, Geometry
+from vitlab.spaces.autoformer.architecture import AutoFormerArch
 from vitlab.spaces.dialects import parse_architecture, recognise, to_mapping
 
 ARCH = AutoFormerArch(192, (3, 4), (3.5, 4))

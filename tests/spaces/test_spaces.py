@@ -8,8 +8,9 @@ import yaml
 
 from vitlab.benchmarks.space_files import bundled_spaces, load_space
 from vitlab.errors import VitlabError
-from vitlab.spaces.architecture import AutoFormerArch, Geometry, PitArch
-from vitlab.spaces.space import enclosing_arch, is_slice
+from vitlab.spaces.architecture import Geometry
+from vitlab.spaces.autoformer.architecture import AutoFormerArch, enclosing_arch, is_slice
+from vitlab.spaces.pit.architecture import PitArch
 from vitlab.spaces.space_fields import parse_space
 
 AUTOFORMER = {"embed_dim": [32, 48], "depth": [1, 3], "num_heads": [1, 2], "mlp_ratio": [2, 3.5]}
@@ -47,9 +48,9 @@ def test_the_bundled_autoformer_spaces(size, genes, supernet):
 
 def test_the_bundled_pit_space():
     space = load_space("pit")
-    assert (space.base_dim, space.mlp_ratio) == ((16, 24, 32, 40), (2, 4, 6, 8))
-    assert set(space.num_heads) == set(combinations_with_replacement((2, 4, 8), 3))
-    depths = " ".join("".join(map(str, triple)) for triple in space.depths)
+    assert (space.choices["base_dim"], space.choices["mlp_ratio"]) == ((16, 24, 32, 40), (2, 4, 6, 8))
+    assert set(space.choices["num_heads"]) == set(combinations_with_replacement((2, 4, 8), 3))
+    depths = " ".join("".join(map(str, triple)) for triple in space.choices["depths"])
     assert depths == "166 184 246 264 266 282 284 346 364 382"
     assert space.geometry == Geometry(224, 16, 1000)
     assert space.size == len(set(space)) == 1600

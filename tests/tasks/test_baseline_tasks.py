@@ -15,7 +15,7 @@ from vitlab.benchmarks.space_files import load_space
 from vitlab.proxies.baselines.catalogue import BASELINES
 from vitlab.search.module import SearchModule
 from vitlab.search.strategies import Evolution
-from vitlab.spaces.architecture import as_family
+from vitlab.spaces.autoformer.architecture import as_family
 from vitlab.spaces.budget import Budget
 from vitlab.spaces.costs import count_params
 from vitlab.spaces.dialects import parse_architecture

@@ -15,7 +15,7 @@ from vitlab.models.checkpoints import save_checkpoint
 from vitlab.models.classifier import from_arch
 from vitlab.proxies.feature_proxy import FeatureProxy
 from vitlab.proxies.forward import ForwardScorer
-from vitlab.spaces.architecture import AutoFormerArch
+from vitlab.spaces.autoformer.architecture import AutoFormerArch
 from vitlab.spaces.costs import count_flops, count_params
 
 

@@ -6,7 +6,8 @@ from lightning import Trainer
 
 from vitlab.data.imageset import ArraySet
 from vitlab.models.classifier import from_arch
-from vitlab.spaces.architecture import AutoFormerArch, Geometry
+from vitlab.spaces.architecture import Geometry
+from vitlab.spaces.autoformer.architecture import AutoFormerArch
 from vitlab.training.classifier import ClassifierModule
 from vitlab.training.loading import training_data
 from vitlab.training.recipe import Recipe

@@ -9,7 +9,8 @@ from tests.training.small_runs import ARCH, dark_and_bright, fit, flat, recipe
 from vitlab.errors import VitlabError
 from vitlab.models.classifier import from_arch, from_spec
 from vitlab.models.model_spec import ModelSpec, Preprocessing
-from vitlab.spaces.architecture import Geometry, PitArch
+from vitlab.spaces.architecture import Geometry
+from vitlab.spaces.pit.architecture import PitArch
 from vitlab.training.distillation import DistillationModule
 
 

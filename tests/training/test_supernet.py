@@ -4,7 +4,8 @@ import torch
 
 from tests.training.small_runs import GEOMETRY, dark_and_bright, fit, recipe
 from vitlab.models.autoformer import AutoFormer
-from vitlab.spaces.space import AutoFormerSpace, uniform_arch
+from vitlab.spaces.autoformer.architecture import uniform_arch
+from vitlab.spaces.autoformer.space import AutoFormerSpace
 from vitlab.training.supernet import SupernetModule, largest_member
 
 SPACE = AutoFormerSpace("small", (8, 16), (1, 2), (1, 2), (1, 2), uniform_arch(24, 3, 2, 2, GEOMETRY))

@@ -15,10 +15,9 @@ from vitlab.errors import VitlabError
 from vitlab.models.features import Tap, no_tap, tap_qkv
 from vitlab.models.relative_attention import GridAttention, RelativeTables
 from vitlab.models.seeding import seed_weights
-from vitlab.spaces.architecture import HEAD_WIDTH, AutoFormerArch
+from vitlab.spaces.autoformer.architecture import HEAD_WIDTH, AutoFormerArch, is_slice
 from vitlab.spaces.limits import check_buildable
-from vitlab.spaces.shapes import BlockShape, block_shapes, patch_grids
-from vitlab.spaces.space import is_slice
+from vitlab.spaces.shapes import BlockShape, block_shapes
 
 Linear = Callable[[Tensor, Tensor, Tensor | None], Tensor]
 
@@ -132,7 +131,7 @@ class AutoFormer(nn.Module):
         super().__init__()
         check_buildable(arch)
         self.arch = arch
-        width, patch, (grid,) = arch.embed_dim, arch.geometry.patch_size, patch_grids(arch)
+        width, patch, (grid,) = arch.embed_dim, arch.geometry.patch_size, arch.grids
         with torch.device("meta"):  # PyTorch's own initialisation would only be overwritten
             self.patch_embed_super = nn.ModuleDict({"proj": nn.Conv2d(3, width, patch, stride=patch)})
             self.cls_token = nn.Parameter(torch.empty(1, 1, width))

@@ -9,7 +9,8 @@ from vitlab.errors import VitlabError
 from vitlab.models.autoformer import AutoFormer
 from vitlab.models.qkv_order import settle_qkv_order
 from vitlab.models.weight_files import Weights, load_exactly
-from vitlab.spaces.architecture import HEAD_WIDTH, AutoFormerArch, Geometry, hidden_width
+from vitlab.spaces.architecture import Geometry, hidden_width
+from vitlab.spaces.autoformer.architecture import HEAD_WIDTH, AutoFormerArch
 
 # Without these flags the official script trains another network, whose tensors may have the same shapes.
 _NEEDED_FLAGS = {

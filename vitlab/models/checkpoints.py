@@ -17,7 +17,8 @@ from vitlab.models.preprocessing_choice import Caution, with_preprocessing
 from vitlab.models.repositories import WEIGHT_FILES, Repository
 from vitlab.models.training_records import ARGUMENTS_FILE
 from vitlab.models.weight_files import FORMAT, Weights, header, load_exactly, read_weights, unwrapped
-from vitlab.spaces.architecture import IMAGENET, Architecture, VitBenchArch
+from vitlab.spaces.architecture import IMAGENET, Architecture
+from vitlab.spaces.autoformer.architecture import VitBenchArch
 from vitlab.storage.atomic import atomic_file
 from vitlab.storage.locations import user_path
 from vitlab.storage.places import located

@@ -12,8 +12,10 @@ from vitlab.errors import VitlabError
 from vitlab.models.autoformer import AutoFormer
 from vitlab.models.model_spec import ModelSpec
 from vitlab.models.weight_files import load_exactly
-from vitlab.spaces.architecture import IMAGENET, Architecture, AutoFormerArch, PitArch
-from vitlab.spaces.shapes import block_shapes, patch_grids
+from vitlab.spaces.architecture import IMAGENET, Architecture
+from vitlab.spaces.autoformer.architecture import AutoFormerArch
+from vitlab.spaces.pit.architecture import PitArch
+from vitlab.spaces.shapes import block_shapes
 from vitlab.storage.places import located
 
 
@@ -126,7 +128,7 @@ def _resized(weights: Mapping[str, Tensor], target: Classifier) -> dict[str, Ten
         from vitlab.models.timm_networks import translated
 
         return translated(weights, target.network, target.spec)
-    table, side = weights["pos_embed"], patch_grids(arch)[0]
+    table, side = weights["pos_embed"], arch.grids[0]
     if isinstance(arch, PitArch):  # [1, width, side, side]
         return {"pos_embed": F.interpolate(table, (side, side), mode="bicubic", antialias=True)}
     grid = table[:, 1:].mT.unflatten(2, (math.isqrt(table.shape[1] - 1), -1))

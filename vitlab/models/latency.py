@@ -11,7 +11,9 @@ import torch
 from torch import Tensor, nn
 
 from vitlab.models.autoformer import AutoFormer
-from vitlab.spaces.architecture import Architecture, AutoFormerArch, PitArch
+from vitlab.spaces.architecture import Architecture
+from vitlab.spaces.autoformer.architecture import AutoFormerArch
+from vitlab.spaces.pit.architecture import PitArch
 from vitlab.spaces.shapes import BlockShape, BlockSum, block_shapes
 
 FEWEST_ROUNDS, MOST_ROUNDS, ENOUGH_SECONDS = 7, 200, 3.0

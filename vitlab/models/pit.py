@@ -17,8 +17,9 @@ from torch import Tensor, nn
 
 from vitlab.models.features import Tap, tap_qkv
 from vitlab.models.seeding import seed_weights
-from vitlab.spaces.architecture import Geometry, PitArch
+from vitlab.spaces.architecture import Geometry
 from vitlab.spaces.limits import check_buildable
+from vitlab.spaces.pit.architecture import PitArch
 
 Part = TypeVar("Part", bound=nn.Module)
 layer_norm = partial(nn.LayerNorm, eps=1e-6)

@@ -8,7 +8,8 @@ from torch import Tensor
 
 from vitlab.errors import VitlabError
 from vitlab.models.autoformer_import import simplest_ratio
-from vitlab.spaces.architecture import PIT_STAGES, Architecture, Geometry, PitArch
+from vitlab.spaces.architecture import Architecture, Geometry
+from vitlab.spaces.pit.architecture import PIT_STAGES, PitArch
 
 FIRST_KEY = "patch_embed.conv.weight"
 # Shapes give only the product of base_dim and heads. The error offers the `pit` space's factors, and timm's.

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from vitlab.errors import VitlabError, unknown_name
 from vitlab.models.weight_files import Weights
-from vitlab.spaces.architecture import HEAD_WIDTH, AutoFormerArch
+from vitlab.spaces.autoformer.architecture import HEAD_WIDTH, AutoFormerArch
 
 QKV_ORDERS = ("auto", "interleaved", "plain")
 CHANCE = 1e-9  # that the wrong order's alignment passes the threshold

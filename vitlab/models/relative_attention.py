@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from vitlab.spaces.architecture import HEAD_WIDTH, MAX_RELATIVE_DISTANCE, RELATIVE_TABLE_ROWS
+from vitlab.spaces.autoformer.architecture import HEAD_WIDTH, MAX_RELATIVE_DISTANCE, RELATIVE_TABLE_ROWS
 
 CHANNEL_MULTIPLE = 8  # fused kernels need it on GPUs, and are faster with it on CPUs
 

@@ -11,6 +11,7 @@ _UNCACHED = ("catalogue", "closed_form", "combining", "module", "recommended", "
 _NETWORK_SOURCES = (
     *("models/autoformer", "models/relative_attention", "models/pit", "models/seeding", "models/features"),
     *("models/tapping", "spaces/architecture", "spaces/shapes", "spaces/costs"),
+    *("spaces/autoformer/architecture", "spaces/pit/architecture"),
 )
 
 

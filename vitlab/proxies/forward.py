@@ -24,7 +24,8 @@ from vitlab.proxies.fingerprint import code_sha256
 from vitlab.proxies.recorder import Recorder
 from vitlab.proxies.scorer import even_chunks, largest_network
 from vitlab.proxies.sublayers import sublayer_path
-from vitlab.spaces.architecture import Architecture, AutoFormerArch
+from vitlab.spaces.architecture import Architecture
+from vitlab.spaces.autoformer.architecture import AutoFormerArch
 from vitlab.spaces.limits import check_buildable
 from vitlab.storage.cache import NumberCache
 

@@ -19,7 +19,8 @@ from vitlab.proxies.fingerprint import code_sha256
 from vitlab.proxies.scorer import even_chunks
 from vitlab.proxies.sublayers import Sublayer, sublayer_path
 from vitlab.proxies.workers import device_workers
-from vitlab.spaces.architecture import Architecture, AutoFormerArch
+from vitlab.spaces.architecture import Architecture
+from vitlab.spaces.autoformer.architecture import AutoFormerArch
 from vitlab.storage.cache import NumberCache
 
 CHUNK = 64  # subnets for each pass over the images; a killed job loses at most one

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 from vitlab.errors import VitlabError
-from vitlab.spaces.architecture import Architecture, AutoFormerArch
-from vitlab.spaces.space import enclosing_arch
+from vitlab.spaces.architecture import Architecture
+from vitlab.spaces.autoformer.architecture import AutoFormerArch, enclosing_arch
 
 if TYPE_CHECKING:
     import torch

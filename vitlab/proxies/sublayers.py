@@ -3,7 +3,8 @@
 from functools import cache
 from typing import NamedTuple
 
-from vitlab.spaces.architecture import Architecture, AutoFormerArch
+from vitlab.spaces.architecture import Architecture
+from vitlab.spaces.autoformer.architecture import AutoFormerArch
 from vitlab.spaces.shapes import block_shapes
 
 

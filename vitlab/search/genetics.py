@@ -1,25 +1,41 @@
-"""What evolution needs of a family of architectures."""
+"""A space's mutation and crossover, kept within a budget."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from random import Random
-from typing import Any, Protocol
+
+from vitlab.spaces.architecture import Architecture
+from vitlab.spaces.budget import Budget
+from vitlab.spaces.space import MutationRates, Repairable, Repairer, Space
 
 
-@dataclass(frozen=True)
-class MutationRates:
-    """The chance that a gene is drawn afresh: the width or the depth, and a block's heads or ratio."""
+class _Rejecter:
+    """Stands in for the repairer that a space lacks: what is outside the budget is dropped."""
 
-    shape: float = 0.4
-    block: float = 0.2
+    def __init__(self, space: Space, budget: Budget) -> None:
+        self.space, self.budget = space, budget
+
+    def founders(self, rng: Random) -> Iterator[Architecture | None]:
+        while True:
+            yield self.repair(self.space.draw(rng), rng)
+
+    def repair(self, arch: Architecture, rng: Random) -> Architecture | None:
+        return arch if self.budget.admits(arch) else None
 
 
-class Genetics(Protocol):
-    """Children are repaired into the budget rather than discarded; None means that this failed."""
+class Genetics:
+    """Each method gives members within the budget, or None for a try that failed."""
 
-    def founders(self, rng: Random) -> Iterator[Any]:
-        """Admissible architectures or None, spread over the whole budget. It may be endless."""
+    def __init__(self, space: Space, budget: Budget) -> None:
+        self.space = space
+        self._repairer: Repairer = (
+            space.repairer(budget) if isinstance(space, Repairable) else _Rejecter(space, budget)
+        )
 
-    def mutate(self, parent: Any, rates: MutationRates, rng: Random) -> Any: ...
+    def founders(self, rng: Random) -> Iterator[Architecture | None]:
+        return self._repairer.founders(rng)
 
-    def cross(self, first: Any, second: Any, rng: Random) -> Any: ...
+    def mutate(self, parent: Architecture, rates: MutationRates, rng: Random) -> Architecture | None:
+        return self._repairer.repair(self.space.mutate(parent, rates, rng), rng)
+
+    def cross(self, first: Architecture, second: Architecture, rng: Random) -> Architecture | None:
+        return self._repairer.repair(self.space.cross(first, second, rng), rng)

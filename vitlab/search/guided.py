@@ -9,8 +9,9 @@ import numpy as np
 
 from vitlab.benchmarks.predictor import FEWEST_LABELS, Posterior, Predictor
 from vitlab.search.archive import Archive
-from vitlab.search.genetics import Genetics, MutationRates
+from vitlab.search.genetics import Genetics
 from vitlab.spaces.architecture import Architecture
+from vitlab.spaces.space import MutationRates
 
 OPTIMISM = 1.0  # posterior deviations added to a candidate's mean
 PARENTS, MUTANTS = 5, 300

@@ -20,7 +20,6 @@ from vitlab.search.checkpoint import load_search, save_search
 from vitlab.search.strategies import Strategy
 from vitlab.spaces.architecture import Architecture
 from vitlab.spaces.costs import count_params
-from vitlab.spaces.shapes import block_shapes
 
 Score = Callable[[Sequence[Architecture], torch.device], Sequence[float]]
 SAVE_INTERVAL = 0.5  # seconds; generations that take less are not each worth a file
@@ -100,7 +99,9 @@ class SearchModule(LightningModule):
 
     def _shared_out(self, measure: Callable[..., Sequence[Any]], archs: list[Architecture]) -> list[Any]:
         rank, processes = self.trainer.global_rank, self.trainer.world_size
-        ordered = sorted(archs, key=block_shapes)  # neighbours share prefixes
+        ordered = sorted(
+            archs, key=lambda arch: getattr(arch, "shapes", arch.text)
+        )  # neighbours share prefixes
         own = ordered[len(archs) * rank // processes : len(archs) * (rank + 1) // processes]
         found = dict(zip(own, measure(own, self.device) if own else (), strict=True))
         scores = {arch: score for shard in gathered(found, self.trainer) for arch, score in shard.items()}

@@ -11,14 +11,12 @@ from typing import Any, Protocol
 
 from vitlab.errors import VitlabError
 from vitlab.search.archive import Archive, Trial
-from vitlab.search.autoformer_genetics import AutoFormerGenetics
-from vitlab.search.genetics import Genetics, MutationRates
+from vitlab.search.genetics import Genetics
 from vitlab.search.optimum import can_be_met, optimum
-from vitlab.search.pit_genetics import PitGenetics
 from vitlab.spaces.architecture import Architecture
 from vitlab.spaces.budget import ENUMERABLE, Budget
 from vitlab.spaces.shapes import BlockSum
-from vitlab.spaces.space import PitSpace, Space
+from vitlab.spaces.space import MutationRates, Space, all_members
 
 # Fruitless tries in a row, before a source of candidates counts as dry.
 BREEDING_TRIES, FOUNDING_TRIES = 200, 3000
@@ -58,10 +56,8 @@ class RandomSearch:
     def __init__(self, space: Space, budget: Budget, *, population: int = 50) -> None:
         check_budget(space, budget)
         self.space, self.budget, self.population = space, budget, population
-        self.genetics: Genetics = (
-            PitGenetics(space, budget) if isinstance(space, PitSpace) else AutoFormerGenetics(space, budget)
-        )
-        self._all = [arch for arch in space if budget.admits(arch)] if space.size <= ENUMERABLE else []
+        self.genetics = Genetics(space, budget)
+        self._all = list(filter(budget.admits, all_members(space, ENUMERABLE) or ()))
 
     def ask(self, archive: Archive, rng: Random) -> list[Architecture]:
         generation = _Generation(archive)
@@ -78,7 +74,7 @@ class RandomSearch:
 
 
 class Evolution(RandomSearch):
-    """AutoFormer's evolution, but founded on every feasible width and depth, and with repair."""
+    """Mutants and crossovers of the best so far. A space that can repair moves them into the budget."""
 
     def __init__(
         self,

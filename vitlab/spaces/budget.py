@@ -1,18 +1,18 @@
 """Limits on an architecture's costs, and seeded samples that keep to them."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from random import Random
-from typing import Any
 
 from vitlab.errors import VitlabError
 from vitlab.spaces.architecture import Architecture
-from vitlab.spaces.shapes import BlockSum
-from vitlab.spaces.space import Space
+from vitlab.spaces.space import Space, all_members, extreme_members
 
 ENUMERABLE = 20_000  # spaces up to this size are listed whole, so nothing in them can be missed
 FRUITLESS_DRAWS = 20_000  # in a row, before a sample ends early
+DESCRIBING_DRAWS = 1000  # they show the range of a space whose extremes are unknown
+Cost = Callable[[Architecture], float]
 
 
 def _amount(value: float) -> str:
@@ -25,7 +25,7 @@ class Limit:
     """`name` is the cost's part of the config keys: `params` for `min_params` and `max_params`."""
 
     name: str
-    cost: BlockSum[Any]
+    cost: Cost
     least: float = 0
     most: float = math.inf
 
@@ -35,11 +35,8 @@ class Limit:
             f"{side}_{self.name}={_amount(value)}" for side, value, is_set in bounds if is_set
         )
 
-    def reachable(self, space: Space) -> str:
-        return f"{self.name} from {' to '.join(map(_amount, self.span(space)))}"
-
-    def span(self, space: Space) -> tuple[float, float]:
-        costs = [self.cost(arch) for arch in space.extremes()]
+    def span(self, archs: Iterable[Architecture]) -> tuple[float, float]:
+        costs = list(map(self.cost, archs))
         return min(costs), max(costs)
 
 
@@ -56,20 +53,23 @@ class Budget:
     def check(self, space: Space) -> None:
         """Refuse a limit that is reversed or beyond all of `space`."""
         for limit in self.limits:
-            lowest, highest = limit.span(space)
             if limit.least > limit.most:
                 raise self.refusal(space, f"{limit} are reversed")
-            if limit.most < lowest or limit.least > highest:
-                raise self.refusal(space, f"no architecture meets {limit}")
+            if (extremes := extreme_members(space)) is not None:
+                lowest, highest = limit.span(extremes)
+                if limit.most < lowest or limit.least > highest:
+                    raise self.refusal(space, f"no architecture meets {limit}")
 
     def refusal(self, space: Space, cause: str) -> VitlabError:
-        spans = ", and ".join(limit.reachable(space) for limit in self.limits)
-        return VitlabError(f"{cause}; {space.name} reaches {spans}")
+        """Return the error for `cause`, with the costs that `space` reaches."""
+        extremes, rng = list(extreme_members(space) or ()), Random(0)
+        archs = extremes or [space.draw(rng) for _ in range(DESCRIBING_DRAWS)]
+        spans = (f"{limit.name} from {' to '.join(map(_amount, limit.span(archs)))}" for limit in self.limits)
+        subject = space.name if extremes else f"a sample of {space.name}"
+        return VitlabError(f"{cause}; {subject} reaches {', and '.join(spans)}")
 
 
-def optional_limit(
-    name: str, cost: BlockSum[Any], least: float | None, most: float | None
-) -> tuple[Limit, ...]:
+def optional_limit(name: str, cost: Cost, least: float | None, most: float | None) -> tuple[Limit, ...]:
     """Return one limit for a config's two bounds, or none if neither is set."""
     if least is None and most is None:
         return ()
@@ -77,9 +77,9 @@ def optional_limit(
 
 
 def admissible_draws(space: Space, budget: Budget, rng: Random) -> Iterator[Architecture]:
-    """Distinct random members of `space` within `budget`, until no more can be found."""
-    if space.size <= ENUMERABLE:
-        members = [arch for arch in space if budget.admits(arch)]
+    """Yield distinct random members of `space` within `budget`, until no more can be found."""
+    if (listed := all_members(space, ENUMERABLE)) is not None:
+        members = list(filter(budget.admits, listed))
         rng.shuffle(members)
         yield from members
         return

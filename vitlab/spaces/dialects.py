@@ -4,54 +4,46 @@ These functions take and give values. Files are in `vitlab.benchmarks.architectu
 package does not import `storage`.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import asdict, replace
 from typing import Any
 
 from vitlab.errors import VitlabError
-from vitlab.spaces.architecture import IMAGENET, Architecture, PitArch
-from vitlab.spaces.genes import Fields, from_fields, stated_sizes
+from vitlab.spaces.architecture import IMAGENET, Architecture
+from vitlab.spaces.family import Fields
+from vitlab.spaces.genes import from_fields, stated_sizes
 from vitlab.spaces.keys import SPACE_KEYS, WRAPPER_KEYS, folded, missing_genes, standard_fields
-from vitlab.spaces.lines import LOG_TUPLE, from_line, from_tuple
+from vitlab.spaces.lines import from_line, from_tuple
 from vitlab.spaces.numerals import number, shown
+from vitlab.spaces.registry import family_of
 
 FORMAT = 1
 
 
 def parse_architecture(value: Any) -> Architecture:
-    """The architecture in a canonical line, a log tuple (text or list) or a mapping of any known form."""
+    """Return the architecture in a canonical line, a log tuple or a mapping of any known form."""
     return recognise(value)[0]
 
 
 def recognise(value: Any) -> tuple[Architecture, str]:
-    """The architecture in `value`, and the name of the form that it has there."""
+    """Return the architecture in `value`, and the name of the form that it has there."""
     if isinstance(value, str):
         return from_line(value)
     if isinstance(value, list | tuple):
-        return from_tuple(value), LOG_TUPLE
+        return from_tuple(value)
     if isinstance(value, Mapping):
         return _from_mapping(value)
     raise VitlabError(f"{shown(value)} is not an architecture; expected a mapping, a line or a tuple")
 
 
 def to_mapping(arch: Architecture) -> dict[str, Any]:
-    """vitlab's own form of `arch`, in plain values."""
-    heads = list(arch.num_heads)
-    genes: dict[str, Any]
-    if isinstance(arch, PitArch):
-        ratio = number("mlp_ratio", arch.mlp_ratio)
-        genes = {
-            "base_dim": arch.base_dim,
-            "depth": list(arch.depths),
-            "num_heads": heads,
-            "mlp_ratio": ratio,
-        }
-    else:
-        ratios = [number("mlp_ratio", ratio) for ratio in arch.mlp_ratio]
-        genes = {"embed_dim": arch.embed_dim, "num_heads": heads, "mlp_ratio": ratios}
+    """Return vitlab's own form of `arch`, in plain values."""
+    dialect = family_of(arch).dialect
+    if dialect is None:
+        return {"format": FORMAT, "arch": arch.text}
     geometry = {} if arch.geometry == IMAGENET else asdict(arch.geometry)
-    return {"format": FORMAT, "space": arch.family, **genes, **geometry}
+    return {"format": FORMAT, "space": arch.family, **dialect.write(arch), **geometry}
 
 
 def _from_mapping(mapping: Mapping[Any, Any]) -> tuple[Architecture, str]:
@@ -70,7 +62,7 @@ def _from_mapping(mapping: Mapping[Any, Any]) -> tuple[Architecture, str]:
     arch = from_fields(fields)
     if wrapper and _contradicts(fields[wrapper], arch):
         raise VitlabError(f"{wrapper} and the keys beside it describe different architectures; keep one")
-    return arch, _form(mapping, arch)
+    return arch, _form([key for key in mapping if folded(key) != "retrain"], arch)
 
 
 def _from_wrapper(fields: Fields, wrapper: str) -> tuple[Architecture, str]:
@@ -86,7 +78,7 @@ def _from_wrapper(fields: Fields, wrapper: str) -> tuple[Architecture, str]:
     if sizes:
         arch = replace(arch, geometry=replace(arch.geometry, **sizes))
     if wrapper == "retrain":
-        form = "TF-TAS PiT RETRAIN block" if isinstance(arch, PitArch) else "AutoFormer RETRAIN block"
+        form = _form([wrapper], arch)
     return arch, form
 
 
@@ -114,11 +106,8 @@ def _refuse_space(fields: Fields) -> None:
         raise VitlabError("is a search space, not an architecture: it has the key `family`, not `space`")
 
 
-def _form(mapping: Mapping[Any, Any], arch: Architecture) -> str:
-    keys = set(map(folded, mapping))
-    if "space" in keys:
+def _form(keys: Iterable[Any], arch: Architecture) -> str:
+    marks, dialect = {"", *map(folded, keys)}, family_of(arch).dialect
+    if "space" in marks or dialect is None:
         return "vitlab mapping"
-    if isinstance(arch, PitArch):
-        return "ViT-Bench PiT mapping"
-    marks = {"mlpratio0": "NNI", "layernum": "OoD-ViT-NAS", "hiddendim": "ViT-Bench AutoFormer"}
-    return next((source for key, source in marks.items() if key in keys), "vitlab") + " mapping"
+    return next((form for mark, form in dialect.forms.items() if mark in marks), "vitlab mapping")

@@ -12,7 +12,7 @@ from vitlab.spaces.numerals import is_bare_number, is_blank, shown
 GEOMETRY_KEYS = ("img_size", "patch_size", "num_classes")
 WRAPPER_KEYS = ("retrain", "net_setting", "arch")
 SPACE_KEYS = ("search_space", "supernet")
-NEEDED_COLUMNS = "the column arch, or with embed_dim (PiT: base_dim), num_heads and mlp_ratio"
+NEEDED_COLUMNS = "the column arch, or with embed_dim (or base_dim), num_heads and mlp_ratio"
 
 _LABEL_KEYS = ("family", "format", "retrain", *SPACE_KEYS)
 _SYNONYMS = {

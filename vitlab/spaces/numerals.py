@@ -91,3 +91,13 @@ def wholes(name: str, value: Any, most: int) -> list[int]:
     if is_bare_number(value):
         return [whole(name, value, most)]
     return [whole_number(name, entry, most) for entry in numbers(name, value)]
+
+
+def shared_size(name: str, value: Any, most: int, count: int | None = None) -> int:
+    """Parse a size that the whole network shares. Some dialects repeat it `count` times."""
+    entries = [whole(name, value, most)] if is_single(value) else wholes(name, value, most)
+    if len(set(entries)) > 1:
+        raise VitlabError(f"{name} must be the same throughout, but lists {shown(sorted(set(entries)))}")
+    if count is not None and len(entries) not in (1, count):
+        raise VitlabError(f"{name} has {len(entries)} entries, where 1 or {count} would fit num_heads")
+    return entries[0]

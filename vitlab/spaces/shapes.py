@@ -1,16 +1,12 @@
 """An architecture as a list of block shapes, and quantities that add up over them."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cache
 from typing import Generic, NamedTuple, TypeVar
 
-from vitlab.spaces.architecture import (
-    HEAD_WIDTH,
-    Architecture,
-    AutoFormerArch,
-    PitArch,
-    hidden_width,
-)
+from vitlab.errors import VitlabError
+from vitlab.spaces.architecture import Architecture
 
 Amount = TypeVar("Amount", int, float)
 
@@ -26,48 +22,64 @@ class BlockShape(NamedTuple):
     hidden: int  # M
 
 
-def patch_grids(arch: Architecture) -> tuple[int, ...]:
-    """The side of the patch grid in each stage; AutoFormer has one stage."""
-    size, patch = arch.geometry.img_size, arch.geometry.patch_size
-    if isinstance(arch, AutoFormerArch):
-        return (size // patch,)
-    first = (size - patch) // (patch // 2) + 1
-    return first, -(-first // 2), -(-first // 4)
+class Costs(NamedTuple):
+    params: int
+    macs: int
+    flops: int
 
 
-def autoformer_block(like: AutoFormerArch, width: int, heads: int, mlp_ratio: float) -> BlockShape:
-    """In the family and geometry of `like`."""
-    return _autoformer_block(like.family, patch_grids(like)[0], width, heads, mlp_ratio)
-
-
-@cache
-def _autoformer_block(family: str, grid: int, width: int, heads: int, mlp_ratio: float) -> BlockShape:
-    attention = HEAD_WIDTH * heads if family == AutoFormerArch.family else width
-    return BlockShape(family, grid**2 + 1, width, heads, attention, hidden_width(width, mlp_ratio))
-
-
-def pit_stage_blocks(arch: PitArch) -> list[BlockShape]:
-    """The one block shape of each stage."""
-    return [
-        BlockShape(arch.family, grid**2 + 1, width, heads, width, hidden_width(width, arch.mlp_ratio))
-        for grid, width, heads in zip(patch_grids(arch), arch.widths, arch.num_heads, strict=True)
-    ]
+def has_blocks(arch: Architecture) -> bool:
+    return hasattr(arch, "shapes")
 
 
 def block_shapes(arch: Architecture) -> list[BlockShape]:
-    if isinstance(arch, AutoFormerArch):
-        (grid,), width, family = patch_grids(arch), arch.embed_dim, arch.family
-        return [_autoformer_block(family, grid, width, heads, ratio) for heads, ratio in arch.blocks]
-    stages = zip(pit_stage_blocks(arch), arch.depths, strict=True)
-    return [shape for shape, depth in stages for _ in range(depth)]
+    """Return `arch.shapes`, which a family may lack."""
+    if (shapes := getattr(arch, "shapes", None)) is None:
+        raise VitlabError(
+            f"the family {arch.family} does not give its blocks' shapes (`shapes`), which the closed form, "
+            "proxy=recommended and a table of latencies need"
+        )
+    return shapes
+
+
+@cache
+def plain_block_costs(shape: BlockShape) -> Costs:
+    """Return the costs of attention and an MLP with biases and two norms. FLOPs are multiply-accumulates."""
+    _, tokens, width, _, attention, hidden = shape
+    weights = 4 * attention * width + 2 * hidden * width
+    macs = tokens * weights + 2 * tokens**2 * attention
+    return Costs(weights + 3 * attention + hidden + 6 * width, macs, macs)
+
+
+class CostsByBlock(ABC):
+    """Gives an architecture its costs, from its blocks and the rest of the network, its trunk."""
+
+    __slots__ = ()
+    block_costs = staticmethod(plain_block_costs)
+
+    @property
+    @abstractmethod
+    def shapes(self) -> list[BlockShape]: ...
+
+    @property
+    @abstractmethod
+    def trunk_costs(self) -> Costs: ...
+
+    @property
+    def params(self) -> int:
+        return self.trunk_costs.params + sum([each.params for each in map(self.block_costs, self.shapes)])
+
+    @property
+    def macs(self) -> int:
+        return self.trunk_costs.macs + sum([each.macs for each in map(self.block_costs, self.shapes)])
+
+    @property
+    def flops(self) -> int:
+        return self.trunk_costs.flops + sum([each.flops for each in map(self.block_costs, self.shapes)])
 
 
 class BlockSum(Generic[Amount]):
-    """A quantity made of one term for each block and one for the rest of the network, its trunk.
-
-    Costs and the closed-form scores are all of this kind. An AutoFormer's trunk depends on its width
-    and geometry alone.
-    """
+    """A quantity made of one term for each block and one for the trunk, such as a closed-form score."""
 
     def __init__(
         self, trunk: Callable[[Architecture], Amount], block: Callable[[BlockShape], Amount]
@@ -78,3 +90,6 @@ class BlockSum(Generic[Amount]):
     def __call__(self, arch: Architecture) -> Amount:
         # Sorted, so that the order of the blocks cannot break a tie through rounding.
         return sum(sorted(map(self.block, block_shapes(arch))), self.trunk(arch))
+
+    def __neg__(self) -> "BlockSum[float]":
+        return BlockSum(lambda arch: -float(self.trunk(arch)), lambda shape: -float(self.block(shape)))

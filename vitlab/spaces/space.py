@@ -1,143 +1,131 @@
-"""Search spaces: the choices that each gene of an architecture has."""
+"""What a search space is, and the capabilities that it may offer besides."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import product
 from random import Random
-from typing import ClassVar
+from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar, cast, runtime_checkable
 
-from vitlab.spaces.architecture import AUTOFORMERS, Architecture, AutoFormerArch, Geometry, PitArch
-from vitlab.spaces.shapes import block_shapes
+from vitlab.errors import VitlabError
+from vitlab.spaces.architecture import Architecture, Geometry
 
+if TYPE_CHECKING:
+    from vitlab.spaces.budget import Budget
+    from vitlab.spaces.shapes import BlockSum
 
-def uniform_arch(
-    width: int, depth: int, heads: int, mlp_ratio: float, geometry: Geometry, family: str = "autoformer"
-) -> AutoFormerArch:
-    return AUTOFORMERS[family](width, (heads,) * depth, (mlp_ratio,) * depth, geometry)
-
-
-def enclosing_arch(archs: Iterable[AutoFormerArch]) -> AutoFormerArch:
-    """The smallest uniform network of which all `archs`, of one family and geometry, are slices."""
-    archs = list(archs)
-    heads_add_weights = archs[0].family == AutoFormerArch.family
-    return uniform_arch(
-        max(arch.embed_dim for arch in archs),
-        max(arch.depth for arch in archs),
-        max(max(arch.num_heads) for arch in archs) if heads_add_weights else 1,
-        max(max(arch.mlp_ratio) for arch in archs),
-        archs[0].geometry,
-        archs[0].family,
-    )
-
-
-def is_slice(arch: AutoFormerArch, supernet: AutoFormerArch) -> bool:
-    """Whether every tensor of `arch` is the leading part of one of `supernet`'s."""
-    return (
-        (arch.family, arch.geometry) == (supernet.family, supernet.geometry)
-        and arch.embed_dim <= supernet.embed_dim
-        and arch.depth <= supernet.depth
-        and all(
-            part.attention <= whole.attention and part.hidden <= whole.hidden
-            for part, whole in zip(block_shapes(arch), block_shapes(supernet), strict=False)
-        )
-    )
+MAX_LISTED = 100_000  # the most members that are ever looked at one by one
+Capability = TypeVar("Capability")
 
 
 @dataclass(frozen=True)
-class AutoFormerSpace:
-    """The choices for each gene of an AutoFormer, in ascending order."""
+class MutationRates:
+    """The chance that a gene is drawn afresh: one of the whole network's shape, and one of a block."""
 
-    name: str
-    embed_dim: tuple[int, ...]
-    depth: tuple[int, ...]
-    num_heads: tuple[int, ...]
-    mlp_ratio: tuple[float, ...]
-    supernet: AutoFormerArch
+    shape: float = 0.4
+    block: float = 0.2
 
-    @property
-    def family(self) -> str:
-        return self.supernet.family
+
+@runtime_checkable
+class Space(Protocol):
+    """A set of architectures of one family. All its randomness comes from the `rng` that it is given."""
 
     @property
-    def geometry(self) -> Geometry:
-        return self.supernet.geometry
+    def name(self) -> str: ...
 
     @property
-    def block_choices(self) -> list[tuple[int, float]]:
-        return list(product(self.num_heads, self.mlp_ratio))
+    def family(self) -> str: ...
 
     @property
-    def size(self) -> int:
-        return len(self.embed_dim) * sum(len(self.block_choices) ** depth for depth in self.depth)
-
-    def __contains__(self, arch: Architecture) -> bool:
-        return (
-            isinstance(arch, AutoFormerArch)
-            and (arch.family, arch.geometry) == (self.family, self.geometry)
-            and arch.embed_dim in self.embed_dim
-            and arch.depth in self.depth
-            and set(arch.num_heads) <= set(self.num_heads)
-            and set(arch.mlp_ratio) <= set(self.mlp_ratio)
-        )
-
-    def __iter__(self) -> Iterator[AutoFormerArch]:
-        for width, depth in product(self.embed_dim, self.depth):
-            for blocks in product(self.block_choices, repeat=depth):
-                yield self.build(width, blocks)
-
-    def build(self, width: int, blocks: Iterable[tuple[int, float]]) -> AutoFormerArch:
-        heads, ratios = zip(*blocks, strict=True)
-        return type(self.supernet)(width, heads, ratios, self.geometry)
-
-    def draw(self, rng: Random) -> AutoFormerArch:
-        width, depth = rng.choice(self.embed_dim), rng.choice(self.depth)
-        return self.build(width, rng.choices(self.block_choices, k=depth))
-
-    def extremes(self) -> Iterator[AutoFormerArch]:
-        """Yield the uniform members, among which any sum over blocks is least and greatest."""
-        for width, depth, block in product(self.embed_dim, self.depth, self.block_choices):
-            yield uniform_arch(width, depth, *block, self.geometry, self.family)
-
-
-@dataclass(frozen=True)
-class PitSpace:
-    """Depths and heads are chosen as whole triples, one entry a stage."""
-
-    family: ClassVar[str] = PitArch.family
-
-    name: str
-    base_dim: tuple[int, ...]
-    depths: tuple[tuple[int, ...], ...]
-    num_heads: tuple[tuple[int, ...], ...]
-    mlp_ratio: tuple[float, ...]
-    geometry: Geometry
+    def geometry(self) -> Geometry | None:
+        """The geometry of every member, or None where they differ."""
 
     @property
-    def size(self) -> int:
-        return len(self.base_dim) * len(self.depths) * len(self.num_heads) * len(self.mlp_ratio)
+    def size(self) -> int: ...
 
-    def __contains__(self, arch: Architecture) -> bool:
-        return (
-            isinstance(arch, PitArch)
-            and arch.geometry == self.geometry
-            and arch.base_dim in self.base_dim
-            and arch.depths in self.depths
-            and arch.num_heads in self.num_heads
-            and arch.mlp_ratio in self.mlp_ratio
-        )
+    def __contains__(self, arch: Architecture) -> bool: ...
 
-    def __iter__(self) -> Iterator[PitArch]:
-        for genes in product(self.base_dim, self.depths, self.num_heads, self.mlp_ratio):
-            yield PitArch(*genes, self.geometry)
+    def draw(self, rng: Random) -> Architecture: ...
 
-    def draw(self, rng: Random) -> PitArch:
-        pick = rng.choice
-        return PitArch(
-            pick(self.base_dim), pick(self.depths), pick(self.num_heads), pick(self.mlp_ratio), self.geometry
-        )
+    def mutate(self, parent: Any, rates: MutationRates, rng: Random) -> Architecture: ...
 
-    def extremes(self) -> Iterator[PitArch]:
-        return iter(self)
+    def cross(self, first: Any, second: Any, rng: Random) -> Architecture: ...
 
 
-Space = AutoFormerSpace | PitSpace
+@runtime_checkable
+class Enumerable(Space, Protocol):
+    """A space that can list its members."""
+
+    def __iter__(self) -> Iterator[Architecture]: ...
+
+
+@runtime_checkable
+class Bounded(Space, Protocol):
+    """A space that knows its cheapest and costliest members."""
+
+    def extremes(self) -> Iterable[Architecture]:
+        """Return members among which each cost is least and greatest, and every block shape occurs."""
+
+
+class Repairer(Protocol):
+    """Finds members within one budget. None stands for a try that failed."""
+
+    def founders(self, rng: Random) -> Iterator[Architecture | None]:
+        """Yield members that are spread over the whole budget, perhaps without end."""
+
+    def repair(self, arch: Any, rng: Random) -> Architecture | None:
+        """Return a member near `arch`."""
+
+
+@runtime_checkable
+class Repairable(Space, Protocol):
+    """A space that moves an architecture into a budget."""
+
+    def repairer(self, budget: "Budget") -> Repairer: ...
+
+
+@runtime_checkable
+class Solvable(Space, Protocol):
+    """A space that maximises a sum over blocks without listing its members."""
+
+    def can_meet(self, budget: "Budget") -> bool: ...
+
+    def contenders(self, budget: "Budget", objective: "BlockSum[Any]", gap: float = 0) -> list[Architecture]:
+        """Return members within `budget` that include the best, or one within the share `gap` of it."""
+
+
+@runtime_checkable
+class SharesWeights(Space, Protocol):
+    """A space whose members are slices of one supernet."""
+
+    @property
+    def supernet(self) -> Architecture: ...
+
+    @property
+    def largest_member(self) -> Architecture:
+        """It may be smaller than the supernet, whose outermost channels then never train."""
+
+    def holds(self, arch: Architecture) -> bool:
+        """Return whether `arch`, a member or not, is a slice of the supernet."""
+
+    def with_geometry(self, geometry: Geometry) -> Self: ...
+
+
+class UndecidedError(VitlabError):
+    """The best member within a budget cannot be proved."""
+
+
+def require(space: Space, capability: type[Capability], needed_by: str) -> Capability:
+    """Return `space` if it has `capability`, one of the protocols above, or else refuse it."""
+    if not isinstance(space, capability):
+        wanted = str(capability.__doc__).removeprefix("A ").removesuffix(".")
+        raise VitlabError(f"{needed_by} needs a {wanted}, which {space.name} ({space.family}) is not")
+    return space
+
+
+def all_members(space: Space, most: int = MAX_LISTED) -> Iterator[Architecture] | None:
+    """Return the members of `space`, or None if it cannot list them or has more than `most`."""
+    return iter(cast(Enumerable, space)) if hasattr(space, "__iter__") and space.size <= most else None
+
+
+def extreme_members(space: Space) -> Iterable[Architecture] | None:
+    """Return members among which each cost is least and greatest, or None if they are unknown."""
+    return space.extremes() if isinstance(space, Bounded) else all_members(space)

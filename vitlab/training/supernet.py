@@ -7,8 +7,8 @@ from torch import Tensor
 
 from vitlab.data.streams import stream
 from vitlab.models.autoformer import AutoFormer
-from vitlab.spaces.architecture import AutoFormerArch
-from vitlab.spaces.space import AutoFormerSpace, uniform_arch
+from vitlab.spaces.autoformer.architecture import AutoFormerArch, uniform_arch
+from vitlab.spaces.autoformer.space import AutoFormerSpace
 from vitlab.training.classifier import ClassifierModule
 from vitlab.training.recipe import Recipe
 

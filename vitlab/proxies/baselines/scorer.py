@@ -23,7 +23,8 @@ from vitlab.proxies.baselines.functions import WHOLE, as_parts, find_function
 from vitlab.proxies.baselines.sources import module_sources, unlisted_modules
 from vitlab.proxies.fingerprint import code_sha256
 from vitlab.proxies.scorer import Parts, even_chunks, largest_network
-from vitlab.spaces.architecture import Architecture, AutoFormerArch
+from vitlab.spaces.architecture import Architecture
+from vitlab.spaces.autoformer.architecture import AutoFormerArch
 from vitlab.storage.cache import NumberCache
 
 CPU_BATCH, GPU_BATCH = 8, 64

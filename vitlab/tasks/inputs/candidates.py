@@ -12,7 +12,8 @@ from vitlab.config.ranking import Selection
 from vitlab.config.schema import Config
 from vitlab.errors import UnavailableError, VitlabError
 from vitlab.runtime.job import Job
-from vitlab.spaces.architecture import Architecture, AutoFormerArch, VitBenchArch, as_family
+from vitlab.spaces.architecture import Architecture
+from vitlab.spaces.autoformer.architecture import AutoFormerArch, VitBenchArch, as_family
 from vitlab.spaces.budget import ENUMERABLE, Budget, admissible_draws, optional_limit
 from vitlab.spaces.costs import count_params
 from vitlab.spaces.space import Space

@@ -7,8 +7,10 @@ from vitlab.benchmarks.space_files import bundled_spaces, load_space
 from vitlab.config.ranking import SupernetConfig
 from vitlab.errors import VitlabError
 from vitlab.runtime.job import Job
-from vitlab.spaces.architecture import IMAGENET, Architecture, AutoFormerArch, as_family
-from vitlab.spaces.space import AutoFormerSpace, Space, is_slice
+from vitlab.spaces.architecture import IMAGENET, Architecture
+from vitlab.spaces.autoformer.architecture import AutoFormerArch, as_family, is_slice
+from vitlab.spaces.autoformer.space import AutoFormerSpace
+from vitlab.spaces.space import Space
 from vitlab.storage.locations import user_path
 
 

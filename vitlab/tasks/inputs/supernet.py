@@ -16,7 +16,8 @@ from vitlab.proxies.inherited import InheritedScorer
 from vitlab.proxies.kept_batches import KeptBatches
 from vitlab.runtime.devices import choose_devices
 from vitlab.runtime.job import Job
-from vitlab.spaces.space import AutoFormerSpace, Space
+from vitlab.spaces.autoformer.space import AutoFormerSpace
+from vitlab.spaces.space import Space
 from vitlab.tasks.inputs.model import load_supernet
 from vitlab.tasks.inputs.model_history import history_of
 from vitlab.tasks.inputs.order_trial import try_class_order

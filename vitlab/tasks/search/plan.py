@@ -15,9 +15,7 @@ from vitlab.errors import VitlabError
 from vitlab.proxies.closed_form import closed_form, has_closed_form
 from vitlab.proxies.feature_proxy import FeatureProxy
 from vitlab.search.archive import Archive
-from vitlab.search.genetics import MutationRates
 from vitlab.search.optimum import optimum, span_within
-from vitlab.search.programme import UndecidedError
 from vitlab.search.strategies import (
     Evolution,
     ExactSearch,
@@ -31,7 +29,7 @@ from vitlab.spaces.budget import Budget, Limit, optional_limit
 from vitlab.spaces.costs import count_flops, count_params
 from vitlab.spaces.counts import short_count
 from vitlab.spaces.shapes import BlockSum
-from vitlab.spaces.space import Space
+from vitlab.spaces.space import MutationRates, Space, UndecidedError
 from vitlab.storage.places import located
 
 if TYPE_CHECKING:

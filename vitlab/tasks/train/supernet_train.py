@@ -11,7 +11,7 @@ from vitlab.models.classifier import from_spec
 from vitlab.models.model_spec import ModelSpec
 from vitlab.reports.report import Report
 from vitlab.runtime.job import Job
-from vitlab.spaces.space import AutoFormerSpace
+from vitlab.spaces.autoformer.space import AutoFormerSpace
 from vitlab.tasks.inputs.recipe import checked_recipe
 from vitlab.tasks.inputs.space import configured_space
 from vitlab.tasks.inputs.splits import training_splits

@@ -1,20 +1,26 @@
-"""The integer programme of one width and depth: how many blocks take each choice."""
+"""Exact optima in AutoFormer's spaces.
+
+The order of the blocks changes no sum over them. So each width and depth is a small integer programme:
+how many blocks take each choice.
+"""
 
 import math
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import Bounds, LinearConstraint, milp
 
-from vitlab.errors import VitlabError
-from vitlab.search.cells import Cell
-from vitlab.spaces.architecture import AutoFormerArch
+from vitlab.spaces.architecture import Architecture
+from vitlab.spaces.autoformer.architecture import AutoFormerArch
+from vitlab.spaces.autoformer.cells import Cell
 from vitlab.spaces.budget import Budget, Limit
+from vitlab.spaces.costs import count_params
+from vitlab.spaces.ranking import tie_floor
 from vitlab.spaces.shapes import BlockSum
+from vitlab.spaces.space import UndecidedError
 
 INFEASIBLE = 2  # milp's status
 RETRIES = 16
@@ -23,23 +29,40 @@ MOST_NODES = 20_000  # a limit on time would make the outcome depend on the mach
 _EVENNESS = BlockSum(lambda arch: 0.0, lambda shape: math.log(shape.heads * shape.hidden))
 
 
-class UndecidedError(VitlabError):
-    """The solver gave up, as it may where a window is far narrower than a block's steps."""
-
-
 class _Row(NamedTuple):
     weights: NDArray[Any]
     least: float
     most: float
 
 
+def contenders(
+    cells: Iterable[Cell], budget: Budget, objective: BlockSum[Any], gap: float
+) -> list[Architecture]:
+    """Return the best member of each cell that could hold the best of all, and the smallest that tie."""
+    winners: dict[Cell, AutoFormerArch] = {}
+    floor = -math.inf
+    for cell in sorted(cells, key=lambda cell: -cell.span(objective)[1]):
+        if cell.span(objective)[1] >= floor and (winner := solve_cell(cell, budget, objective, gap)):
+            winners[cell] = winner
+            floor = max(floor, tie_floor(objective(winner)))
+    found: list[Architecture] = list(winners.values())
+    if gap or objective is count_params:  # no tie is proved, or ties have the same size
+        return found
+    tied = Budget((*budget.limits, Limit("objective", objective, floor)))
+    for cell, arch in winners.items():
+        with suppress(UndecidedError):  # only the tie-break is lost
+            if tied.admits(arch) and (smallest := solve_cell(cell, tied, -count_params)):
+                found.append(smallest)
+    return found
+
+
 def any_member(cell: Cell, budget: Budget) -> AutoFormerArch | None:
-    """Far cheaper than the largest or smallest admissible member, which is a subset-sum problem."""
+    """Return any member within `budget`. Finding the largest or smallest would be a subset-sum problem."""
     return solve_cell(cell, budget, _EVENNESS, gap=math.inf)
 
 
 def solve_cell(cell: Cell, budget: Budget, objective: BlockSum[Any], gap: float = 0) -> AutoFormerArch | None:
-    """The admissible member with the greatest `objective`, or one within the share `gap` of it."""
+    """Return the admissible member with the greatest `objective`, or one within the share `gap` of it."""
     gains = np.array(cell.terms(objective)[1], dtype=float)
     gains = (gains - gains.min()) * (1e4 / (np.ptp(gains) or 1))  # well above the solver's absolute tolerance
     margins = np.zeros((len(budget.limits), 2))
@@ -66,7 +89,7 @@ def solve_cell(cell: Cell, budget: Budget, objective: BlockSum[Any], gap: float 
 
 
 def _row(cell: Cell, limit: Limit, below: float, above: float) -> _Row:
-    """The limit on what the blocks add to the cell's cheapest member, in units of their largest step."""
+    """Return the limit on what blocks add to the cell's cheapest member, in units of their largest step."""
     trunk, blocks = cell.terms(limit.cost)
     steps, base = np.array(blocks, dtype=float) - min(blocks), trunk + cell.depth * min(blocks)
     unit = steps.max() or 1
@@ -76,6 +99,8 @@ def _row(cell: Cell, limit: Limit, below: float, above: float) -> _Row:
 def _solve(cell: Cell, gains: NDArray[Any], rows: Sequence[_Row], gap: float) -> Any:
     """Two variables follow the counts: the totals of heads and of MLP channels. Very many counts share
     a pair of totals and hence a cost, and a branch on a total rules them all out at once."""
+    from scipy.optimize import Bounds, LinearConstraint, milp  # slow to import, and only searches need it
+
     sizes = np.array([(shape.heads, shape.hidden) for shape in cell.shapes]).T
     sizes -= sizes.min(axis=1, keepdims=True)
     sizes //= np.gcd.reduce(sizes, axis=1, keepdims=True).clip(min=1)

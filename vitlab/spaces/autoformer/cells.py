@@ -2,44 +2,48 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
-from typing import Any
+from typing import TYPE_CHECKING
 
-from vitlab.spaces.architecture import AutoFormerArch
-from vitlab.spaces.budget import Budget
-from vitlab.spaces.shapes import BlockShape, BlockSum, autoformer_block
-from vitlab.spaces.space import AutoFormerSpace
+from vitlab.errors import VitlabError
+from vitlab.spaces.autoformer.architecture import AutoFormerArch
+from vitlab.spaces.budget import Budget, Cost
+from vitlab.spaces.shapes import BlockShape, BlockSum
+
+if TYPE_CHECKING:
+    from vitlab.spaces.autoformer.space import AutoFormerSpace
 
 
 @dataclass(frozen=True)
 class Cell:
-    space: AutoFormerSpace
+    space: "AutoFormerSpace"
     width: int
     depth: int
 
-    @property
+    @cached_property
     def shapes(self) -> list[BlockShape]:
-        """Of each block choice."""
-        return [
-            autoformer_block(self.space.supernet, self.width, *block) for block in self.space.block_choices
-        ]
+        """The shape of each block choice."""
+        return [self.build([choice]).shapes[0] for choice in range(len(self.space.block_choices))]
 
     def build(self, choices: Sequence[int]) -> AutoFormerArch:
         """`choices` index the space's block choices."""
         blocks = self.space.block_choices
         return self.space.build(self.width, [blocks[choice] for choice in choices])
 
-    def terms(self, quantity: BlockSum[Any]) -> tuple[float, list[float]]:
-        """The trunk's share of `quantity`, and that of each block choice."""
+    def terms(self, quantity: Cost) -> tuple[float, list[float]]:
+        """Return the trunk's share of `quantity`, and that of each block choice."""
+        if not isinstance(quantity, BlockSum):
+            raise VitlabError(f"a limit on {self.space.name} needs a sum over blocks, such as count_params")
         return quantity.trunk(self.build([0] * self.depth)), [quantity.block(shape) for shape in self.shapes]
 
-    def span(self, quantity: BlockSum[Any]) -> tuple[float, float]:
+    def span(self, quantity: Cost) -> tuple[float, float]:
         trunk, blocks = self.terms(quantity)
         return trunk + self.depth * min(blocks), trunk + self.depth * max(blocks)
 
 
-def reachable_cells(space: AutoFormerSpace, budget: Budget) -> Iterator[Cell]:
-    """The cells that overlap each limit. A narrow budget may still fall between a cell's members."""
+def reachable_cells(space: "AutoFormerSpace", budget: Budget) -> Iterator[Cell]:
+    """Yield the cells that overlap each limit. A narrow budget may still fall between a cell's members."""
     for width, depth in product(space.embed_dim, space.depth):
         cell = Cell(space, width, depth)
         spans = [(limit, *cell.span(limit.cost)) for limit in budget.limits]

@@ -1,21 +1,21 @@
-"""Mutation, crossover and repair of AutoFormer architectures."""
+"""Moves AutoFormer architectures into a budget."""
 
 from collections.abc import Iterator, Sequence
 from itertools import cycle, product
 from random import Random
+from typing import TYPE_CHECKING
 
-from vitlab.search.cells import Cell, reachable_cells
-from vitlab.search.genetics import MutationRates
-from vitlab.search.programme import any_member
-from vitlab.spaces.architecture import AutoFormerArch
+from vitlab.spaces.autoformer.architecture import AutoFormerArch
+from vitlab.spaces.autoformer.cells import Cell, reachable_cells
+from vitlab.spaces.autoformer.programme import any_member
 from vitlab.spaces.budget import Budget
-from vitlab.spaces.space import AutoFormerSpace
 
-Block = tuple[int, float]
+if TYPE_CHECKING:
+    from vitlab.spaces.autoformer.space import AutoFormerSpace
 
 
-class AutoFormerGenetics:
-    def __init__(self, space: AutoFormerSpace, budget: Budget) -> None:
+class BlockRepairer:
+    def __init__(self, space: "AutoFormerSpace", budget: Budget) -> None:
         self.space, self.budget = space, budget
         self._choices = space.block_choices
         self._index = {block: choice for choice, block in enumerate(self._choices)}
@@ -25,35 +25,13 @@ class AutoFormerGenetics:
         self._terms = {cell: [cell.terms(limit.cost) for limit in budget.limits] for cell in self._anchors}
 
     def founders(self, rng: Random) -> Iterator[AutoFormerArch | None]:
-        """From every feasible width and depth in turn. Uniform draws would nearly all share one."""
+        """Yield members of every feasible width and depth in turn. Uniform draws nearly all share one."""
         cells = rng.sample(list(self._anchors), len(self._anchors))
         for cell in cycle(cells):
-            repaired = self._repair(cell.width, rng.choices(self._choices, k=cell.depth), rng)
-            yield repaired or self.space.build(cell.width, rng.sample(self._anchors[cell].blocks, cell.depth))
-
-    def mutate(self, parent: AutoFormerArch, rates: MutationRates, rng: Random) -> AutoFormerArch | None:
-        space = self.space
-        depth = rng.choice(space.depth) if rng.random() < rates.shape else parent.depth
-        width = rng.choice(space.embed_dim) if rng.random() < rates.shape else parent.embed_dim
-        blocks = [
-            (
-                rng.choice(space.num_heads) if rng.random() < rates.block else heads,
-                rng.choice(space.mlp_ratio) if rng.random() < rates.block else ratio,
+            repaired = self.repair(
+                self.space.build(cell.width, rng.choices(self._choices, k=cell.depth)), rng
             )
-            for heads, ratio in self._resized(parent.blocks, depth, rng)
-        ]
-        return self._repair(width, blocks, rng)
-
-    def cross(self, first: AutoFormerArch, second: AutoFormerArch, rng: Random) -> AutoFormerArch | None:
-        parents = first, second
-        blocks = []
-        for index in range(rng.choice(parents).depth):
-            donors = [parent for parent in parents if index < parent.depth]
-            blocks.append((rng.choice(donors).num_heads[index], rng.choice(donors).mlp_ratio[index]))
-        return self._repair(rng.choice(parents).embed_dim, blocks, rng)
-
-    def _resized(self, blocks: Sequence[Block], depth: int, rng: Random) -> list[Block]:
-        return [*blocks[:depth], *rng.choices(self._choices, k=max(0, depth - len(blocks)))]
+            yield repaired or self.space.build(cell.width, rng.sample(self._anchors[cell].blocks, cell.depth))
 
     def _nearest_cell(self, width: int, depth: int, rng: Random) -> Cell:
         widths, depths = self.space.embed_dim, self.space.depth
@@ -66,10 +44,10 @@ class AutoFormerGenetics:
         nearest = min(map(distance, self._anchors))
         return rng.choice([cell for cell in self._anchors if distance(cell) == nearest])
 
-    def _repair(self, width: int, blocks: Sequence[Block], rng: Random) -> AutoFormerArch | None:
+    def repair(self, arch: AutoFormerArch, rng: Random) -> AutoFormerArch | None:
         """Change random genes, one at a time and only toward the budget, until it is met."""
-        cell = self._nearest_cell(width, len(blocks), rng)
-        choices = [self._index[block] for block in self._resized(blocks, cell.depth, rng)]
+        cell = self._nearest_cell(arch.embed_dim, arch.depth, rng)
+        choices = [self._index[block] for block in self.space.resized(arch.blocks, cell.depth, rng)]
         terms = self._terms[cell]
         costs = [trunk + sum(each[choice] for choice in choices) for trunk, each in terms]
         excess = self._excess(costs)
@@ -93,6 +71,6 @@ class AutoFormerGenetics:
         return (heads == other_heads) != (ratio == other_ratio)
 
     def _excess(self, costs: Sequence[float]) -> float:
-        """How far outside the budget, as a share of each cost."""
+        """Return how far `costs` are outside the budget, as a share of each."""
         pairs = zip(costs, self.budget.limits, strict=True)
         return sum(max(0, limit.least - cost, cost - limit.most) / cost for cost, limit in pairs)

@@ -1,0 +1,1 @@
+"""AutoFormer, and the variant with the same genes that ViT-Bench-101 trained."""

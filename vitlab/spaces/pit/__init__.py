@@ -1,0 +1,1 @@
+"""The pooling-based Vision Transformer (PiT)."""
