@@ -2,6 +2,7 @@ from types import SimpleNamespace
 
 import pytest
 from lightning import Trainer
+from lightning.pytorch.callbacks import EarlyStopping, ModelCheckpoint
 from lightning.pytorch.loggers import CSVLogger
 
 from tests.proxies.node_counts import count_nodes
@@ -21,9 +22,11 @@ STRATEGY = Evolution(
 SCORER = ClosedFormScorer(FeatureProxy())
 
 
-def fit(module, logger=False):
+def fit(module, logger=False, **options):
     quiet = {"enable_checkpointing": False, "enable_progress_bar": False, "enable_model_summary": False}
-    Trainer(accelerator="cpu", max_epochs=1, logger=logger, **quiet).fit(module)
+    ckpt_path = options.pop("ckpt_path", None)
+    trainer = Trainer(accelerator="cpu", logger=logger, **quiet | {"max_epochs": 1} | options)
+    trainer.fit(module, ckpt_path=ckpt_path)
     return module
 
 
@@ -87,11 +90,43 @@ def test_a_checkpoint_that_is_slow_to_write_is_written_less_often(tmp_path, monk
         clock.now += 1
         return SCORER(archs)
 
-    def slow_save(path, archive, *_):
+    def slow_save(archive, *_):
         clock.now += 5
         saved.append(len(archive))
+        return {}
 
     monkeypatch.setattr(module_file, "time", SimpleNamespace(perf_counter=lambda: clock.now))
-    monkeypatch.setattr(module_file, "save_search", slow_save)
+    monkeypatch.setattr(module_file, "search_record", slow_save)
     fit(SearchModule(STRATEGY, a_second_a_generation, 100, checkpoint=tmp_path / "search.json"))
     assert saved == [20, 100]
+
+
+def test_the_time_limit_holds_across_a_continuation(tmp_path, monkeypatch):
+    clock = SimpleNamespace(now=0.0)
+
+    def a_second_a_generation(archs, device):
+        clock.now += 1
+        return SCORER(archs)
+
+    monkeypatch.setattr(module_file, "time", SimpleNamespace(perf_counter=lambda: clock.now))
+    for seconds, generations in [(1.5, 2), (1.5, 2), (3, 3)]:
+        module = SearchModule(
+            STRATEGY, a_second_a_generation, 900, seconds=seconds, checkpoint=tmp_path / "search.json"
+        )
+        assert fit(module).archive.generations == generations == clock.now
+
+
+def test_early_stopping_ends_a_search_that_no_longer_improves():
+    module = SearchModule(STRATEGY, lambda archs, device: [1.0] * len(archs), 900, generations_per_epoch=1)
+    fit(module, max_epochs=-1, callbacks=EarlyStopping("search/best_score", patience=2, mode="max"))
+    assert module.archive.generations == 3
+
+
+def test_a_search_continues_from_lightnings_own_checkpoint(tmp_path):
+    def search(**options):
+        return fit(SearchModule(STRATEGY, SCORER, 100, generations_per_epoch=1), **options).archive
+
+    saver = ModelCheckpoint(tmp_path)
+    assert search(max_epochs=2, callbacks=saver, enable_checkpointing=True).generations == 2
+    assert search(max_epochs=3, ckpt_path=saver.best_model_path).generations == 3
+    assert search(max_epochs=-1, ckpt_path=saver.best_model_path).trials == search(max_epochs=-1).trials

@@ -21,7 +21,7 @@ _WORKING_FILES = {
     *(RUN_FILE, RESULT_FILE, LOG_FILE, "config.yaml", "report.html", "metrics.csv"),
     *("best_arch.yaml", "search.json", "latency.json", "pareto", "history.csv", "proposals.csv"),
     *("model.ckpt", "resume.ckpt", "model.safetensors", "config.json", "model.onnx"),
-    *("arms", "masks.safetensors"),
+    *("steps", "arms", "masks.safetensors"),
 }
 Inputs = Mapping[str, Mapping[str, str]]  # by name: `sha256`, and for a file its `path`
 
@@ -99,8 +99,9 @@ class RunFolder:
             self.resumed = True
             check_config(record)
             self.check_inputs({n: source for n, source in record["inputs"].items() if n in inputs}, inputs)
-        for stale in (*self.path.glob(".*.partial"), *self.path.glob("arms/*/.*.partial")):
-            stale.unlink(missing_ok=True)
+        for place in (".", "arms/*", "steps/**"):
+            for stale in self.path.glob(f"{place}/.*.partial"):
+                stale.unlink(missing_ok=True)
         if self._by_hand:
             (self.path / RESULT_FILE).unlink(missing_ok=True)
         write_json(

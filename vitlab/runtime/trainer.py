@@ -2,8 +2,8 @@
 
 import logging
 import sys
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from lightning import Callback, LightningModule, Trainer
 from lightning.fabric.plugins.environments import LightningEnvironment, TorchElasticEnvironment
@@ -15,8 +15,8 @@ from vitlab.errors import VitlabError, first_line
 from vitlab.runtime.devices import Devices
 from vitlab.runtime.job import Job
 from vitlab.runtime.torchrun import torchrun_group
+from vitlab.storage.steps import Steps
 
-Value = TypeVar("Value")
 # What these print, the user has asked for.
 _REQUESTED_OUTPUT = ("lightning.pytorch.profilers.profiler", "lightning.pytorch.callbacks.model_summary")
 
@@ -148,11 +148,14 @@ def _route_lightning_messages() -> None:
         logger.handlers, logger.propagate = list(logging.getLogger("vitlab").handlers), False
 
 
-def from_first_process(compute: Callable[[], Value], job: Job, devices: Devices) -> Value:
-    """Return what `compute` gives in the first process. The others wait for it."""
+def run_steps(job: Job, devices: Devices) -> Steps:
+    """Return the saved steps in the job's folder, for a job that runs on `devices`."""
     if devices.processes == 1 or job.result is not None:  # one process alone checks a finished run
-        return compute()
-    strategy = make_trainer(job, devices).strategy
-    strategy.setup_environment()
-    value: Any = compute() if job.is_main else None
-    return strategy.broadcast(value)
+        return Steps(job.path)
+
+    def broadcast(value: Any) -> Any:
+        strategy = make_trainer(job, devices).strategy
+        strategy.setup_environment()
+        return strategy.broadcast(value)
+
+    return Steps(job.path, job.is_main, broadcast)

@@ -1,33 +1,27 @@
-"""A search's whole state, as JSON: what it has evaluated, and its generator."""
+"""A search's whole state as the values of a saved step: what it has evaluated, and its generator."""
 
-import json
-from pathlib import Path
 from random import Random
 
 from vitlab.search.archive import Archive, Trial
 from vitlab.spaces.dialects import parse_architecture
-from vitlab.storage.atomic import write_text
 from vitlab.storage.checksums import value_sha256
-from vitlab.storage.formats import json_record
-
-SEARCH_FORMAT = 1
+from vitlab.storage.steps import Record
 
 
-def save_search(path: Path, archive: Archive, rng: Random, seconds: float) -> None:
+def search_record(archive: Archive, rng: Random, seconds: float) -> Record:
     state = {
         "trials": [[trial.arch.text, *trial[1:]] for trial in archive.trials],
         "generator": rng.getstate(),
         "seconds": seconds,
     }
-    write_text(path, json.dumps({"format": SEARCH_FORMAT, "sha256": value_sha256(state), "state": state}))
+    return {"sha256": value_sha256(state), "state": state}
 
 
-def load_search(path: Path) -> tuple[Archive, Random, float]:
-    with json_record(path, SEARCH_FORMAT, "is damaged; delete it to start this search afresh") as saved:
-        state = saved["state"]
-        if value_sha256(state) != saved["sha256"]:
-            raise ValueError("wrong checksum")
-    rng = Random()
+def search_state(record: Record) -> tuple[Archive, Random, float]:
+    """Return the arguments of the `search_record` call that gave `record`."""
+    state, rng = record["state"], Random()
+    if value_sha256(state) != record["sha256"]:
+        raise ValueError("wrong checksum")
     version, words, spare = state["generator"]
     rng.setstate((version, tuple(words), spare))
     trials = (Trial(parse_architecture(text), *rest) for text, *rest in state["trials"])

@@ -3,6 +3,7 @@
 import signal
 import threading
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,18 +15,18 @@ from torch import Tensor
 
 from vitlab.errors import VitlabError
 from vitlab.models.weight_files import RESUME_KEY, load_safely
-from vitlab.storage.atomic import atomic_file
 from vitlab.storage.formats import refuse_newer
+from vitlab.storage.steps import Steps
 
-RESUME_FORMAT = 1
+RESUME_NAME, RESUME_FORMAT = "resume.ckpt", 1
 
 
 class ResumeFiles(TorchCheckpointIO):
-    """Lightning's checkpoints, written atomically and read without running code."""
+    """Saves Lightning's checkpoint as a step of the run, and reads it without running code."""
 
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
-        with atomic_file(Path(path)) as file:
-            torch.save({RESUME_KEY: RESUME_FORMAT, **checkpoint}, file)
+        state = {RESUME_KEY: RESUME_FORMAT, **checkpoint}
+        Steps(Path(path).parent).save(Path(path).name, partial(torch.save, state))
 
     def load_checkpoint(self, path: Any, *_: Any, **__: Any) -> dict[str, Any]:
         try:

@@ -20,12 +20,13 @@ from vitlab.data.notes import counted, listed
 from vitlab.models.checkpoints import CHECKPOINT_NAME, load_checkpoint, save_checkpoint
 from vitlab.models.two_pass import Stream
 from vitlab.runtime.job import Job
-from vitlab.runtime.trainer import ProgressBar, from_first_process, make_trainer
+from vitlab.runtime.trainer import ProgressBar, make_trainer
 from vitlab.storage.places import located
 from vitlab.tasks.calibrate.start import Start
-from vitlab.tasks.train.fitting import RESUME_NAME, Fitting
+from vitlab.tasks.train.fitting import Fitting
 from vitlab.training.classifier import Epoch
 from vitlab.training.evaluation import Accuracy, evaluate
+from vitlab.training.resuming import RESUME_NAME
 
 HISTORY_NAME = "history.json"
 log = logging.getLogger(__name__)
@@ -111,7 +112,8 @@ class ArmRunner:
         module.log_prefix = f"{arm.name}/"
         log.info("Training %s for %s.", arm.title, counted(recipe.epochs * data.batching.steps, "step"))
         with located(arm.title):
-            self.fitting.fit(model, module, data, folder, training.rate_keys(model))
+            steps = self.fitting.steps.within(f"{ARMS}/{arm.name}")
+            self.fitting.fit(model, module, data, steps, training.rate_keys(model))
         return module.history
 
     def _folder(self, arm: Arm, source: Arm | None, *causes: Any) -> ArmFolder:
@@ -126,7 +128,7 @@ class ArmRunner:
 
     def _fetch(self, folder: ArmFolder, *names: str) -> str | None:
         """The first process answers for all, which also makes the others wait for its files."""
-        return from_first_process(partial(folder.fetch, names), self.job, self.fitting.devices)
+        return self.fitting.steps.from_first(partial(folder.fetch, names))
 
     def _note_scarce_images(self, arm: Arm, masks: Masks) -> None:
         settings, classes = self.settings.dim, self.start.splits.train.classes

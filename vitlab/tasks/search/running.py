@@ -32,14 +32,19 @@ def run_search(plan: SearchPlan, score: Scorer, job: Job) -> Report:
         plan = replace(plan, costs={**plan.costs, "latency_ms": latency.predict})
     evaluations = 1 if search.name == "exact" else search.evaluations
     module = SearchModule(
-        plan.strategy(), score, evaluations, seed=config.seed, checkpoint=job.path / "search.json"
+        plan.strategy(),
+        score,
+        evaluations,
+        seed=config.seed,
+        generations_per_epoch=1,
+        checkpoint=job.path / "search.json",
     )
     job.note(*plan.warnings())
     job.begin()
     if latency:
         latency.save()
     log.info("Searching %s with %s: %s, on %s.", plan.space.name, plan.budget, search.name, score)
-    trainer = make_trainer(job, devices, [ProgressBar("Searching", "arch")], max_epochs=1)
+    trainer = make_trainer(job, devices, [ProgressBar("Searching", "arch")], max_epochs=-1)
     trainer.fit(module)
     if not job.is_main:
         return Report("", {})

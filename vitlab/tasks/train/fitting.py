@@ -5,7 +5,6 @@ import sys
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict
 from functools import cache, partial
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -28,13 +27,13 @@ from vitlab.models.checkpoints import CHECKPOINT_NAME, save_checkpoint
 from vitlab.models.classifier import Classifier
 from vitlab.runtime.devices import Devices, choose_devices
 from vitlab.runtime.job import Job
-from vitlab.runtime.trainer import ProgressBar, make_trainer
+from vitlab.runtime.trainer import ProgressBar, make_trainer, run_steps
+from vitlab.storage.steps import Steps
 from vitlab.training.classifier import ClassifierModule, DivergedError, Epoch
 from vitlab.training.loading import training_data
 from vitlab.training.recipe import Recipe
-from vitlab.training.resuming import EpochCheckpoints, ResumeFiles
+from vitlab.training.resuming import RESUME_NAME, EpochCheckpoints, ResumeFiles
 
-RESUME_NAME = "resume.ckpt"
 SMALL_IMAGE = 128  # pixels a side
 log = logging.getLogger(__name__)
 
@@ -57,6 +56,7 @@ class Fitting:
         self.config, self.job = config, job
         self.devices = choose_devices(config.trainer.accelerator, config.trainer.devices)
         self.processes = self.devices.processes
+        self.steps = run_steps(job, self.devices)
         self.workers = self.devices.data_workers(config.trainer.workers)
         self.precision = _precision(config.trainer.precision, self.devices)
         self._remembering = cache(remembering)  # so that a picture is decoded once for all the fits
@@ -80,12 +80,12 @@ class Fitting:
         classifier: Classifier,
         module: ClassifierModule,
         data: TrainingData,
-        folder: Path,
+        steps: Steps,
         rate_keys: str = "recipe.lr",
     ) -> Epoch:
         """Return the epoch whose weights `classifier.network` ends with. `module` trains that network.
 
-        The checkpoints go to `folder`, and continue from there.
+        The model and Lightning's checkpoint are saved among `steps`, and training continues from there.
         """
         if (warm_up := module.recipe.warmup_epochs) >= module.recipe.epochs:
             self.job.note(
@@ -97,7 +97,7 @@ class Fitting:
         options: dict[str, Any] = {"precision": self.precision}
         if self.processes > 1 and classifier.spec.is_supernet:
             options["strategy"] = "ddp_find_unused_parameters_true"
-        model_path, resume_path = folder / CHECKPOINT_NAME, folder / RESUME_NAME
+        model_path, resume_path = steps.path(CHECKPOINT_NAME), steps.path(RESUME_NAME)
         checkpoints = EpochCheckpoints(
             resume_path, partial(save_checkpoint, model_path, classifier), module.recipe.keep
         )
@@ -113,7 +113,7 @@ class Fitting:
             **options,
         )
         trainer.strategy.checkpoint_io = ResumeFiles()
-        resumed = resume_path if resume_path.is_file() else None
+        resumed = resume_path if steps.has(RESUME_NAME) else None
         try:
             with self._attention_kernel(classifier):
                 trainer.fit(module, datamodule=data, ckpt_path=resumed)

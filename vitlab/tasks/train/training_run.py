@@ -36,7 +36,7 @@ def train(
     job.note(*_schedule_notes(recipe, data.batching))
     size = classifier.spec.preprocessing.img_size
     log.info("Training %s on %s at %s px.", classifier.spec.title, counted(len(splits.train), "image"), size)
-    kept = fitting.fit(classifier, module, data, job.path)
+    kept = fitting.fit(classifier, module, data, fitting.steps)
     accuracy = None
     if (held_out := getattr(splits, splits.reported)) is not None:
         accuracy = evaluate(module, fitting.loader(classifier, held_out), make_trainer(job, fitting.devices))
