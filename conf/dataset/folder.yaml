@@ -6,6 +6,6 @@ skip_unreadable: false  # true: skip and count truncated, empty or missing files
 classes: null  # their order: a list, a file with one name a line, or numeric; null: the layout's own
 bit_depth: null  # the bits in use in 16-bit files; null: the model's, else as the training images show
 # A run asks for the next three where the layout is ambiguous.
-labels: null  # a table's path; or folders; or, where folders nest, outer or inner
+labels: null  # the path of a table, or a list of them; or folders; or, where folders nest, outer or inner
 image_column: null
 label_column: null

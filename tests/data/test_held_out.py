@@ -93,6 +93,14 @@ def test_deep_files_keep_their_tones_under_one_scale(tmp_path, bits, suffix, sha
         assert (np.asarray(image[0]) == np.atleast_3d(tones[name])).all()
 
 
+def test_a_hot_pixel_does_not_darken_a_data_set(tmp_path):
+    values = np.full((64, 64), 3200)
+    values[0, 0] = 65535
+    write_deep(tmp_path / "a/0.png", values)
+    image = open_evaluated(folder(tmp_path), "auto", 0, NEW).images.image(0)
+    assert (image.getpixel((0, 0)), image.getpixel((1, 1))) == ((255,) * 3, (200,) * 3)
+
+
 def test_a_proxy_sees_the_same_tones(tmp_path):
     tones = np.random.default_rng(0).integers(0, 256, (8, 8))
     write_deep(tmp_path / "deep/0.png", 16 * tones)

@@ -84,6 +84,21 @@ SPLIT_LAYOUTS = {
     },
     "a table for each split": FLAT
     | {f"{split}.tsv": lines("C:\\old\\{key}.JPG\t{label}", rows, "a\tb") for split, rows in BOTH.items()},
+    "icons beside numbered tables": pictures("Train/{label}/{key}.jpg", {"train": TRAIN})
+    | pictures("Test/{key}.jpg", {"test": TEST})
+    | {"Meta/3.png": None, "Meta/4.png": None, "Meta.csv": ["Path,ClassId", "Meta/3.png,3", "Meta/4.png,4"]}
+    | {
+        f"{split.title()}.csv": ["ClassId,Path", *(f"{len(c) + (c == 'fox cub')},{k}.jpg" for k, c in rows)]
+        for split, rows in BOTH.items()
+    },
+    "a one-hot table in each split": pictures("{split}/{key}.jpg")
+    | {
+        f"{split}/_classes.csv": [
+            "filename, owl, élan, fox cub",
+            *(f"{k}.jpg, {c == 'owl'}, {c == 'élan'}, {c == 'fox cub'}" for k, c in rows),
+        ]
+        for split, rows in BOTH.items()
+    },
     "annotations": pictures("train/{label}/images/{key}.jpg", {"train": TRAIN})
     | pictures("test/images/{key}.jpg", {"test": TEST})
     | {"test/test_annotations.txt": lines("{key}.jpg\t{label}\t0\t3\t63\t60", TEST)}
@@ -107,8 +122,22 @@ UNSPLIT_LAYOUTS = {
     "blank labels": FLAT | {"x.csv": lines("{key},{label}", TRAIN, "id,target") + lines("{key},", TEST)},
     "names and numbers": FLAT
     | {"x.csv": ["path,label,label_name", *(f"{key},{len(label)},{label}" for key, label in TRAIN)]},
-    "folders that are no classes": {f"visit {n % 2}/{key}.jpg": None for n, (key, _) in enumerate(TRAIN)}
-    | {"x.csv": lines("{key},{label}", TRAIN, "id,label")},
+    "captions beside class folders": pictures("{label}/{key}.jpg", {"train": TRAIN})
+    | {"metadata.csv": lines("{label}/{key}.jpg,photo {key},1", TRAIN, "file_name,text,fold")},
+    "a coarser column beside class folders": pictures("{label}/{key}.jpg", {"train": TRAIN})
+    | {"x.csv": ["file,category,species", *(f"{k},{c == 'owl'},{c}" for k, c in TRAIN)]},
+    "a second copy inside": pictures("{label}/{key}.jpg", {"train": TRAIN})
+    | pictures("zoo/{label}/{key}.jpg", {"train": TRAIN}),
+    "masks in each class": pictures("{label}/images/{key}.jpg", {"train": TRAIN})
+    | pictures("{label}/masks/{key}.png", {"train": TRAIN}),
+    "a list beside trimaps": FLAT
+    | pictures("annotations/trimaps/{key}.png")
+    | {"annotations/trainval.txt": lines("{key} {label}", TRAIN, "#Image CLASS-ID and more words")},
+    "placeholders beside a varying column": COMPETITION
+    | {
+        "train.csv": lines("{key},{label}", TRAIN, "id,label"),
+        "test.csv": ["id,width,label", "q1,3,owl", "q2,4,owl"],
+    },
     "classes beside a test heap": pictures("{label}/{key}.jpg", {"train": TRAIN}) | {"test/z.jpg": None},
 }
 
@@ -130,6 +159,7 @@ def test_a_layout_whose_other_pictures_have_no_labels(tmp_path, name):
     [
         ("train_images", "test_images"),
         ("Training Set", "Test Set"),
+        ("train_v2", "test_final"),
         ("images", "masks"),
         ("train", "unlabeled"),
         ("scan_images_part_1", "scan_images_part_2"),
@@ -151,6 +181,9 @@ def test_a_split_or_a_container_is_never_a_class(tmp_path, names):
         ("invalid", "valid"),
         ("cat_images", "dog_images"),
         ("paintings", "photos"),
+        ("chart", "image", "table"),
+        ("mask", "no_mask"),
+        ("pred", "prey"),
     ],
 )
 @pytest.mark.parametrize("above", ["", "train/", "test/"])
@@ -177,9 +210,42 @@ def test_files_named_by_numbers_are_told_apart_by_their_split(tmp_path):
         ),
         (
             pictures("{label}/{key}.jpg", {"train": TRAIN})
-            | {"x.csv": ["file,author", "p1,a", "p2,b", "p3,a", "p4,a", "p5,b"]},
+            | {"x.csv": ["file,region", "p1,a", "p2,b", "p3,a", "p4,a", "p5,b"]},
             "dataset.labels=folders",
             {"labels": "folders"},
+        ),
+        (
+            {f"visit {n % 2}/{key}.jpg": None for n, (key, _) in enumerate(TRAIN)}
+            | {"x.csv": lines("{key},{label}", TRAIN, "id,label")},
+            "dataset.labels=folders or dataset.label_column",
+            {"label_column": "label"},
+        ),
+        (
+            COMPETITION
+            | {"train.csv": lines("{key},{label}", TRAIN), "sample.csv": lines("{key},{label}", TEST)},
+            "sample.csv: labels only test images",
+            {"labels": "train.csv"},
+        ),
+        (
+            FLAT
+            | {
+                "train1.csv": lines("{key},{label}", TRAIN),
+                "test2.csv": lines("{key},{label}", TRAIN[1:3]),
+                "val2.csv": lines("{key},{label}", TRAIN[3:]),
+            },
+            "in another split, as folds do",
+            {"labels": ("train1.csv",)},
+        ),
+        (
+            FLAT
+            | {
+                "x.csv": [
+                    "id,animal,old,wet,far",
+                    *(f"{k},{c},{int(k == 'p1')},{int(k == 'p2')},0" for k, c in TRAIN),
+                ]
+            },
+            "dataset.label_column",
+            {"label_column": "animal"},
         ),
         (
             FLAT | {"x.csv": ["left,right,label", *(f"{k},p{6 - int(k[1])},{label}" for k, label in TRAIN)]},

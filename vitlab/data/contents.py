@@ -67,9 +67,12 @@ def readable(images: ImageSet, skip: bool) -> ImageSet:
 
 
 def bit_depth_of(images: ImageSet) -> int | None:
-    """Return the least of `BIT_DEPTHS` that holds every value in the 16-bit files, if there are any."""
-    peak = int(_contents(images)["peak"].max())
-    return None if peak < 0 else next(bits for bits in BIT_DEPTHS if peak < 2**bits)
+    """Return the least of `BIT_DEPTHS` that holds 99% of the 16-bit files, if there are any."""
+    peaks = _contents(images)["peak"]
+    if peaks.max() < 0:
+        return None
+    peak = np.quantile(peaks[peaks >= 0], 0.99, method="higher")
+    return next(bits for bits in BIT_DEPTHS if peak < 2**bits)
 
 
 def with_bit_depth(images: ImageSet, bits: int | None) -> ImageSet:

@@ -55,7 +55,8 @@ class ImageFolder(Store):
         elif not self.splits:
             origin = (
                 "no images sorted into class folders (<class>/<image> or train/<class>/<image>), and no CSV, "
-                "TSV or JSON Lines table that labels them; dataset.labels=FILE names one"
+                "TSV or JSON Lines table that labels them; dataset.labels=FILE names one, and "
+                "dataset.classes=[NAME,NAME] says which folders are classes"
             )
         else:
             origin = self.found.origin

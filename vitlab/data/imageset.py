@@ -16,7 +16,7 @@ from vitlab.data.decoding import read_image, read_pixels
 from vitlab.data.notes import counted, listed
 from vitlab.storage.checksums import value_sha256
 
-# `peak` is the highest value in a 16-bit file, and otherwise one of the two constants.
+# `peak` is the highest value in a 16-bit file, hot pixels aside, and otherwise one of the two constants.
 CONTENT = np.dtype([("digest", "<u8"), ("peak", "<i4")])
 EIGHT_BITS, UNREADABLE = -1, -2
 
@@ -32,7 +32,9 @@ def digest_of(*parts: Any) -> int:
 def pixel_content(pixels: np.ndarray) -> tuple[int, int]:
     """Return the digest and the peak of a picture's pixels. The file's format and metadata have no part."""
     digest = digest_of(repr(pixels.shape).encode(), np.ascontiguousarray(pixels).data)
-    return digest, int(pixels.max()) if pixels.dtype == np.uint16 else EIGHT_BITS
+    if pixels.dtype != np.uint16:
+        return digest, EIGHT_BITS
+    return digest, int(np.quantile(pixels, 0.999, method="higher"))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

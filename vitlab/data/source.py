@@ -11,7 +11,7 @@ SPLITS: tuple[Split, ...] = get_args(Split)
 GENERATED_NAMES = ("gaussian", "shapes")
 STORED_NAMES = ("folder", "imagenet", "imagenet_c", "cifar10", "cifar100", "flowers", "chaoyang")
 SOURCE_NAMES = GENERATED_NAMES + STORED_NAMES
-LABEL_MODES = ("folders", "outer", "inner")  # any other value of `labels` names a table
+LABEL_MODES = ("folders", "outer", "inner")  # any other value of `labels` names tables
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Source:
     skip_unreadable: bool = False
     corruption: str | None = None
     severity: int | None = None
-    labels: str | None = None
+    labels: tuple[str, ...] | str | None = None
     image_column: str | None = None
     label_column: str | None = None
     classes: tuple[str, ...] | str | None = None

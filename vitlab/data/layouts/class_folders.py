@@ -1,6 +1,7 @@
 """Labels and splits from the names of folders. A folder that is a split or a container is never a class."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 
 from vitlab.data.layouts import names
@@ -10,7 +11,7 @@ from vitlab.data.notes import counted, listed
 from vitlab.data.source import SPLITS, Source, Split
 from vitlab.errors import VitlabError
 
-_ORDINARY_WORDS = (["train"], ["training"], ["valid"])  # alone among classes, these are classes too
+_ORDINARY_WORDS = ("train", "training", "valid", "dev", "evaluation")  # alone among classes, these are too
 
 
 class FolderNames:
@@ -27,15 +28,12 @@ class FolderNames:
         self._nested: list[str] = []
         self._visit(tree, None)
 
-    def found(self) -> Samples:
+    def found(self, notes: Sequence[str] = ()) -> Samples:
         if self.doubt:
             raise VitlabError(self.doubt)
         origin = ", ".join(dict.fromkeys(self._split_folders)) or "class folders and no split folders"
-        notes = (
-            [f"Subfolders of a class, such as {self._nested[0]}, belong to that class."]
-            if self._nested
-            else []
-        )
+        if self._nested:
+            notes = [*notes, f"Subfolders of a class, such as {self._nested[0]}, belong to that class."]
         return Samples(self.root, self.samples, origin, empty_classes=self._empty, notes=notes)
 
     def _visit(self, folder: Folder, split: Split | None) -> None:
@@ -54,7 +52,7 @@ class FolderNames:
                 self._visit(child, splits[child])
             elif child in inner:
                 self._visit(child, split)
-            elif is_classes and not names.is_unlabelled(child.name):
+            elif is_classes and not _is_extra(child, others):
                 self._visit_class(child, split)
             else:
                 for part in child.walk():
@@ -66,11 +64,13 @@ class FolderNames:
             self._empty[split].add(folder.name)
         self._add(folder, folder.name, split)
         splits = {} if split else self._splits_in(folder, None)  # as in cat/train/ and cat/test/
+        containers = [child for child in folder.filled if self._is_container(child, folder)]
         for child in folder.filled:
-            if child not in splits and not self._is_container(child, folder):
+            is_masks = containers and names.is_masks(child.name)
+            if child not in splits and child not in containers and not is_masks:
                 self._nested.append(child.prefix)
             for part in child.walk():
-                self._add(part, folder.name, splits.get(child, split))
+                self._add(part, None if is_masks else folder.name, splits.get(child, split))
 
     def _add(self, folder: Folder, label: str | None, split: Split | None) -> None:
         self.samples += [Sample(folder.prefix + name, label, split) for name in folder.images]
@@ -109,7 +109,9 @@ class FolderNames:
             return True
         is_one_of_parts = len(siblings) > 1 and any(plain) and "part" in names.words(child.name)
         is_plain = bool(plain) and all(plain) and not names.split_in(child.name)
-        return is_plain or is_one_of_parts
+        flat = [other for other in siblings if not other.filled and not names.is_masks(other.name)]
+        is_among_classes = not child.filled and len(flat) > 2 and child.name.isalpha()  # image, table, chart
+        return is_one_of_parts or (is_plain and (not is_among_classes or child.name.lower() == "images"))
 
     @staticmethod
     def _are_classes(
@@ -118,25 +120,27 @@ class FolderNames:
         """Beside the training split, a container or a heap of pictures, other folders are only extras."""
         if "train" in splits.values() or sum(child.count for child in others) <= len(folder.images):
             return not folder.count
-        if inner:
+        if inner and others:
             return sum(child.count for child in inner) < sum(child.count for child in others) / len(others)
-        return not splits or sum(bool(child.images) for child in others) > 1
+        return not inner and (not splits or sum(bool(child.images) for child in others) > 1)
 
     def _holds_labels_further_down(self, classes: list[Folder], folder: Folder) -> bool:
         """Whether these folders only group the classes, as in day/cat/ and night/cat/."""
         filled = [child for child in classes if child.count]
-        below = Counter(
+        below = [
             part.name
             for child in filled
             for part in child.filled
-            if not self._is_container(part, child) and not names.split_in(part.name)
+            if not (self._is_container(part, child) or names.split_in(part.name) or names.is_masks(part.name))
+        ]
+        is_doubtful = (
+            len(filled) > 1 and len(below) >= len(filled) and not any(child.images for child in filled)
         )
-        shared = [name for name, count in below.items() if count > 1]
-        is_doubtful = len(shared) > 1 and not any(child.images for child in filled)
         if is_doubtful and self.source.labels not in ("outer", "inner"):
             self.doubt = self.doubt or (
                 f"{self.root / folder.prefix}: the classes could be its {counted(len(filled), 'folder')} "
-                f"({listed(child.name for child in filled)}) or the folders within them ({listed(shared)}); "
+                f"({listed(child.name for child in filled)}) or the folders within them "
+                f"({listed(dict.fromkeys(below))}); "
                 "choose with dataset.labels=outer or dataset.labels=inner"
             )
         return self.source.labels == "inner" and any(
@@ -144,15 +148,27 @@ class FolderNames:
         )
 
 
+def _is_extra(child: Folder, siblings: list[Folder]) -> bool:
+    """Whether a folder among classes is a heap without labels, or a second copy of those classes."""
+    repeated = {part.name for part in child.filled} & {other.name for other in siblings if other is not child}
+    return len(repeated) > 1 or child.name.lower() in ("unlabeled", "unlabelled")
+
+
 def _is_split(child: Folder, named: dict[Folder, Split], siblings: list[Folder]) -> bool:
     decoration, plain = names.decoration(child.name), names.container_words(child.name)
     rest = [other for other in siblings if other not in named and not names.is_unlabelled(other.name)]
     has_counterpart = any(
-        split != named[child] and names.decoration(other.name) == decoration for other, split in named.items()
+        split != named[child]
+        and (
+            not rest
+            or names.decoration(other.name) == decoration
+            or {*names.decoration(other.name)} & {*decoration}
+        )
+        for other, split in named.items()
     )
     if has_counterpart or (decoration and all(plain)):
         return True
     if decoration:
         return bool(child.filled) and len(rest) <= len(named)
-    is_ordinary_word = names.words(child.name) in _ORDINARY_WORDS and child.name.isalpha()
+    is_ordinary_word = child.name.lower() in _ORDINARY_WORDS
     return bool(child.filled) or not rest or not is_ordinary_word

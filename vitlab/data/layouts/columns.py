@@ -15,6 +15,23 @@ from vitlab.errors import VitlabError
 
 _LABEL_WORDS = frozenset({"label", "labels", "class", "classes", "category", "target", "classname"})
 _LABEL_QUALIFIERS = frozenset({"id", "name", "index", "idx", "image"})
+_DESCRIBING_WORDS = frozenset(
+    {
+        "fold",
+        "kfold",
+        "width",
+        "height",
+        "size",
+        "date",
+        "text",
+        "caption",
+        "url",
+        "source",
+        "license",
+        "author",
+    }
+    | {"photographer"}
+)
 _SPLIT_NAMES = (["split"], ["set"], ["subset"], ["partition"], ["data", "set"])
 _BLANK = frozenset({"", "nan", "NaN", "NA", "N/A", "n/a", "#N/A", "null", "NULL"})
 _TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0, "": 0.0}
@@ -56,7 +73,9 @@ def row_splits(table: ImageTable) -> tuple[str | None, list[Split | None]]:
             return name, [splits[cell] for cell in cells]
         if is_named:
             line, cell = next(row for row in zip(table.lines, cells, strict=True) if not splits[row[1]])
-            raise VitlabError(f"line {line}: its {name} is {cell!r}; valid choices: train, val, test")
+            raise VitlabError(
+                f"line {line}: its {name} is {cell!r}; write train, val or test, or rename the column"
+            )
     return None, [None] * len(table.lines)
 
 
@@ -69,6 +88,20 @@ def other_columns(table: ImageTable, split_column: str | None) -> dict[str, list
     }
 
 
+def could_be_labels(name: str, cells: list[str]) -> bool:
+    """Return False for a column that only describes images, such as their captions, sizes or authors."""
+    return _DESCRIBING_WORDS.isdisjoint(words(name)) and len(set(cells)) < len(cells)
+
+
+def number_names(labels: Labels, others: dict[str, list[str]]) -> dict[str, str]:
+    """Return the name of each class number, where a table has a column of each."""
+    for name, cells in others.items():
+        is_numbers = name != labels.column and is_label_name(name) and all(map(str.isdecimal, cells))
+        if is_numbers and same_partition(cells, labels.values):
+            return {str(int(cell)): value for cell, value in zip(cells, labels.values, strict=True) if value}
+    return {}
+
+
 def row_labels(table: ImageTable, others: dict[str, list[str]], wanted: str | None) -> Labels | None:
     """Return None where no column stands out among `others`."""
     if wanted:
@@ -79,7 +112,12 @@ def row_labels(table: ImageTable, others: dict[str, list[str]], wanted: str | No
             return None
         return _labels(table, min(named, key=lambda name: _is_number(others[name][0])), True)
     flags = [name for name, cells in others.items() if _mostly(cells, lambda cell: _number(cell) in (0, 1))]
-    if table.has_header and len(flags) > (1 if len(flags) == len(others) else 2):
+    marked = [any(_number(others[name][row]) for name in flags) for row in range(len(table.lines))[:200]]
+    if (
+        table.has_header
+        and len(flags) > 1
+        and (len(flags) == len(others) or (len(flags) > 2 and all(marked)))
+    ):
         return _one_hot(table, flags)
     numbers = [_mostly(cells, _is_number) for cells in others.values()]
     is_followed_by_boxes = not table.has_header and numbers[:1] == [False] and all(numbers[1:])

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from vitlab.data.decoding import SUFFIXES
-from vitlab.data.layouts.names import folded
+from vitlab.data.layouts.names import folded, is_masks
 from vitlab.data.layouts.samples import Sample
 from vitlab.data.source import Split
 
@@ -55,6 +55,7 @@ class ImageIndex:
             lambda sample: f"/{_without_suffix(sample.image)}".endswith(f"/{_without_suffix(path)}"),
             lambda sample: _without_suffix(f"/{path}").endswith(f"/{_without_suffix(sample.image)}"),
             lambda sample: f"/{sample.image}".endswith(f"/{name}"),
+            lambda sample: not is_masks(sample.image.rpartition("/")[0]),
             lambda sample: sample.image.startswith(near),
             lambda sample: (sample.split or "train") == (split or "train"),
             lambda sample: sample.split != "test",

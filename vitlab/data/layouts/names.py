@@ -7,12 +7,13 @@ from vitlab.data.source import Split
 
 _SPLIT_WORDS: dict[str, Split] = {
     **dict.fromkeys(("train", "training", "trainval", "trainset"), "train"),
-    **dict.fromkeys(("val", "valid", "validation", "validate", "valset"), "val"),
-    **dict.fromkeys(("test", "testing", "testset"), "test"),
+    **dict.fromkeys(("val", "valid", "validation", "validate", "valset", "dev", "eval", "evaluation"), "val"),
+    **dict.fromkeys(("test", "testing", "testset", "holdout"), "test"),
 }
 _CONTAINER_WORDS = frozenset(
     {"image", "images", "img", "imgs", "jpg", "jpeg", "jpegimages", "png", "data", "dataset", "set", "files"}
 )
+_MASK_WORDS = frozenset({"mask", "masks", "trimap", "trimaps", "annotations", "segmentations", "groundtruth"})
 _UNLABELLED_WORDS = frozenset({"unlabeled", "unlabelled", "pred", "predict", "prediction", "inference"})
 
 
@@ -41,6 +42,11 @@ def is_unlabelled(name: str) -> bool:
     """Return whether a folder's name says that its pictures have no labels."""
     rest = [word for word in words(name) if word not in _CONTAINER_WORDS]
     return len(rest) == 1 and rest[0] in _UNLABELLED_WORDS
+
+
+def is_masks(name: str) -> bool:
+    """Return whether a folder's name says that it holds masks, if it lies beside the pictures themselves."""
+    return not _MASK_WORDS.isdisjoint(words(name))
 
 
 def composed(name: str) -> str:

@@ -80,13 +80,13 @@ def _rows(text: str, delimiter: str) -> Iterator[Row]:
     if delimiter != " ":
         yield from delimited.rows(text, delimiter)
         return
+    rows = []
     for line, content in enumerate(text.split("\n"), 1):
-        parts = content.split()
-        end = (
-            next((at for at, part in enumerate(parts) if has_image_suffix(part)), 0) + 1
-        )  # names hold spaces
-        if parts:
-            yield line, [" ".join(parts[:end]), *parts[end:]]
+        if (parts := content.split()) and not content.startswith("#"):
+            end = next((at for at, part in enumerate(parts) if has_image_suffix(part)), 0) + 1
+            rows.append((line, [" ".join(parts[:end]), *parts[end:]]))  # a file's name may hold spaces
+    is_ragged = len({len(cells) for _, cells in rows}) > 1  # and so may a class's
+    yield from ((line, [cells[0], " ".join(cells[1:])] if is_ragged else cells) for line, cells in rows)
 
 
 def _fit(head: str, delimiter: str, finds: Finds) -> tuple[int, int]:
@@ -117,6 +117,8 @@ def _table(
         for row in rows[first if header_at is None else header_at + 1 :]
         if row[1] != header and not (_is_remark(row[1]) and not finds(row[1][0]))
     ]
+    if body[-1][1][0].lower() in ("total", "totals", "sum") and not any(map(has_image_suffix, body[-1][1])):
+        body.pop()  # a spreadsheet's footer
     names = _column_names(header) if header else [str(at + 1) for at in range(_width(rows[first][1]))]
     _check_widths(body, len(names))
     columns = {name: [cells[at] for _, cells in body] for at, name in enumerate(names)}
@@ -129,8 +131,7 @@ def _width(cells: list[str]) -> int:
 
 
 def _is_remark(cells: list[str]) -> bool:
-    """Whether a row is a comment, or the totals that a spreadsheet puts under a table."""
-    return (cells[0].startswith("#") and not any(cells[1:])) or cells[0].lower() in ("total", "totals", "sum")
+    return cells[0].startswith("#") and not any(cells[1:])
 
 
 def _is_header(cells: list[str], finds: Finds) -> bool:
