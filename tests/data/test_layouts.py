@@ -296,6 +296,14 @@ def test_a_bad_row_is_named(tmp_path, rows, message):
         read(tmp_path)
 
 
+def test_lists_of_splits_do_not_settle_which_folders_are_classes(tmp_path):
+    put(tmp_path, {f"{label[0]}/{label}/{key}.jpg": None for key, label in TRAIN + TEST})
+    put(tmp_path, {f"{split}.txt": lines("{key}.jpg", rows) for split, rows in BOTH.items()})
+    with pytest.raises(VitlabError, match=r"dataset\.labels=inner"):
+        read(tmp_path)
+    assert read(tmp_path, labels="inner") == BOTH
+
+
 def test_a_rare_slip_of_a_class_name_is_that_class(tmp_path):
     put(tmp_path, FLAT | {"x.csv": ["p1,Owl.", "p2,owl", "p3,owl", "p4,owl", "p5,owl", "q1,elk"]})
     assert [label for _, label in read(tmp_path)["train"]] == ["owl"] * 5 + ["elk"]

@@ -1,6 +1,7 @@
 """Labels and splits from tables and lists beside the images."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from vitlab.data.layouts import columns
@@ -21,9 +22,11 @@ _SHARED_ROWS = 0.5  # a table with more of its images in another split is anothe
 
 def read_label_tables(root: Path, tree: Folder, source: Source) -> Samples | None:
     """Return what the tables say, with the folders' names for the rest; None if the user rules tables out."""
-    if source.labels in LABEL_MODES:
+    if source.labels == "folders":
         return None
     by_path = FolderNames(root, tree, source)
+    if source.labels in LABEL_MODES:  # it says which folders are the classes, and names no table
+        source = replace(source, labels=None)
     if not (paths := table_paths(root, tree, by_path.class_folders, source)):
         return by_path.found()
     index = ImageIndex(by_path.samples)
@@ -48,6 +51,8 @@ def read_label_tables(root: Path, tree: Folder, source: Source) -> Samples | Non
     ]
     if not merger.changes_anything():
         return by_path.found(notes)
+    if by_path.doubt and not any(merger.used.values()):
+        raise VitlabError(by_path.doubt)
     samples = merger.samples()
     origin = " and ".join(
         f"{name} (labels: {column})" if column else name for name, column in merger.used.items()
