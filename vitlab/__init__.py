@@ -15,9 +15,11 @@ _HOMES = {
     "ClosedFormScorer": "proxies.closed_form",
     "Evolution": "search.strategies",
     "FeatureProxy": "proxies.feature_proxy",
+    "Family": "spaces.family",
     "Feedback": "models.model_spec",
     "ForwardScorer": "proxies.forward",
     "Geometry": "spaces.architecture",
+    "GridSpace": "spaces.grid",
     "Limit": "spaces.budget",
     "MaskedDistillation": "calibration.module",
     "PitArch": "spaces.pit.architecture",
@@ -35,6 +37,7 @@ _HOMES = {
     "load": "tasks.use.api",
     "load_space": "benchmarks.space_files",
     "parse_architecture": "spaces.dialects",
+    "register_family": "spaces.registry",
     "score": "tasks.use.api",
 }
 __all__ = list(_HOMES)

@@ -6,6 +6,7 @@ from scipy import special
 
 from vitlab.benchmarks.correlation import correlate
 from vitlab.benchmarks.holdout import holdouts
+from vitlab.benchmarks.kernel import block_kernels
 from vitlab.benchmarks.predictor import Predictor
 from vitlab.benchmarks.space_files import load_space
 from vitlab.errors import VitlabError
@@ -22,7 +23,9 @@ def drawn(space, count):
 def synthetic():
     archs = drawn("autoformer_small", 200)
     signal = [np.log(a.embed_dim) - 0.05 * (a.depth - 13) ** 2 + 0.1 * a.mlp_ratio[8] for a in archs]
-    return Predictor(BlockArrays(archs)), np.array(signal) + np.random.default_rng(0).normal(0, 0.02, 200)
+    return Predictor(block_kernels(BlockArrays(archs))), np.array(signal) + np.random.default_rng(0).normal(
+        0, 0.02, 200
+    )
 
 
 def test_it_equals_a_mixture_of_textbook_processes(synthetic):
@@ -91,7 +94,9 @@ def test_awaiting_a_row_narrows_it_and_moves_no_mean(synthetic):
 )
 @pytest.mark.filterwarnings("error")
 def test_odd_populations_give_finite_intervals(archs):
-    low, high = Predictor(BlockArrays(archs), [np.ones(len(archs))]).fit(range(6), range(6)).interval()
+    low, high = (
+        Predictor(block_kernels(BlockArrays(archs)), [np.ones(len(archs))]).fit(range(6), range(6)).interval()
+    )
     assert np.isfinite(high - low).all() and (low < high).all()
 
 

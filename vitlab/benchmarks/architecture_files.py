@@ -13,7 +13,7 @@ from vitlab.errors import VitlabError
 from vitlab.spaces.architecture import Architecture
 from vitlab.spaces.dialects import recognise, to_mapping
 from vitlab.spaces.keys import standard_name
-from vitlab.spaces.lines import find_tuples, is_canonical
+from vitlab.spaces.lines import family_prefix, find_tuples, is_canonical
 from vitlab.spaces.numerals import shown
 from vitlab.storage.atomic import write_text
 from vitlab.storage.locations import user_path
@@ -22,11 +22,11 @@ from vitlab.storage.text import read_text
 
 
 def read_architecture(source: str | Path) -> tuple[Architecture, str]:
-    """The one architecture in a file, or in `source` itself, and the name of the form that it had."""
+    """Return the one architecture in a file, or in `source` itself, and the name of its form."""
     text = str(source)
     if not text.strip():
         raise VitlabError("the architecture is blank; give a file or a canonical line")
-    is_inline = is_canonical(text) or find_tuples(text) or text.lstrip().startswith(("{", "("))
+    is_inline = family_prefix(text) or find_tuples(text) or text.lstrip().startswith(("{", "("))
     # Unlike Path.exists, this takes a line that is too long for a file name.
     if is_inline and not os.path.exists(text):  # noqa: PTH110
         with located(f"architecture {shown(text)}"):
@@ -39,7 +39,7 @@ def read_architecture(source: str | Path) -> tuple[Architecture, str]:
 
 
 def read_architectures(path: Path) -> list[Architecture]:
-    """Every architecture in a list, a table or a file with one on each line, in order and with repeats."""
+    """Return every architecture in a list, a table or a file of lines, in order and with repeats."""
     return [arch for arch, _ in _read(path, whole_log=False)]
 
 

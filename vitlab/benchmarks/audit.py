@@ -36,7 +36,7 @@ class Standing(NamedTuple):
 class Group(NamedTuple):
     """The rows of one width and depth."""
 
-    width: int
+    width: int | None  # of the last stage, if the family states its `widths`
     depth: int
     rows: int
     spearman: Mapping[str, float | None]
@@ -99,7 +99,7 @@ def _groups(
 ) -> list[Group]:
     members = defaultdict(list)
     for row, arch in enumerate(archs):
-        members[arch.widths[-1], arch.depth].append(row)
+        members[getattr(arch, "widths", [None])[-1], arch.depth].append(row)
     return [
         Group(
             *cell, len(rows), {name: correlate(c[rows], truth[rows]).spearman for name, c in columns.items()}

@@ -5,7 +5,7 @@ scale serves every space: a tenth more width is expected to matter about as much
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -31,11 +31,12 @@ PROXY_SHARE = 0.3  # each proxy's deviation, over that of the genes together
 SMOOTHNESS = 0.12  # the share of the depth over which blocks act alike
 CURVE_SPAN = 0.5  # likewise, of the range of widths or depths
 KNOTS = 9
+Kernels = dict[str, np.ndarray]
 
 
-def kernel_features(blocks: BlockArrays, proxies: Sequence[np.ndarray] = ()) -> dict[str, np.ndarray]:
-    """The kernels of whatever varies, scaled to a total variance of 1 over the architectures."""
-    groups = {name: SCALES[name] * _centred(matrix) for name, matrix in _gene_features(blocks).items()}
+def kernel_features(genes: Kernels, proxies: Sequence[np.ndarray] = ()) -> Kernels:
+    """Return the kernels of whatever varies, scaled to a total variance of 1 over the architectures."""
+    groups = dict(genes)
     spread = _deviation(*groups.values())
     for index, column in enumerate(proxies):
         groups[f"proxy {index}"] = PROXY_SHARE * spread * _standardised(column)[:, None]
@@ -43,7 +44,21 @@ def kernel_features(blocks: BlockArrays, proxies: Sequence[np.ndarray] = ()) -> 
     return {name: matrix / total for name, matrix in groups.items() if _deviation(matrix) > 1e-9 * total}
 
 
-def _gene_features(blocks: BlockArrays) -> dict[str, np.ndarray]:
+def gene_kernels(genes: Sequence[Mapping[str, float | str]]) -> Kernels:
+    """Return kernels from each architecture's named genes. A gene with text values is a category."""
+    kernels = {}
+    for name in genes[0]:
+        values = np.array([own[name] for own in genes])
+        if values.dtype.kind == "U":
+            kernels[name] = _centred(values[:, None] == np.unique(values))
+        else:
+            line = _standardised(np.log(values) if (values > 0).all() else values.astype(float))
+            kernels[name], kernels[f"{name} curve"] = line[:, None], SCALES["depth curve"] * _curve(line)
+    return kernels
+
+
+def block_kernels(blocks: BlockArrays) -> Kernels:
+    """Return kernels from the architectures' block shapes."""
     present, depths = blocks.present, blocks.depths
     widths = blocks.of(lambda shape: math.log(shape.width))
     width, depth = widths.sum(1) / depths, np.log(depths)
@@ -59,7 +74,7 @@ def _gene_features(blocks: BlockArrays) -> dict[str, np.ndarray]:
     ratio = (
         deviations(blocks.of(lambda shape: math.log(shape.hidden / shape.width))) * weights / weights.mean()
     )
-    stages = (widths - width[:, None], blocks.of(lambda shape: math.log(shape.tokens)))  # vary only in PiT
+    stages = (widths - width[:, None], blocks.of(lambda shape: math.log(shape.tokens)))  # between stages
     features = {
         "width": width[:, None],
         "depth": depth[:, None],
@@ -73,11 +88,11 @@ def _gene_features(blocks: BlockArrays) -> dict[str, np.ndarray]:
     for name, values in (("heads", heads), ("ratio", ratio)):
         features[name] = values.sum(1, keepdims=True)
         features[f"{name} along depth"], features[f"{name} by block"] = values @ smooth, values
-    return features
+    return {name: SCALES[name] * _centred(matrix) for name, matrix in features.items()}
 
 
 def _smooth_basis(points: np.ndarray, knots: np.ndarray, span: float) -> np.ndarray:
-    """Nyström features of a squared-exponential kernel, which are exact at the knots."""
+    """Return Nyström features of a squared-exponential kernel, which are exact at the knots."""
 
     def kernel(x: np.ndarray) -> np.ndarray:
         return np.exp(-0.5 * ((x[:, None] - knots) / span) ** 2)
@@ -88,7 +103,7 @@ def _smooth_basis(points: np.ndarray, knots: np.ndarray, span: float) -> np.ndar
 
 
 def _curve(values: np.ndarray) -> np.ndarray:
-    """Smooth functions of `values` without their straight part, as widely spread as `values` are."""
+    """Return smooth functions of `values` without their straight part, as widely spread as `values`."""
     if len(np.unique(values.round(9))) < 3:
         return np.zeros((len(values), 1))
     knots, line = np.linspace(values.min(), values.max(), KNOTS), _standardised(values)
@@ -102,7 +117,7 @@ def _centred(values: np.ndarray) -> np.ndarray:
 
 
 def _standardised(values: np.ndarray) -> np.ndarray:
-    """Zeros where only rounding tells the values apart."""
+    """Return `values` with mean 0 and deviation 1, or zeros if only rounding tells them apart."""
     spread = values.std()
     return _centred(values) / spread if spread > 1e-9 * np.abs(values).max() else np.zeros(len(values))
 

@@ -13,9 +13,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special, stats
 
-from vitlab.benchmarks.kernel import kernel_features
+from vitlab.benchmarks.kernel import Kernels, kernel_features
 from vitlab.errors import VitlabError
-from vitlab.spaces.arrays import BlockArrays
 
 FEWEST_LABELS = 5
 LEVEL = 0.9
@@ -37,17 +36,17 @@ class Posterior:
 
     @cached_property
     def variance(self) -> np.ndarray:
-        """Of the mean: what more measurements could remove."""
+        """The variance of the mean, which more measurements would lower."""
         return ((self.features @ self.covariance) * self.features).sum(1).clip(0)
 
     def interval(self) -> tuple[np.ndarray, np.ndarray]:
-        """Where a measurement falls, nine times in ten."""
+        """Return the bounds within which a measurement falls nine times in ten."""
         quantile = stats.t.ppf((1 + LEVEL) / 2, self.labels - 1)
         margin = quantile * np.sqrt(self.variance + self.noise * (1 + 1 / self.labels))
         return self.mean - margin, self.mean + margin
 
     def awaiting(self, row: int) -> "Posterior":
-        """As if `row` had been measured, and had come out as expected."""
+        """Return the posterior as if `row` had been measured, and had come out as expected."""
         link = self.covariance @ self.features[row]
         learnt = np.outer(link, link) / (self.features[row] @ link + self.noise)
         return replace(self, covariance=self.covariance - learnt)
@@ -68,10 +67,11 @@ def check_labels(values: ArrayLike) -> None:
 
 
 class Predictor:
-    """`blocks` holds the measured architectures and the candidates; `proxies` are columns of their scores."""
+    """`genes` describe the measured architectures and the candidates; `proxies` are their scores."""
 
-    def __init__(self, blocks: BlockArrays, proxies: Sequence[np.ndarray] = ()) -> None:
-        groups = list(kernel_features(blocks, proxies).values()) or [np.zeros((len(blocks.depths), 1))]
+    def __init__(self, genes: Kernels, proxies: Sequence[np.ndarray] = ()) -> None:
+        rows = len(next(iter(genes.values())))
+        groups = list(kernel_features(genes, proxies).values()) or [np.zeros((rows, 1))]
         self.features = np.hstack(groups)
         # [draws, features]: each weight's prior deviation, in units of the noise's.
         self.scales = np.repeat(_scale_draws(len(groups)), [group.shape[1] for group in groups], axis=1)
@@ -102,7 +102,7 @@ class Predictor:
 
 
 def _without_collapses(labels: np.ndarray) -> np.ndarray:
-    """Raised to Tukey's lower fence: one training run that diverged would otherwise decide the fit."""
+    """Return `labels` raised to Tukey's lower fence, so that one diverged run does not decide the fit."""
     lower, upper = np.percentile(labels, [25, 75])
     return labels.clip(lower - FENCE * (upper - lower)) if upper > lower else labels
 

@@ -1,6 +1,10 @@
 """Search spaces on disk: the bundled ones and a user's own."""
 
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 from vitlab.errors import VitlabError, unknown_name
 from vitlab.spaces.space import Space
@@ -10,13 +14,20 @@ from vitlab.storage.locations import conf_dir, user_path
 from vitlab.storage.places import located
 
 
-def bundled_spaces() -> dict[str, Space]:
+@cache
+def bundled_spaces() -> Mapping[str, Space]:
     documents = [read_document(path) for path in sorted((conf_dir() / "supernet").glob("*.yaml"))]
     return {document["name"]: parse_space(document) for document in documents if "family" in document}
 
 
+def bundled_name(space: Space) -> str | None:
+    """Return the name of the bundled space that equals `space` in all but its name."""
+    bundled: Mapping[str, Any] = bundled_spaces()  # each is a dataclass
+    return next((name for name, own in bundled.items() if replace(own, name=space.name) == space), None)
+
+
 def load_space(source: str | Path) -> Space:
-    """A bundled space by its name, or the space in a file."""
+    """Return a bundled space by its name, or the space in a file."""
     bundled, path = bundled_spaces(), user_path(source)
     if source in bundled:
         return bundled[str(source)]

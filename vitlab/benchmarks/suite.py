@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from vitlab.benchmarks.published import table_path
+from vitlab.benchmarks.published import FACTS, table_path
 from vitlab.benchmarks.reading import read_table
 from vitlab.spaces.architecture import Architecture
 from vitlab.spaces.costs import count_params
@@ -11,7 +11,7 @@ from vitlab.spaces.costs import count_params
 class RankingTask(NamedTuple):
     benchmark: str
     target: str | None = None
-    sizes: tuple[int, int] | None = None  # the fewest and the most parameters
+    sizes: tuple[int, ...] | None = None  # the fewest and the most parameters
 
     def accuracies(self) -> dict[Architecture, float]:
         table = read_table(table_path(self.benchmark), self.target)
@@ -22,17 +22,9 @@ class RankingTask(NamedTuple):
         }
 
 
-PAPER_SIZES = {"ood_small": (15_000_000, 19_000_000), "ood_base": (45_000_000, 47_000_000)}
 PUBLISHED_TASKS = {
-    "tiny": RankingTask("ood_tiny"),
-    "small_range": RankingTask("ood_small", sizes=PAPER_SIZES["ood_small"]),
-    "small": RankingTask("ood_small"),
-    "base_range": RankingTask("ood_base", sizes=PAPER_SIZES["ood_base"]),
-    "base": RankingTask("ood_base"),
-    **{
-        f"{space}_{data}": RankingTask(f"vitbench_{space}", f"{data}_kd_acc")
-        for space in ("autoformer", "pit")
-        for data in ("c100", "flower", "chaoyang")
-    },
+    name: RankingTask(task["benchmark"], task.get("target"), tuple(task.get("sizes", ())) or None)
+    for name, task in FACTS["ranking_tasks"].items()
 }
+PAPER_SIZES = {task.benchmark: task.sizes for task in PUBLISHED_TASKS.values() if task.sizes}
 MICRO_TASK = RankingTask("micro")

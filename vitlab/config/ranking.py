@@ -5,7 +5,9 @@ from typing import Any, Literal, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
+from vitlab.benchmarks.published import PUBLISHED
 from vitlab.config.fields import Count, Index, PositiveCount, Section
+from vitlab.config.instantiation import TARGET, instantiate
 from vitlab.errors import VitlabError, unknown_name
 from vitlab.proxies.baselines.catalogue import BASELINES, Baseline, Combination, Inputs, Size, Variant
 from vitlab.proxies.closed_form import closed_form
@@ -21,22 +23,24 @@ MAX_INPUTS = 1024
 
 
 class SupernetConfig(Section):
-    """Besides these keys it may hold those of a space, which check themselves."""
+    """Besides these keys it may hold those of a space, or `_target_` and its arguments."""
 
     model_config = ConfigDict(extra="allow")
 
     name: str = "custom"
     path: str | None = None
-    fallback: str = "autoformer_tiny"
+    fallback: str | None = None
     checkpoint: str | None = None
     qkv_order: Literal["auto", "interleaved", "plain"] = "auto"
 
     @property
     def stated_space(self) -> Space | None:
+        if TARGET in (values := self.model_extra or {}):
+            return instantiate("supernet", values, Space, name=self.name)
         if self.name not in ("auto", "file"):
             with located("supernet"):
-                return parse_space(self.model_extra, default_name=self.name)
-        for key in self.model_extra or ():
+                return parse_space(values, default_name=self.name)
+        for key in values:
             raise VitlabError(
                 f"unknown key 'supernet.{key}' with supernet={self.name}; "
                 f"valid choices: {', '.join(type(self).model_fields)}"
@@ -129,15 +133,15 @@ class Selection(Section):
 
 
 class BenchmarkConfig(Selection):
-    name: Literal[
-        "ood_tiny", "ood_small", "ood_base", "vitbench_autoformer", "vitbench_pit", "micro", "file", "none"
-    ]
+    name: str
     path: str | None = None
     target: str | None = None
     fallback: Selection | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        if self.name not in (names := [*PUBLISHED, "micro", "file", "none"]):
+            raise VitlabError(unknown_name("benchmark.name", self.name, names))
         if self.name == "file" and not self.path:
             raise VitlabError("benchmark.path is missing; benchmark=file needs the path of a table")
         if self.name == "none" and (self.path or self.target):

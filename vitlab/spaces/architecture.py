@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, Protocol, runtime_checkable
 
 from vitlab.errors import VitlabError
 
@@ -84,6 +84,7 @@ def split_geometry(line: str) -> tuple[str, Geometry]:
     return (line[: match.start()], Geometry(*map(int, match.groups()))) if match else (line, IMAGENET)
 
 
+@runtime_checkable
 class Architecture(Protocol):
     """One network's description: a frozen dataclass with the field `geometry`, valid outside any space.
 
@@ -92,6 +93,8 @@ class Architecture(Protocol):
 
     __dataclass_fields__: ClassVar[dict[str, Any]]
     family: ClassVar[str]
+
+    def __hash__(self) -> int: ...
 
     @property
     def text(self) -> str:

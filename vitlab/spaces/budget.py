@@ -7,11 +7,10 @@ from random import Random
 
 from vitlab.errors import VitlabError
 from vitlab.spaces.architecture import Architecture
-from vitlab.spaces.space import Space, all_members, extreme_members
+from vitlab.spaces.space import Space, all_members, extreme_members, representatives
 
 ENUMERABLE = 20_000  # spaces up to this size are listed whole, so nothing in them can be missed
 FRUITLESS_DRAWS = 20_000  # in a row, before a sample ends early
-DESCRIBING_DRAWS = 1000  # they show the range of a space whose extremes are unknown
 Cost = Callable[[Architecture], float]
 
 
@@ -62,10 +61,9 @@ class Budget:
 
     def refusal(self, space: Space, cause: str) -> VitlabError:
         """Return the error for `cause`, with the costs that `space` reaches."""
-        extremes, rng = list(extreme_members(space) or ()), Random(0)
-        archs = extremes or [space.draw(rng) for _ in range(DESCRIBING_DRAWS)]
+        archs = representatives(space)
         spans = (f"{limit.name} from {' to '.join(map(_amount, limit.span(archs)))}" for limit in self.limits)
-        subject = space.name if extremes else f"a sample of {space.name}"
+        subject = f"a sample of {space.name}" if extreme_members(space) is None else space.name
         return VitlabError(f"{cause}; {subject} reaches {', and '.join(spans)}")
 
 

@@ -29,7 +29,10 @@ class GridSpace:
     block_genes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        choices = {gene: tuple(dict.fromkeys(values)) for gene, values in self.choices.items()}
+        choices = {
+            gene: tuple(dict.fromkeys(tuple(each) if isinstance(each, list) else each for each in values))
+            for gene, values in self.choices.items()
+        }
         object.__setattr__(self, "choices", choices)
         if "geometry" in choices:
             object.__setattr__(self, "geometry", None)

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from vitlab.spaces.shapes import BlockSum
 
 MAX_LISTED = 100_000  # the most members that are ever looked at one by one
+REPRESENTATIVE_DRAWS = 1000
 Capability = TypeVar("Capability")
 
 
@@ -129,3 +130,14 @@ def all_members(space: Space, most: int = MAX_LISTED) -> Iterator[Architecture] 
 def extreme_members(space: Space) -> Iterable[Architecture] | None:
     """Return members among which each cost is least and greatest, or None if they are unknown."""
     return space.extremes() if isinstance(space, Bounded) else all_members(space)
+
+
+def representatives(space: Space) -> list[Architecture]:
+    """Return the extreme members of `space`, or a fixed sample where those are unknown."""
+    rng = Random(0)
+    return list(extreme_members(space) or (space.draw(rng) for _ in range(REPRESENTATIVE_DRAWS)))
+
+
+def largest_geometry(space: Space) -> Geometry:
+    """Return the geometry of `space`, or where it has several, the one with the largest images."""
+    return space.geometry or max(arch.geometry for arch in representatives(space))

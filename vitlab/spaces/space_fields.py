@@ -40,6 +40,11 @@ def parse_space(fields: Any, default_name: str = "custom") -> Space:
         raise VitlabError(f"format {fields['format']!r} is unknown; this vitlab reads format {SPACE_FORMAT}")
     if "RETRAIN" in fields or "space" in fields:
         raise VitlabError("this is one architecture, not a space of them")
+    if "_target_" in fields:
+        raise VitlabError(
+            "a space file imports nothing; put one with _target_ in the folder supernet of your "
+            "--config-dir, and choose it by its name, without .yaml"
+        )
     name = fields.get("family") or [*families_with_width(fields), *families()][0]
     family = family_named(str(name).lower())
     if family.space is None:

@@ -6,16 +6,16 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from random import Random
 
-from vitlab.benchmarks.published import VIT_BENCH_TARGETS, table_path
+from vitlab.benchmarks.published import table_path
 from vitlab.benchmarks.reading import read_table
 from vitlab.config.ranking import Selection
 from vitlab.config.schema import Config
 from vitlab.errors import UnavailableError, VitlabError
 from vitlab.runtime.job import Job
 from vitlab.spaces.architecture import Architecture
-from vitlab.spaces.autoformer.architecture import AutoFormerArch, VitBenchArch, as_family
 from vitlab.spaces.budget import ENUMERABLE, Budget, admissible_draws, optional_limit
 from vitlab.spaces.costs import count_params
+from vitlab.spaces.registry import families
 from vitlab.spaces.space import Space
 from vitlab.storage.locations import user_path
 from vitlab.storage.places import located
@@ -35,16 +35,16 @@ class Candidates:
 
     @property
     def trained(self) -> Sequence[Architecture]:
-        """The networks that reached the accuracies. ViT-Bench trained its own for AutoFormer's genes."""
-        if self.target in VIT_BENCH_TARGETS:
-            with suppress(VitlabError):  # a user's table may share the column's name and nothing else
-                family = VitBenchArch.family
-                return [as_family(a, family) if isinstance(a, AutoFormerArch) else a for a in self.archs]
+        """The networks that reached the accuracies. A benchmark may train its own for the same genes."""
+        for family in families().values():
+            if self.target in family.trained_targets:
+                with suppress(VitlabError):  # a user's table may share the column's name and nothing else
+                    return list(map(family.adopt, self.archs))
         return self.archs
 
 
 def choose_candidates(config: Config, job: Job, space: Space | None = None) -> Candidates:
-    """A sample is drawn from `space`; by default, from the configured one."""
+    """Return those of `arch`, of the benchmark, or else a sample of `space` or of the configured one."""
     benchmark = config.benchmark
     if config.arch is not None:
         return listed_candidates(config.arch, config, job)
@@ -67,7 +67,7 @@ def _params_budget(selection: Selection) -> Budget:
 def sample(
     space: Space, selection: Selection, seed: int, job: Job, known: Container[Architecture] = ()
 ) -> list[Architecture]:
-    """Those that are `known` may come from this very draw, so they do not use the sample up."""
+    """Return a seeded sample of `space` that leaves out, and does not count, those that are `known`."""
     budget, limit = _params_budget(selection), selection.limit
     budget.check(space)
     draws = admissible_draws(space, budget, Random(seed))

@@ -14,7 +14,7 @@ from vitlab.spaces.architecture import Architecture
 from vitlab.storage.locations import user_path
 from vitlab.storage.places import located
 from vitlab.tasks.inputs.architectures import given_arch
-from vitlab.tasks.inputs.space import place_in_space, warn_of_strangers
+from vitlab.tasks.inputs.space import place_in_space, warn_if_outside_bundled_spaces
 
 
 def load_model(config: Config, job: Job, *, img_size: int | None = None) -> Classifier:
@@ -32,7 +32,7 @@ def load_model(config: Config, job: Job, *, img_size: int | None = None) -> Clas
         classifier = open_checkpoint(config.checkpoint, config, arch=arch, img_size=size)
         record_checkpoint("checkpoint", config.checkpoint, job)
         if arch is not None and config.supernet.name == "auto":
-            warn_of_strangers([arch], job)
+            warn_if_outside_bundled_spaces([arch], job)
     elif config.supernet.checkpoint is not None:
         raise VitlabError("supernet.checkpoint is for scoring; give this task's weights as checkpoint=FILE")
     elif backbone.weights != "auto":

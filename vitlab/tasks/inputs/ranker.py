@@ -4,9 +4,9 @@ docs/rankers-evidence.md has the audit that these choices rest on.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 
-from vitlab.benchmarks.space_files import bundled_spaces
+from vitlab.benchmarks.published import FACTS
+from vitlab.benchmarks.space_files import bundled_name, bundled_spaces
 from vitlab.config.ranking import ProxyConfig
 from vitlab.config.schema import Config
 from vitlab.errors import VitlabError
@@ -14,16 +14,6 @@ from vitlab.runtime.job import Job
 from vitlab.spaces.architecture import Architecture
 from vitlab.spaces.space import Space
 
-# The space, and the fewest and most parameters.
-PAPER_SEARCHES = {
-    ("autoformer_tiny", 4_000_000, 6_000_000),
-    ("autoformer_small", 20_000_000, 23_000_000),
-    ("autoformer_base", 51_000_000, 54_000_000),
-    ("pit", 1_000_000, 5_000_000),
-    ("pit", 1_000_000, 10_200_000),
-}
-# On no published table of these spaces does the recommended score lose to parameter count.
-RECOMMENDED_SPACES = ("autoformer_tiny", "autoformer_small", "autoformer_base", "pit")
 _NEUTRAL_KEYS = {"proxy.auto", "proxy.cache"}  # they say nothing about which ranker is wanted
 
 Choice = tuple[str | None, str]  # a proxy's name, or None for the configured proxy; and the reason
@@ -38,14 +28,14 @@ _PARAMS: Choice = (
 def with_search_ranker(config: Config, space: Space, job: Job) -> Config:
     """Return a copy of `config` whose proxy is the one that a search of `space` uses."""
     search = config.search
-    name = next((n for n, own in bundled_spaces().items() if replace(own, name=space.name) == space), None)
+    name = bundled_name(space)
     has_other_limit = search.max_flops is not None or search.max_latency_ms is not None
     choice = _PARAMS
-    if (name, search.min_params, search.max_params) in PAPER_SEARCHES and not has_other_limit:
+    if [name, search.min_params, search.max_params] in FACTS["paper_searches"] and not has_other_limit:
         choice = None, "this is the paper's space and range, and that is the paper's proxy"
-    elif name in RECOMMENDED_SPACES and search.name == "exact":
+    elif name in FACTS["recommended_spaces"] and search.name == "exact":
         choice = "params", "search=exact needs a sum over blocks, and the others lose to it on some tables"
-    elif name in RECOMMENDED_SPACES:
+    elif name in FACTS["recommended_spaces"]:
         choice = _RECOMMENDED
     chosen = _with_ranker(config, choice, job)
     if search.name == "pareto" and chosen.proxy.name == search.cost:
@@ -58,7 +48,7 @@ def with_search_ranker(config: Config, space: Space, job: Job) -> Config:
 
 def with_list_ranker(config: Config, archs: Sequence[Architecture], job: Job) -> Config:
     """Return a copy of `config` whose proxy is the one that ranks `archs`."""
-    spaces = [bundled_spaces()[name] for name in RECOMMENDED_SPACES]
+    spaces = [bundled_spaces()[name] for name in FACTS["recommended_spaces"]]
     choice = _PARAMS
     if config.arch is None and config.benchmark.name != "none":
         choice = None, "the paper's proxy is the default with a benchmark, whose accuracies test it"

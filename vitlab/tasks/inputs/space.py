@@ -2,22 +2,26 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import filterfalse
 
 from vitlab.benchmarks.space_files import bundled_spaces, load_space
 from vitlab.config.ranking import SupernetConfig
 from vitlab.errors import VitlabError
 from vitlab.runtime.job import Job
 from vitlab.spaces.architecture import IMAGENET, Architecture
-from vitlab.spaces.autoformer.architecture import AutoFormerArch, as_family, is_slice
-from vitlab.spaces.autoformer.space import AutoFormerSpace
-from vitlab.spaces.space import Space
+from vitlab.spaces.registry import family_named
+from vitlab.spaces.space import SharesWeights, Space
 from vitlab.storage.locations import user_path
 
 
 def configured_space(config: SupernetConfig, job: Job) -> Space:
-    """The space that the config names; under `supernet=auto`, its fallback."""
-    if config.name != "file":
-        return config.stated_space or load_space(config.fallback)
+    """Return the space that the config names; under `supernet=auto`, its fallback."""
+    if (stated := config.stated_space) is not None:
+        return stated
+    if config.name == "auto":
+        if not config.fallback:
+            raise VitlabError("supernet.fallback is missing; nothing else selects a space, so name one")
+        return load_space(config.fallback)
     if not config.path:
         raise VitlabError("supernet.path is missing; supernet=file needs the path of a space")
     space = load_space(config.path)
@@ -26,7 +30,7 @@ def configured_space(config: SupernetConfig, job: Job) -> Space:
     return space
 
 
-def warn_of_strangers(archs: Sequence[Architecture], job: Job) -> None:
+def warn_if_outside_bundled_spaces(archs: Sequence[Architecture], job: Job) -> None:
     spaces = bundled_spaces().values()
     if count := sum(not any(arch in space for space in spaces) for arch in archs):
         subject = (
@@ -40,31 +44,19 @@ def warn_of_strangers(archs: Sequence[Architecture], job: Job) -> None:
 def place_in_space(
     archs: Sequence[Architecture], config: SupernetConfig, job: Job
 ) -> tuple[list[Architecture], str | None]:
-    """Given architectures with their space's geometry, and that space's name if they have one."""
+    """Return `archs` with their space's geometry, and that space's name if they have one."""
     if config.name == "auto":
         homes = (name for name, space in bundled_spaces().items() if all(arch in space for arch in archs))
         if (home := next(homes, None)) is None:
-            warn_of_strangers(archs, job)
+            warn_if_outside_bundled_spaces(archs, job)
         return list(archs), home
     space = configured_space(config, job)
-    if isinstance(space, AutoFormerSpace):  # the same genes describe AutoFormer's network and ViT-Bench's
-        archs = [
-            as_family(arch, space.family) if isinstance(arch, AutoFormerArch) else arch for arch in archs
-        ]
-    for arch in archs:
-        if arch.family != space.family or arch.geometry not in (IMAGENET, space.geometry):
-            raise VitlabError(f"{arch.text} is not of {space.name}'s family and geometry; use supernet=auto")
-    placed = [replace(arch, geometry=space.geometry) for arch in archs]
+    placed = [_in_space(arch, space) for arch in archs]
     outside = [arch for arch in placed if arch not in space]
-    for arch in outside:
-        if (
-            isinstance(space, AutoFormerSpace)
-            and isinstance(arch, AutoFormerArch)
-            and not is_slice(arch, space.supernet)
-        ):
-            raise VitlabError(
-                f"{arch.text} does not fit inside the supernet of {space.name}; use supernet=auto"
-            )
+    if isinstance(space, SharesWeights) and (misfit := next(filterfalse(space.holds, outside), None)):
+        raise VitlabError(
+            f"{misfit.text} does not fit inside the supernet of {space.name}; use supernet=auto"
+        )
     if outside:
         job.note(
             f"Warning: {len(outside):,} of {len(placed):,} architectures lie outside the space {space.name}."
@@ -72,8 +64,17 @@ def place_in_space(
     return placed, space.name
 
 
+def _in_space(arch: Architecture, space: Space) -> Architecture:
+    """Return `arch` in the family and the geometry of `space`. One that states another is refused."""
+    arch = family_named(space.family).adopt(arch)
+    geometry = space.geometry or arch.geometry
+    if arch.family != space.family or arch.geometry not in (IMAGENET, geometry):
+        raise VitlabError(f"{arch.text} is not of {space.name}'s family and geometry; use supernet=auto")
+    return replace(arch, geometry=geometry)
+
+
 def space_named(name: str | None, origin: object, config: SupernetConfig, job: Job) -> Space:
-    """The space whose name `place_in_space` gave for the architectures of `origin`."""
+    """Return the space whose name `place_in_space` gave for the architectures of `origin`."""
     if config.name != "auto":
         return configured_space(config, job)
     if name is None:

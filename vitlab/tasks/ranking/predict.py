@@ -19,7 +19,7 @@ from vitlab.runtime.job import Job
 from vitlab.spaces.architecture import Architecture
 from vitlab.storage.places import located
 from vitlab.tasks.inputs.candidates import Candidates, listed_candidates, sample, table_candidates
-from vitlab.tasks.inputs.predictors import check_one_family, make_predictor
+from vitlab.tasks.inputs.predictors import check_predictable, make_predictor
 from vitlab.tasks.inputs.space import space_named
 from vitlab.tasks.inputs.unread_settings import refuse_unread_settings, unread_by_predict
 
@@ -41,7 +41,7 @@ def run(config: Config, job: Job) -> Report:
     with located(table.origin):
         check_labels(accuracies)
     others = [arch for arch in dict.fromkeys(_unmeasured(table, config, job)) if arch not in measured]
-    check_one_family(archs := [*measured, *others], f"{table.origin} and the candidates")
+    check_predictable(archs := [*measured, *others], f"{table.origin} and the candidates")
     labels = _labels_for_check(config.predict.labels, len(measured), bool(others), job)
     columns = [_proxy_ranks(archs, config, job)] if config.predict.use_proxy else []
     if not columns:

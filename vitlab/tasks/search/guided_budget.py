@@ -19,7 +19,7 @@ def counted_budget(search: SearchConfig) -> Budget:
 
 
 def admissible_pool(archs: Sequence[Architecture], origin: str, budget: Budget) -> list[Architecture]:
-    """Sorted, so that the order of a file's rows cannot change a search."""
+    """Return the `archs` within `budget`, sorted so that the order of a file's rows changes nothing."""
     pool = sorted(filter(budget.admits, set(archs)), key=lambda arch: arch.text)
     if not pool:
         raise VitlabError(f"{origin}: no architecture meets the search's {budget}; null lifts a limit")

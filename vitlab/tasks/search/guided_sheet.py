@@ -23,7 +23,7 @@ from vitlab.spaces.budget import Budget
 from vitlab.storage.locations import user_path
 from vitlab.storage.places import located
 from vitlab.tasks.inputs.candidates import listed_candidates
-from vitlab.tasks.inputs.predictors import check_one_family, make_predictor
+from vitlab.tasks.inputs.predictors import check_predictable, make_predictor
 from vitlab.tasks.inputs.space import place_in_space, space_named
 from vitlab.tasks.search.guided_budget import admissible_pool, counted_budget
 from vitlab.tasks.search.plan import COUNTED, SearchPlan
@@ -35,7 +35,7 @@ def run(config: Config, job: Job) -> Report:
     table, space = _read_sheet(path, config, job)
     measured, waiting = dict(zip(table.archs, table.accuracies, strict=True)), table.unmeasured
     strategy = _strategy(config, space, budget, job)
-    check_one_family([*measured, *waiting, strategy.pool[0]], f"{path} and the candidates")
+    check_predictable([*measured, *waiting, strategy.pool[0]], f"{path} and the candidates")
     wanted = min(search.batch or FEWEST_LABELS, search.evaluations - len(measured)) - len(waiting)
     rng = Random(f"{config.seed} {len(measured) + len(waiting)}")
     by_text = dict(sorted(measured.items(), key=lambda pair: pair[0].text))  # people sort their sheets
@@ -52,7 +52,7 @@ def run(config: Config, job: Job) -> Report:
 
 
 def _read_sheet(path: Path, config: Config, job: Job) -> tuple[AccuracyTable, str | None]:
-    """With the name of the space that its architectures belong to."""
+    """Return the sheet's table, and the name of the space that its architectures belong to."""
     if job.folder.would_replace(path):
         raise VitlabError(f"search.sheet: the run writes a {path.name} of its own there; choose another name")
     if path.exists():

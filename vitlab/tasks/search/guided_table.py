@@ -11,7 +11,7 @@ from vitlab.runtime.trainer import ProgressBar, make_trainer
 from vitlab.search.guided import GuidedSearch
 from vitlab.search.module import SearchModule
 from vitlab.tasks.inputs.candidates import table_candidates
-from vitlab.tasks.inputs.predictors import make_predictor
+from vitlab.tasks.inputs.predictors import check_predictable, make_predictor
 from vitlab.tasks.search.guided_budget import admissible_pool, counted_budget
 from vitlab.tasks.search.plan import COUNTED
 
@@ -23,6 +23,7 @@ def run(config: Config, job: Job) -> Report:
     devices = choose_devices(config.trainer.accelerator, config.trainer.devices)
     accuracies = dict(zip(table.archs, table.accuracies or (), strict=True))
     pool = admissible_pool(table.archs, table.origin, budget)
+    check_predictable(pool, f"the rows of {table.origin}")
     module = SearchModule(
         GuidedSearch(pool, make_predictor, batch=search.batch or 1),
         lambda archs, device: [accuracies[arch] for arch in archs],

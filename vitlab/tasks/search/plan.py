@@ -28,7 +28,7 @@ from vitlab.spaces.architecture import Architecture
 from vitlab.spaces.budget import Budget, Limit, optional_limit
 from vitlab.spaces.costs import count_flops, count_params
 from vitlab.spaces.counts import short_count
-from vitlab.spaces.shapes import BlockSum
+from vitlab.spaces.shapes import BlockSum, block_shapes, has_blocks
 from vitlab.spaces.space import MutationRates, Space, UndecidedError
 from vitlab.storage.places import located
 
@@ -74,6 +74,7 @@ class SearchPlan:
     def __post_init__(self) -> None:
         if self.search.name == "exact" and self.closed_form is None:
             closed_form(self.config.proxy.definition)  # it says which proxies have one
+            block_shapes(self.space.draw(Random(0)))  # and this, that the family lacks what it needs
             raise VitlabError(
                 "search=exact optimises the closed form, which knows neither accuracy nor a checkpoint's "
                 "weights; valid choices here: evolution, random, pareto, guided"
@@ -94,6 +95,8 @@ class SearchPlan:
         """The sum over blocks that the fitness approaches, if there is one."""
         proxy = self.config.proxy.definition
         at_initialisation = self.search.fitness == "proxy" and not self.config.supernet_weights
+        if isinstance(proxy, FeatureProxy) and not has_blocks(self.space.draw(Random(0))):
+            return None
         return closed_form(proxy) if at_initialisation and has_closed_form(proxy) else None
 
     def strategy(self) -> Strategy:
@@ -112,16 +115,17 @@ class SearchPlan:
         return Evolution(space, budget, **options)
 
     def guided(self) -> "GuidedSearch":
-        """Over a seeded sample of the budget, and mutants of the best so far."""
+        """Return a guided search over a seeded sample of the budget, and mutants of the best so far."""
         from vitlab.search.guided import GuidedSearch  # SciPy's statistics are slow to import
-        from vitlab.tasks.inputs.predictors import make_predictor
+        from vitlab.tasks.inputs.predictors import check_predictable, make_predictor
 
         sampler = RandomSearch(self.space, self.budget, population=self.search.pool)
         pool = sampler.ask(Archive(), Random(self.config.seed))
+        check_predictable(pool, f"the members of {self.space.name}")
         return GuidedSearch(pool, make_predictor, batch=self.search.batch or 1, genetics=sampler.genetics)
 
-    def yardstick(self, *limits: Limit) -> Architecture | None:
-        """The closed form's optimum within the budget and `limits`. A search goes on without it."""
+    def exact_optimum(self, *limits: Limit) -> Architecture | None:
+        """Return the closed form's optimum within the budget and `limits`, if it can be proved."""
         with suppress(UndecidedError):
             if objective := self.closed_form:
                 return optimum(self.space, Budget((*self.budget.limits, *limits)), objective)
@@ -148,10 +152,10 @@ class SearchPlan:
         return span
 
     def _exact_front(self) -> list[Architecture]:
-        """The closed form's optima at evenly spaced costs: a head start for the front."""
+        """Return the closed form's optima at evenly spaced costs, from which the front starts."""
         if self.closed_form is None:
             return []
         name, cost = self.search.cost, self.costs[self.search.cost]
         # The span is approximate, so the top level is left open.
         levels = [math.inf, *np.linspace(*self._span(cost), PARETO_STARTS)[-2::-1].tolist()]
-        return [arch for level in levels if (arch := self.yardstick(Limit(name, cost, most=level)))]
+        return [arch for level in levels if (arch := self.exact_optimum(Limit(name, cost, most=level)))]

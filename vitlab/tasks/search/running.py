@@ -15,6 +15,7 @@ from vitlab.search.archive import Trial
 from vitlab.search.latency_check import LatencyCheck
 from vitlab.search.module import SearchModule
 from vitlab.search.strategies import pareto_front
+from vitlab.spaces.space import representatives
 from vitlab.tasks.search.latency_table import LatencyTable
 from vitlab.tasks.search.plan import SearchPlan
 from vitlab.tasks.search.winner import add_faster_optima, choose_winner
@@ -25,7 +26,7 @@ log = logging.getLogger(__name__)
 def run_search(plan: SearchPlan, score: Scorer, job: Job) -> Report:
     config, search = plan.config, plan.search
     devices = choose_devices(config.trainer.accelerator, config.trainer.devices)
-    score.prepare(list(plan.space.extremes()))
+    score.prepare(representatives(plan.space))
     latency = None
     if search.needs_latency and job.is_main:  # the other processes only score
         latency = LatencyTable(plan.space, search, devices, job, cached=config.proxy.cache)
@@ -66,7 +67,7 @@ def run_search(plan: SearchPlan, score: Scorer, job: Job) -> Report:
     for name, trial in {"best_arch.yaml": winner, **files}.items():
         write_architecture(job.path / name, trial.arch)
     exact = None
-    if search.name != "exact" and (arch := plan.yardstick()):
+    if search.name != "exact" and (arch := plan.exact_optimum()):
         exact = Trial(arch, score([arch], device)[0], generation=0)
     result = SearchResult(
         space=plan.space.name,

@@ -8,6 +8,7 @@ from importlib import import_module
 from vitlab.config.schema import Config
 from vitlab.reports.report import Report
 from vitlab.runtime.job import Job
+from vitlab.spaces.space import largest_geometry
 from vitlab.tasks.inputs.ranker import with_search_ranker
 from vitlab.tasks.inputs.space import configured_space
 from vitlab.tasks.inputs.unread_settings import refuse_unread_settings, unread_by_search
@@ -31,7 +32,7 @@ def run(config: Config, job: Job) -> Report:
     # A search rarely meets an architecture twice, and its own checkpoint lets it continue: no cache.
     prefix_bytes = config.search.prefix_memory_mb * 2**20
     return run_search(
-        plan, make_scorer(config, plan.space.geometry, job, cached=False, prefix_bytes=prefix_bytes), job
+        plan, make_scorer(config, largest_geometry(space), job, cached=False, prefix_bytes=prefix_bytes), job
     )
 
 
