@@ -69,6 +69,6 @@ def _caveats(module: ProxyModule, candidates: Candidates) -> list[str]:
     elif scored != trained:
         lines.append(
             f"The scores are of the {scored} network, as in the paper. Parameters and FLOPs are of the "
-            f"{trained} network, which the benchmark trained; supernet={trained} scores that one."
+            f"{trained} network, which the benchmark trained; docs/input-files.md says how to score that one."
         )
     return lines
