@@ -2,19 +2,24 @@
 PYTHON ?= $(shell for p in python3 python3.13 python3.12 python3.11; do \
 	$$p -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 14))' 2>/dev/null && echo $$p && break; done)
 BIN := .venv/bin
-INSTALLED := .venv/.installed
+INSTALLED := .venv/.installed-to-run
+DEV_INSTALLED := .venv/.installed
+PYTEST := $(BIN)/python -m pytest -n 2 --dist worksteal
 
-.PHONY: run install test lint bench tables gpu-check
+.PHONY: run install check test lint bench tables gpu-check
 
 run: $(INSTALLED)
 	$(BIN)/python -m vitlab +experiment=proxy_tiny $(ARGS)
 
-install: $(INSTALLED)
+install: $(DEV_INSTALLED)
 
-test: $(INSTALLED)
-	$(BIN)/python -m pytest -n 2 --dist worksteal $(ARGS)
+check: lint
+	$(PYTEST) -m "not slow" $(ARGS)
 
-lint: $(INSTALLED)
+test: $(DEV_INSTALLED)
+	$(PYTEST) $(ARGS)
+
+lint: $(DEV_INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -29,8 +34,14 @@ tables: $(INSTALLED)
 gpu-check: $(INSTALLED)
 	$(BIN)/python -m experiments.gpu_check $(ARGS)
 
-$(INSTALLED): pyproject.toml
+$(BIN)/pip:
 	@test -n "$(PYTHON)" || { echo "vitlab needs Python 3.11, 3.12 or 3.13; name one with PYTHON=" >&2; exit 1; }
-	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install -e ".[dev]"
+	$(PYTHON) -m venv .venv
+
+$(INSTALLED): pyproject.toml | $(BIN)/pip
+	$(BIN)/python -m pip install -e .
 	touch $@
+
+$(DEV_INSTALLED): pyproject.toml | $(BIN)/pip
+	$(BIN)/python -m pip install -e ".[dev]"
+	touch $@ $(INSTALLED)
