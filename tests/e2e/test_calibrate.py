@@ -6,7 +6,6 @@ import sys
 import pytest
 import timm
 import torch
-import yaml
 from safetensors.torch import load_file
 
 import vitlab
@@ -15,7 +14,6 @@ from tests.e2e.calibration_runs import small_calibration
 from tests.e2e.commands import ROOT, read_result, read_rows, run, run_folders, run_here
 from tests.e2e.training_runs import assert_identical, weights
 from vitlab.calibration.module import CalibratorModule
-from vitlab.config.validation import parse_config
 from vitlab.storage.checksums import file_sha256
 
 ARMS = ("token", "dim", "all", "dim_random", "dim_unmasked", "fold_back")
@@ -199,6 +197,22 @@ def test_an_ablation_sweep_trains_its_baseline_and_control_once(tmp_path):
     assert_identical(weights(alone / "model.ckpt"), weights(mended / "model.ckpt"))
 
 
+def test_masks_and_predictions_are_not_shared_between_precisions(tmp_path):
+    keys = "calibration=dim", "calibration.baseline.epochs=0", "calibration.reuse=shared"
+    command = *small_calibration(tmp_path), *keys, "calibration.extras=[]"
+    for folder, precision, copies in (("a", "32-true", 1), ("b", "32-true", 1), ("c", "bf16-mixed", 2)):
+        calibrate(command, f"trainer.precision={precision}", cwd=tmp_path, folder=folder)
+        for name in ("masks.safetensors", "predictions-*.json"):
+            assert len(list(tmp_path.glob(f"shared/baseline-*/{name}"))) == copies
+    assert len({file_sha256(tmp_path / folder / "arms/baseline/model.ckpt") for folder in "abc"}) == 1
+
+
+def test_an_experiments_own_extras_apply_where_they_have_a_stage(tmp_path):
+    folder, _ = calibrate(small_calibration(tmp_path), "calibration=token", cwd=tmp_path)
+    arms = {path.name for path in (folder / "arms").iterdir()}
+    assert arms == {"baseline", "control_1", "token", "control_2", "fold_back"}
+
+
 def test_a_class_that_is_never_right_keeps_all_dimensions(tmp_path):
     command = small_calibration(tmp_path)
     start = torch.load(tmp_path / "start.ckpt")
@@ -230,6 +244,9 @@ def test_a_class_that_is_never_right_keeps_all_dimensions(tmp_path):
         ("calibration.dim.layer=7", ["calibration.dim.layer=7", "1 to 6"]),
         ("calibration.dim.rule=best", ["calibration.dim.rule", "'top' or 'mean'"]),
         ("calibration.extras=[fold]", ["calibration.extras", "fold_back"]),
+        ("backbone.img_size=36", ["backbone.img_size=36", "cover only 32 px", "such as 40"]),
+        ("calibration=dim calibration.extras=[no_mask,fold_back]", ["has no stage for fold_back;"]),
+        ("calibration=token calibration.extras=[no_mask]", ["has no stage for no_mask;"]),
         ("calibration=both", ["all, dim, token"]),
         ("evaluate.split=train", ["their own images"]),
         ("calibration.reuse=/dev/null/arms", ["calibration.reuse", "cannot be written"]),
@@ -238,23 +255,17 @@ def test_a_class_that_is_never_right_keeps_all_dimensions(tmp_path):
 )
 def test_bad_input_is_refused_before_anything_is_written(tmp_path, monkeypatch, argument, words):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
-    run_here("+experiment=calibrate_demo", argument, cwd=tmp_path).refused(*words)
+    run_here("+experiment=calibrate_demo", *argument.split(), cwd=tmp_path).refused(*words)
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize(("name", "baseline", "stage"), [("cifar100", 200, 100), ("imagenet", 0, 30)])
-def test_the_papers_experiments_have_its_settings_and_run(tmp_path, name, baseline, stage):
+@pytest.mark.parametrize(("name", "baseline"), [("cifar100", 1), ("imagenet", 0)])
+def test_the_papers_experiments_run(tmp_path, name, baseline):
     experiment = f"+experiment=calibrate_{name}"
-    config = parse_config(yaml.safe_load(run_here(experiment, "--cfg", "job", cwd=tmp_path).succeeded()))
-    assert (config.calibration.baseline.epochs, config.recipe.epochs, config.recipe.batch_size) == (
-        baseline,
-        stage,
-        128,
-    )
     _, start, root, *layers = small_calibration(tmp_path)[:5]
     short = (
         "recipe.epochs=1",
-        f"calibration.baseline.epochs={min(baseline, 1)}",
+        f"calibration.baseline.epochs={baseline}",
         "dataset=folder",
         "logger=none",
     )

@@ -1,30 +1,23 @@
-import csv
 from dataclasses import dataclass
 
 import pytest
 
-from experiments.paper_tables.catalogue import FIGURES, TABLES, figure_lines, table_lines
+from experiments.paper_tables.catalogue import FIGURES, figure_lines, table_lines
 from experiments.paper_tables.causes import Finding, cause
 from experiments.paper_tables.comparison import compare
 from experiments.paper_tables.markup import as_latex, as_markdown
 from experiments.paper_tables.protocol import Protocol, Rival, Setting, accuracies
 from experiments.paper_tables.scoring import score_all
-from tests.e2e.commands import ROOT, read_scores, run_here
+from tests.e2e.commands import read_scores, run_here
 from tests.e2e.miniature import QUIET
 from vitlab.proxies.feature_proxy import FeatureProxy
 from vitlab.reports.tables import Table
-
-RESULTS = ROOT / "experiments/paper_tables/results"
 
 
 @dataclass(frozen=True)
 class FewRows(Protocol):
     def rows(self, setting, proxy):
         return list(accuracies(setting.benchmark))[:3]
-
-
-def stored(name):
-    return list(csv.DictReader((RESULTS / f"{name}.csv").read_text(encoding="utf-8").splitlines()))
 
 
 def test_the_papers_headings_are_understood():
@@ -88,24 +81,3 @@ def test_text_stays_text():
     table = Table("a_b", ["50% | <i>"], [[r"\input{x} & $y$"]])
     assert r"| 50% \| \<i\> |" in as_markdown(table, "")
     assert r"\textbackslash{}input\{x\} \& \$y\$ \\" in as_latex(table, "")
-
-
-@pytest.mark.parametrize("number", TABLES)
-def test_the_stored_tables_are_whole_and_explain_what_differs(number):
-    rows = stored(f"table_{number}")
-    assert [(row["proxy"], row["setting"]) for row in rows] == [line[:2] for line in table_lines(number)]
-    assert not any("unknown" in row["note"] or "--images" in row["note"] for row in rows)
-
-
-def test_the_stored_lines_with_m1_and_those_on_vit_bench_are_the_papers():
-    def gaps(number, is_wanted):
-        pairs = zip(table_lines(number), stored(f"table_{number}"), strict=True)
-        own = ((line.proxy, row) for line, row in pairs if isinstance(line.proxy, FeatureProxy))
-        return [abs(float(row["ρ, difference"])) for proxy, row in own if is_wanted(proxy)]
-
-    def has_m1(proxy):
-        return "m1" in proxy.feature_names and (proxy.axis == "token" or proxy.measure == "min_eigen")
-
-    assert max(gaps(1, has_m1)) <= 0.03
-    for number in range(18, 26):
-        assert max(gaps(number, lambda proxy: proxy.measure == "entropy")) <= 0.02

@@ -34,7 +34,7 @@ class Arm(NamedTuple):
 
     @property
     def control(self) -> "Arm":
-        """Plain fine-tuning for as many steps."""
+        """The arm that fine-tunes plainly for as many steps."""
         return Arm(tuple("plain" for _ in self.stages))
 
     @property
@@ -61,7 +61,7 @@ _TITLES = {
 
 
 def compared_arms(settings: Calibration, starts_with_feedback: bool = False) -> list[Arm]:
-    """In the order of the paper's table, and then the extras."""
+    """Return the arms to compare with their controls: those of the paper's table, then the extras."""
     arms = [TOKEN, DIM, ALL] if settings.stages == "all" else [NAMED[settings.stages]]
     if DIM in arms:
         arms += [Arm((stage,)) for extra, stage in _DIM_VARIANTS.items() if extra in settings.extras]
@@ -71,13 +71,13 @@ def compared_arms(settings: Calibration, starts_with_feedback: bool = False) -> 
 
 
 def idle_extras(settings: Calibration, compared: list[Arm]) -> list[str]:
-    """Those that have no stage to apply to."""
+    """Return the extras that have no stage to apply to."""
     stages = {arm.stage for arm in compared}
     return [extra for extra in settings.extras if _EXTRA_STAGES[extra] not in stages]
 
 
 def training_order(compared: list[Arm]) -> list[Arm]:
-    """Each arm once, after its parent and its control."""
+    """Return each arm once, after its parent and its control."""
     arms = [BASELINE]
     for arm in compared:
         arms += [arm.control, arm]

@@ -23,8 +23,9 @@ class ClassRelevance(NamedTuple):
 
 
 def chosen_rows(candidates: Tensor, settings: DimensionSettings) -> Tensor:
-    """The rows to average, of `candidates` [n, 3]: index, label and confidence of rightly predicted images.
+    """Return which rows of `candidates` [n, 3] to average.
 
+    Each row is the index, label and confidence of a rightly predicted image.
     Confident images go by index, since rounding would reorder confidences near 1. The others follow, the
     most confident first.
     """
@@ -99,7 +100,7 @@ def class_relevance(
     layers: Sequence[int],
     settings: DimensionSettings,
 ) -> ClassRelevance:
-    """Every process must call it, and each gets the whole result."""
+    """Return each class's mean relevance. Every process must call it, and each gets the whole result."""
     if trainer.test_loop.inference_mode:
         raise VitlabError("relevance needs gradients; make the Trainer with inference_mode=False")
     module = RelevanceModule(network, classes, layers, settings)

@@ -15,7 +15,7 @@ class Consistency(NamedTuple):
 
 
 def consistency(vectors: Tensor, labels: Tensor) -> Consistency:
-    """`vectors` is [images, layers, dimensions]."""
+    """Return the mean cosines of `vectors` [images, layers, dimensions]."""
     directions = F.normalize(vectors.double(), dim=-1)
     _, members, counts = labels.unique(return_inverse=True, return_counts=True)
     sums = directions.new_zeros(len(counts), *directions.shape[1:]).index_add_(0, members, directions)

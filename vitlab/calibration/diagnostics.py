@@ -14,7 +14,7 @@ Pair = tuple[int, int]  # a layer, and the shallower one that it is compared wit
 
 
 def layer_pairs(layers: Sequence[int], depth: int) -> dict[str, list[Pair]]:
-    """S(L, l), without S(L, L), which is 1 everywhere; and S(l, l - 1), layer 0 being the embedding."""
+    """Return the layers to compare: each with the last, and each with the one before (0 is the embedding)."""
     shallow = [layer for layer in layers if layer < depth] or [depth - 1]
     return {
         "last": [(depth, layer) for layer in shallow],

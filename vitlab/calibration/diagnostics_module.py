@@ -41,7 +41,7 @@ class DiagnosticsModule(LightningModule):
 def each_image(
     network: nn.Module, measure: Measure, loader: DataLoader[Any], trainer: Trainer
 ) -> dict[str, Tensor]:
-    """Rows in the order of the images. Every process must call it, and each gets the whole result."""
+    """Return one row of measurements for each image, in order. Every process must call it, and gets all."""
     module = DiagnosticsModule(network, measure)
     trainer.test(module, loader, verbose=False)
     return module.result

@@ -16,7 +16,7 @@ CHANCE = 0.5
 
 
 class Mean(NamedTuple):
-    """Over images, with a 95% interval. That of a single image has no bounds."""
+    """A mean over images, with a 95% interval, which is unbounded for a single image."""
 
     value: float
     low: float
@@ -43,7 +43,7 @@ def coverage(masks: Tensor, grid: int, covered: float = 1.0) -> Tensor:
 
 
 def auc(maps: Tensor, shares: Tensor) -> Tensor:
-    """[images, maps], from `maps` [images, maps, rows, columns] and `shares` [images, rows, columns]."""
+    """Return the AUC [images, maps] of `maps` [images, maps, rows, columns] for the foreground `shares`."""
     values, order = maps.flatten(2).sort()
     inside = shares.flatten(1)[:, None].expand_as(order).gather(2, order)
     below = F.pad((1 - inside).cumsum(2), (1, 0))
@@ -60,14 +60,14 @@ def concentration(maps: Tensor, shares: Tensor) -> Concentration:
 
 
 def mean_of(values: Tensor) -> Mean:
-    """Student's interval, from [images]."""
+    """Return the mean of `values` [images], with Student's interval."""
     n, mean = len(values), float(values.mean())
     margin = float(student.ppf(0.975, n - 1)) * float(values.std()) / math.sqrt(n) if n > 1 else math.inf
     return Mean(mean, mean - margin, mean + margin)
 
 
 def answer(found: Concentration) -> str:
-    """On each image's mean over its maps.
+    """Return whether the maps concentrate on the foreground, by each image's mean over its maps.
 
     A yes needs both measures, and must beat the control too, as objects are seldom in the corners. A no needs
     one measure against it, and neither in favour.
@@ -80,6 +80,6 @@ def answer(found: Concentration) -> str:
 
 
 def _sign(values: Tensor) -> int:
-    """0 where the interval holds 0."""
+    """Return the sign of the mean, or 0 if its interval includes 0."""
     found, rounding = mean_of(values), 1e-9
     return (found.low > rounding) - (found.high < -rounding)

@@ -10,7 +10,7 @@ _Z = NormalDist().inv_cdf(0.975)
 
 
 class Difference(NamedTuple):
-    """In points of top-1, with a 95% interval."""
+    """A difference in points of top-1, with a 95% interval."""
 
     points: float
     low: float
@@ -18,7 +18,7 @@ class Difference(NamedTuple):
 
 
 def paired_difference(right: Tensor, rival_right: Tensor) -> Difference:
-    """From bool [images] each, by Bonett and Price (2012).
+    """Return the difference in accuracy, from bool [images] each, with Bonett and Price's (2012) interval.
 
     Their interval adds one image to each kind of disagreement. The plain one has no width where two models
     never disagree, however few the images are.

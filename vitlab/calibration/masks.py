@@ -21,7 +21,7 @@ class Masks(NamedTuple):
 
 
 def kept_dimensions(relevance: Tensor, images: Tensor, rule: str = "top", keep: float = 0.4) -> Tensor:
-    """bool [classes, dimensions]. A class without images keeps all. Ties go to the earlier dimension."""
+    """Return masks, bool [classes, dimensions]. A class without images keeps all; ties go to the earlier."""
     if rule == "mean":
         exact = relevance.double()
         masks = exact >= exact.mean(1, keepdim=True)
@@ -40,7 +40,10 @@ def masks_at(found: ClassRelevance, layer: int, settings: DimensionSettings) -> 
 def class_masks(
     network: nn.Module, dataset: Any, trainer: Trainer, *, classes: int, batch_size: int = 64, **settings: Any
 ) -> Masks:
-    """From a data set of (image, label). `settings` are those of `calibration.dim`."""
+    """Return each class's mask, from a data set of (image, label).
+
+    `settings` are those of `calibration.dim`.
+    """
     chosen = DimensionSettings(**settings)
     layer = chosen.layer_within(Stream(network).depth)
     indices: Any = range(len(dataset))
@@ -54,6 +57,6 @@ def _collate(samples: list[tuple[tuple[Tensor, int], int]]) -> Any:
 
 
 def shuffled(masks: Tensor, seed: int) -> Tensor:
-    """For each class, a random mask of the same size."""
+    """Return for each class a random mask of the same size."""
     order = torch.rand(masks.shape, generator=torch.Generator().manual_seed(seed)).argsort(1)
     return masks.gather(1, order)

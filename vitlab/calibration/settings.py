@@ -13,7 +13,7 @@ from vitlab.training.fields import PositiveInt, Settings
 
 
 def counted_from_one(layer: int, depth: int, key: str) -> int:
-    """A negative `layer` counts from the end. An error starts with `key`."""
+    """Return `layer` as a number from 1; a negative one counts from the end. An error starts with `key`."""
     if not 1 <= abs(layer) <= depth:
         raise VitlabError(
             f"{key}{layer} is out of range, as the model has {depth} layers; "

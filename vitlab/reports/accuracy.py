@@ -16,7 +16,7 @@ MOST_DRAWN_CLASSES = 200
 
 
 def accuracy_report(accuracy: Accuracy, classes: Sequence[str], where: str) -> Report:
-    """`where` names the images, as in `600 test images`."""
+    """Return the figures and confusions. `where` names the images, as in `600 test images`."""
     found, pairs = statistics_of(accuracy), confusions(accuracy)
     metrics: dict[str, float] = {"n": accuracy.n, "top1": accuracy.top1}
     figures = f"Top-1 {accuracy.top1:.2f}%"
@@ -53,7 +53,7 @@ def against_chance(accuracy: Accuracy, found: Statistics, classes: Sequence[str]
 
 
 def _matrix(pairs: Counter[tuple[int, int]], names: Sequence[str]) -> tuple[np.ndarray, list[str]]:
-    """Counts [label, prediction] over the classes that occur; of very many, those most often confused."""
+    """Return counts [label, prediction] and their class names. Of very many classes, the most confused."""
     errors: Counter[int] = Counter()
     for (label, answer), count in pairs.items():
         errors.update(dict.fromkeys((label, answer), 0 if label == answer else count))

@@ -20,7 +20,7 @@ MOST_LABELLED_BARS = 20
 
 
 def training_figure(epochs: Sequence[int], losses: Sequence[float], validated: Sequence[float]) -> Picture:
-    """`validated` is each epoch's top-1, or empty."""
+    """Draw the loss and the accuracy by epoch. `validated` is each epoch's top-1, or empty."""
     curves = {"training loss": losses} | ({"validation top-1 (%)": validated} if validated else {})
     figure, axes = panels(len(curves))
     for panel, (label, values), colour in zip(axes, curves.items(), (BLUE, ORANGE), strict=False):
@@ -31,7 +31,7 @@ def training_figure(epochs: Sequence[int], losses: Sequence[float], validated: S
 
 
 def classes_figure(ranked: Sequence[tuple[str, float]], overall: float, where: str) -> Picture:
-    """From each class's name and top-1, the best first."""
+    """Draw each class's top-1. `ranked` has names and top-1, the best first."""
     figure, (panel,) = panels(1)
     places, is_few = range(1, len(ranked) + 1), len(ranked) <= MOST_LABELLED_BARS
     panel.bar(places, [top1 for _, top1 in ranked], width=0.8 if is_few else 1, color=BLUE)
@@ -45,7 +45,7 @@ def classes_figure(ranked: Sequence[tuple[str, float]], overall: float, where: s
 
 
 def confusion_figure(counts: np.ndarray, names: Sequence[str], where: str) -> Picture:
-    """From counts [label, prediction] of the classes `names`."""
+    """Draw the counts [label, prediction] of the classes `names`."""
     figure, (panel,) = panels(1)
     figure.set_figheight(5.4)
     shares = 100 * counts / counts.sum(1, keepdims=True).clip(min=1)
@@ -66,7 +66,7 @@ def confusion_figure(counts: np.ndarray, names: Sequence[str], where: str) -> Pi
 
 
 def gains_figure(gains: Mapping[str, tuple[float, float, float]], where: str) -> Picture:
-    """From each arm's gain and the ends of its interval."""
+    """Draw each arm's gain and the ends of its interval."""
     figure, (panel,) = panels(1)
     figure.set_figheight(1.4 + 0.4 * len(gains))
     for place, (points, low, high) in enumerate(gains.values()):

@@ -84,7 +84,7 @@ def calibration_report(
 
 
 def _rivals(arms: list[Arm]) -> list[tuple[Arm, Arm]]:
-    """The pairs that show which part of a method a gain is owed to."""
+    """Return the pairs of arms that show which part of a method causes a gain."""
     pairs = [(DIM, arm) for arm in arms if arm.stage in ("dim_random", "dim_unmasked")]
     pairs += [(arm, DIM) for arm in arms if arm.stages[:2] == ALL.stages]
     return pairs + [(arm, arm.parent) for arm in arms if arm.stage == "fold_back"]

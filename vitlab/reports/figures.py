@@ -32,7 +32,7 @@ def panels(count: int) -> tuple[Figure, list[Axes]]:
 
 
 def drawable(name: str) -> str:
-    """Short, and with a code point for each letter that matplotlib's font lacks."""
+    """Return `name` shortened, with a code point for each letter that matplotlib's font lacks."""
     letters = get_font(findfont(FontProperties())).get_charmap()
     name = "".join(letter if ord(letter) in letters else f"<{ord(letter):X}>" for letter in name)
     return name if len(name) <= NAME_LENGTH else name[: NAME_LENGTH - 1] + "…"

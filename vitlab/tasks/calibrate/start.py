@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+from vitlab.calibration.arms import compared_arms, idle_extras
 from vitlab.config.backbone import BackboneConfig
 from vitlab.config.schema import Config
 from vitlab.data.class_matching import match_classes
@@ -15,6 +16,7 @@ from vitlab.models.classifier import Classifier
 from vitlab.models.layouts import refuse_by_name
 from vitlab.models.two_pass import Stream, through_feedback
 from vitlab.runtime.job import Job
+from vitlab.runtime.run_folder import RUN_FILE
 from vitlab.tasks.inputs.model import load_model
 from vitlab.tasks.inputs.model_history import history_of, trained_on
 from vitlab.tasks.inputs.order_trial import try_class_order
@@ -41,12 +43,9 @@ def starting_point(config: Config, job: Job) -> Start:
         refuse_by_name(config.backbone.name)
     model = load_model(config, job, img_size=training_size(config))
     _check(model, config)
-    size, patch = model.spec.preprocessing.img_size, Stream(model.network).layout.patch_size
-    if size % patch:
-        job.note(
-            f"Warning: patches of {patch} px cover only {size - size % patch} of the image's {size} px; "
-            f"set backbone.img_size to a multiple of {patch}."
-        )
+    if not (job.path / RUN_FILE).is_file():  # a stored run continues as it began
+        _refuse_uncovered_pixels(model, config)
+        _refuse_idle_extras(model, config, job)
     history = history_of(config, model.spec)
     gets_new_head = settings.baseline.epochs or not model.spec.trained
     reading = config if gets_new_head else with_model_scale(config, history)
@@ -66,7 +65,7 @@ def starting_point(config: Config, job: Job) -> Start:
 
 
 def _without_default_backbone(config: Config, job: Job) -> Config:
-    """A user's own model takes the place of the experiment's backbone."""
+    """Return the config without the experiment's backbone, if the user names a model."""
     typed = job.spec.typed_keys
     if "backbone" in typed or not any(
         key in typed and getattr(config, key) for key in ("checkpoint", "arch")
@@ -92,6 +91,29 @@ def _check(model: Classifier, config: Config) -> None:
         settings.token.layers_within(depth)
     if settings.stages != "token":
         settings.dim.layer_within(depth)
+
+
+def _refuse_uncovered_pixels(model: Classifier, config: Config) -> None:
+    """Refuse an image size that patches do not cover. A model's own size stands, as it was trained so."""
+    key = "backbone.img_size" if config.backbone.img_size else "recipe.img_size"
+    size, patch = config.backbone.img_size or training_size(config), Stream(model.network).layout.patch_size
+    if size and size % patch:
+        covered = size - size % patch
+        raise VitlabError(
+            f"{key}={size}: patches of {patch} px would cover only {covered} px of each side; "
+            f"valid choices: a multiple of {patch}, such as {covered + patch}"
+        )
+
+
+def _refuse_idle_extras(model: Classifier, config: Config, job: Job) -> None:
+    """Refuse extras that the user asked for in vain. An experiment's own apply where they have a stage."""
+    settings = config.calibration
+    idle = idle_extras(settings, compared_arms(settings, model.spec.feedback is not None))
+    if idle and "calibration.extras" in {*job.spec.typed_keys, *job.spec.file_keys}:
+        raise VitlabError(
+            f"calibration.extras: calibration={settings.stages} has no stage for {' or '.join(idle)}; "
+            "random_masks and no_mask need the dimension stage, and fold_back the token stage"
+        )
 
 
 def _with_model_labels(splits: Splits, model: Classifier, job: Job) -> Splits:

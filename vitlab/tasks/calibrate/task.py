@@ -3,7 +3,7 @@
 import logging
 
 from vitlab.calibration.arm_folders import check_store, copy_file
-from vitlab.calibration.arms import NAMED, compared_arms, idle_extras, training_order
+from vitlab.calibration.arms import NAMED, compared_arms, training_order
 from vitlab.calibration.mask_files import MASKS_NAME
 from vitlab.config.schema import Config
 from vitlab.models.checkpoints import CHECKPOINT_NAME, load_checkpoint
@@ -24,8 +24,6 @@ def run(config: Config, job: Job) -> Report:
     has_feedback = start.classifier.spec.feedback is not None
     compared = compared_arms(settings, has_feedback)
     runner, arms = ArmRunner(start, config, job), training_order(compared)
-    if idle := idle_extras(settings, compared):
-        job.note(f"calibration={settings.stages} has no stage for these extras: {', '.join(idle)}.")
     if settings.reuse:
         check_store(settings.reuse)
     job.begin()

@@ -37,7 +37,7 @@ class CalibrationRun:
         return self.folder / ARMS / BASELINE.name / CHECKPOINT_NAME
 
     def inherited(self, job: Job) -> Config:
-        """The job's config, with this run's images and mask settings wherever the user typed none."""
+        """Return the job's config, with this run's images and mask settings wherever the user typed none."""
         typed = job.spec.typed_keys
         own, theirs = job.spec.config, self.values
 
@@ -56,12 +56,12 @@ class CalibrationRun:
             taken.append(f"seed ({theirs['seed']})")
         with located(self.folder / RUN_FILE):
             config = parse_config(values)
-        listing = ", ".join(taken) + " and " * bool(taken)
+        listing = f"{', '.join(taken)} and " if taken else ""
         job.note(f"Taken from {self.folder}: its {listing}calibration.dim settings; typed keys win.")
         return config
 
     def predictions(self, images: ImageSet) -> dict[str, Tensor] | None:
-        """Those of the models before and after, if the run was evaluated on these very images."""
+        """Return the stored predictions before and after, if the run was evaluated on these images."""
         name, arms = predictions_name(images), {"before": BASELINE, "after": self.arm}
         folders = {role: ArmFolder(self.folder / ARMS / arm.name, None) for role, arm in arms.items()}
         if not all(folder.fetch([name]) for folder in folders.values()):
@@ -70,7 +70,7 @@ class CalibrationRun:
 
 
 def calibration_run(checkpoint: str | None) -> CalibrationRun | None:
-    """None where `checkpoint` is anything but a calibration's folder."""
+    """Return the calibration in the folder `checkpoint`, or None if it is anything else."""
     if not checkpoint:
         return None
     folder = user_path(checkpoint)

@@ -75,7 +75,7 @@ def _unmeasured(table: Candidates, config: Config, job: Job) -> list[Architectur
 
 
 def _labels_for_check(asked: int, rows: int, has_candidates: bool, job: Job) -> int:
-    """How many rows a trial is given; 0 where too few would be left to judge it."""
+    """Return how many rows a trial is given, or 0 if too few would be left to check it on."""
     if asked < FEWEST_LABELS:
         raise VitlabError(f"predict.labels={asked} is too few; the predictor needs at least {FEWEST_LABELS}")
     if asked + FEWEST_ROWS <= rows:
@@ -95,7 +95,7 @@ def _labels_for_check(asked: int, rows: int, has_candidates: bool, job: Job) -> 
 
 
 def _proxy_ranks(archs: Sequence[Architecture], config: Config, job: Job) -> np.ndarray:
-    """It begins the job, once the proxy has accepted its inputs."""
+    """Return the ranks of the configured proxy's scores. Begins the job once the proxy's inputs pass."""
     from vitlab.proxies.module import ProxyModule  # only a proxy needs torch
     from vitlab.runtime.devices import choose_devices
     from vitlab.runtime.trainer import ProgressBar, make_trainer
