@@ -1,4 +1,4 @@
-"""Clocks and yardsticks that the benchmarks share."""
+"""Clocks and reference rates that the benchmarks share."""
 
 import json
 import os

@@ -22,10 +22,10 @@ COMMON = (
     IMAGES,
     "calibration.baseline.epochs=2",
     "recipe.epochs=1",
-    "recipe.keep=last",
     "recipe.batch_size=64",
     "logger=csv",
 )
+LAST_EPOCH = "recipe.keep=last"  # true of every record, so none states it
 PRECISION = "trainer.precision="
 
 
@@ -79,7 +79,8 @@ def run_all(root: Path, precision: str, runs: Mapping[str, Sequence[str]], at_on
         if record and record.overrides == [*overrides, PRECISION + record.precision]:
             return record
         overrides.append(PRECISION + precision)
-        launch(root / name, [*overrides, f"calibration.reuse={root / 'shared'}"], min(at_once, len(runs)))
+        command = [*overrides, LAST_EPOCH, f"calibration.reuse={root / 'shared'}"]
+        launch(root / name, command, min(at_once, len(runs)))
         record = record_of(root / name, overrides)
         write_json(RESULTS / "runs" / f"{name}.json", record._asdict())
         print(f"{name} is done", flush=True)

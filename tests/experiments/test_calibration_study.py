@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from experiments.calibration_study import choices
+from experiments.calibration_study import choices, runs
 from experiments.calibration_study.runs import Record
 from experiments.calibration_study.tables import PAIRS, difference_table, seed_table
 
@@ -42,3 +42,10 @@ def test_settings_are_chosen_on_validation_images(tmp_path, monkeypatch):
 
     monkeypatch.setattr(choices, "run_all", run_all)
     assert choices.tune(tmp_path, "32-true")[1] == ["heavy", "late"]
+
+
+def test_the_study_continues_from_its_records_without_a_run(tmp_path, monkeypatch):
+    monkeypatch.setattr(runs, "launch", lambda folder, *_: pytest.fail(f"{folder.name} ran again"))
+    _, changes = choices.tune(tmp_path, "32-true")
+    seed = {"seed_2": ("seed=2", *choices.overrides(changes))}
+    assert runs.run_all(tmp_path, "32-true", seed, 1) == runs.recorded("seed_2")
