@@ -2,7 +2,7 @@
 
 import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
@@ -15,13 +15,13 @@ from vitlab.data.imageset import ImageSet
 from vitlab.errors import VitlabError
 from vitlab.models.checksums import weights_sha256
 from vitlab.models.classifier import Classifier
-from vitlab.storage.atomic import atomic_file, write_json, write_text
+from vitlab.storage.atomic import atomic_file, write_text
 from vitlab.storage.checksums import file_sha256, value_sha256
-from vitlab.storage.formats import json_record
 from vitlab.storage.locations import user_path
+from vitlab.storage.steps import Steps
 
 ARMS = "arms"
-ARM_FORMAT = 1
+HISTORY_NAME = "history.json"
 
 
 def copy_file(source: Path, target: Path) -> None:
@@ -73,32 +73,35 @@ def _is_intact(path: Path) -> bool:
 
 
 @dataclass(frozen=True)
-class ArmFolder:
-    """The files of one arm. A step has finished once the last of its files exists."""
+class SharedSteps:
+    """A run's own steps, and the folder where other runs may have finished the same ones."""
 
-    own: Path
+    own: Steps
     shared: Path | None  # named by a checksum of all that its files depend on
 
-    def fetch(self, names: Sequence[str]) -> str | None:
-        """Where the step was finished: `here`, `elsewhere` (its files are then copied), or None."""
-        if (self.own / names[-1]).is_file():
-            return "here"
-        if self.shared is None or not all(_is_intact(self.shared / name) for name in names):
-            return None
-        for name in names:
-            copy_file(self.shared / name, self.own / name)
-        return "elsewhere"
+    def finish(self, names: Sequence[str], compute: Callable[[], None]) -> bool:
+        """Have `compute` save the files `names` in order, unless that is done here or can be copied.
 
-    def share(self, names: Sequence[str]) -> None:
+        Return whether they were copied. Every process must call it.
+        """
+        if self.own.has(names[-1]):
+            return False
+        if self.own.from_first(lambda: self._fetch(names)):
+            return True
+        compute()
+        self.own.from_first(lambda: self._share(names))
+        return False
+
+    def _fetch(self, names: Sequence[str]) -> bool:
+        if self.shared is None or not all(_is_intact(self.shared / name) for name in names):
+            return False
+        for name in names:
+            copy_file(self.shared / name, self.own.path(name))
+        return True
+
+    def _share(self, names: Sequence[str]) -> None:
         if self.shared is None:
             return
         for name in names:
-            copy_file(self.own / name, self.shared / name)
-            write_text(self.shared / f"{name}.sha256", file_sha256(self.own / name))
-
-    def write(self, name: str, **values: Any) -> None:
-        write_json(self.own / name, {"format": ARM_FORMAT, **values})
-
-    def read(self, name: str, *keys: str) -> list[Any]:
-        with json_record(self.own / name, ARM_FORMAT, "is damaged; delete it to repeat that step") as record:
-            return [record[key] for key in keys]
+            copy_file(self.own.path(name), self.shared / name)
+            write_text(self.shared / f"{name}.sha256", file_sha256(self.own.path(name)))

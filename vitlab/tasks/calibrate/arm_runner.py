@@ -1,14 +1,17 @@
-"""Trains and evaluates the arms of one calibration. Each starts from its parent's file, so a run that
-continues does exactly what an undisturbed one does."""
+"""Trains and evaluates the arms of one calibration, as steps that a continued run skips.
+
+Each arm starts from its parent's file, so a continued run does exactly what an undisturbed one does.
+"""
 
 import logging
 from functools import partial
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from vitlab.calibration.arm_folders import ARMS, ArmFolder, predictions_name, shared_folder
+from vitlab.calibration.arm_folders import ARMS, HISTORY_NAME, SharedSteps, predictions_name, shared_folder
 from vitlab.calibration.arm_training import ArmTraining
 from vitlab.calibration.arms import BASELINE, Arm
 from vitlab.calibration.class_relevance import class_relevance
@@ -22,13 +25,13 @@ from vitlab.models.two_pass import Stream
 from vitlab.runtime.job import Job
 from vitlab.runtime.trainer import ProgressBar, make_trainer
 from vitlab.storage.places import located
+from vitlab.storage.steps import Steps
 from vitlab.tasks.calibrate.start import Start
 from vitlab.tasks.train.fitting import Fitting
 from vitlab.training.classifier import Epoch
 from vitlab.training.evaluation import Accuracy, evaluate
 from vitlab.training.resuming import RESUME_NAME
 
-HISTORY_NAME = "history.json"
 log = logging.getLogger(__name__)
 
 
@@ -46,40 +49,40 @@ class ArmRunner:
         """Train the arm unless it has finished, and return its epochs. Its parent must have finished."""
         training = ArmTraining(arm, self.settings, self.config.recipe, self.config.seed)
         causes = training.causes(self.start.classifier.spec.feedback is not None)
-        folder = self._folder(arm, None if arm == BASELINE else arm.parent, causes)
-        files = CHECKPOINT_NAME, HISTORY_NAME
-        if (place := self._fetch(folder, *files)) is None:
-            history = self._train(training, folder.own)
-            if self.job.is_main:
-                folder.write(HISTORY_NAME, epochs=[row._asdict() for row in history])
-                (folder.own / RESUME_NAME).unlink(missing_ok=True)
-                folder.share(files)
-            return history
-        if place == "elsewhere":
+        steps = self._steps(arm, None if arm == BASELINE else arm.parent, causes)
+
+        def train() -> None:
+            history = self._train(training, steps.own)
+            steps.own.write(HISTORY_NAME, {"epochs": [row._asdict() for row in history]})
+            steps.own.discard(RESUME_NAME)
+
+        if steps.finish([CHECKPOINT_NAME, HISTORY_NAME], train):
             self.reused.append(arm)
-        return [Epoch(**row) for row in folder.read(HISTORY_NAME, "epochs")[0]]
+        return steps.own.read(HISTORY_NAME, lambda saved: [Epoch(**row) for row in saved["epochs"]]) or []
 
     def accuracy(self, arm: Arm) -> Accuracy:
-        images, folder = self.start.verdict_images, self._folder(arm, arm)
+        images, steps = self.start.verdict_images, self._steps(arm, arm)
         name = predictions_name(images)
-        if self._fetch(folder, name):
-            top1, top5, predictions = folder.read(name, "top1", "top5", "predictions")
-            return Accuracy(len(images), top1, top5, torch.tensor(predictions), torch.tensor(images.labels))
-        model = load_checkpoint(self.model_path(arm))
-        trainer = make_trainer(self.job, self.fitting.devices, [ProgressBar("Evaluating", "batch")])
-        found = evaluate(model.network, self.fitting.loader(model, images), trainer)
-        if self.job.is_main:
-            folder.write(name, top1=found.top1, top5=found.top5, predictions=found.predictions.tolist())
-            folder.share([name])
-        return found
+
+        def measure() -> None:
+            model = load_checkpoint(self.model_path(arm))
+            trainer = make_trainer(self.job, self.fitting.devices, [ProgressBar("Evaluating", "batch")])
+            found = evaluate(model.network, self.fitting.loader(model, images), trainer)
+            values = {"top1": found.top1, "top5": found.top5, "predictions": found.predictions.tolist()}
+            steps.own.write(name, values)
+
+        steps.finish([name], measure)
+        saved = steps.own.read(name, itemgetter("top1", "top5", "predictions"))
+        assert saved
+        top1, top5, predictions = saved
+        return Accuracy(len(images), top1, top5, torch.tensor(predictions), torch.tensor(images.labels))
 
     def masks(self, arm: Arm) -> Masks:
         """Return the masks of the arm's model, from the training images."""
         settings, images = self.settings.dim, self.start.splits.train
-        folder = self._folder(arm, arm, settings.model_dump(exclude={"weight"}))
-        if self._fetch(folder, MASKS_NAME):
-            masks = load_masks(folder.own / MASKS_NAME)
-        else:
+        steps = self._steps(arm, arm, settings.model_dump(exclude={"weight"}))
+
+        def measure() -> None:
             model, layer = load_checkpoint(self.model_path(arm)), settings.layer_within(self.depth)
             bar = ProgressBar("Relevance", "batch")
             found = class_relevance(
@@ -90,18 +93,19 @@ class ArmRunner:
                 layers=[layer],
                 settings=settings,
             )
-            masks = masks_at(found, layer, settings)
             if self.job.is_main:
-                save_masks(folder.own / MASKS_NAME, masks, images.classes)
-                folder.share([MASKS_NAME])
+                save_masks(steps.own.path(MASKS_NAME), masks_at(found, layer, settings), images.classes)
+
+        steps.finish([MASKS_NAME], measure)
+        masks = load_masks(steps.own.path(MASKS_NAME))
         self._note_scarce_images(arm, masks)
         return masks
 
-    def _train(self, training: ArmTraining, folder: Path) -> list[Epoch]:
+    def _train(self, training: ArmTraining, steps: Steps) -> list[Epoch]:
         arm, recipe = training.arm, training.recipe
         if not recipe.epochs:  # the baseline is the model as it was given
             if self.job.is_main:
-                save_checkpoint(folder / CHECKPOINT_NAME, self.start.classifier)
+                save_checkpoint(steps.path(CHECKPOINT_NAME), self.start.classifier)
             return []
         parent = self.start.classifier if arm == BASELINE else load_checkpoint(self.model_path(arm.parent))
         model, objective = training.model_and_objective(parent, partial(self.masks, arm.parent))
@@ -112,23 +116,21 @@ class ArmRunner:
         module.log_prefix = f"{arm.name}/"
         log.info("Training %s for %s.", arm.title, counted(recipe.epochs * data.batching.steps, "step"))
         with located(arm.title):
-            steps = self.fitting.steps.within(f"{ARMS}/{arm.name}")
             self.fitting.fit(model, module, data, steps, training.rate_keys(model))
         return module.history
 
-    def _folder(self, arm: Arm, source: Arm | None, *causes: Any) -> ArmFolder:
-        """Return the folder for what is made from the model of `source`, or from the starting model."""
-        own, store, fitting = self.job.path / ARMS / arm.name, self.settings.reuse, self.fitting
+    def _steps(self, arm: Arm, source: Arm | None, *causes: Any) -> SharedSteps:
+        """Return the arm's steps, for files made from the model of `source`, or from the starting model."""
+        store, fitting = self.settings.reuse, self.fitting
+        own = fitting.steps.within(f"{ARMS}/{arm.name}")
         if store is None or not self.job.is_main:
-            return ArmFolder(own, None)
+            return SharedSteps(own, None)
         model = self.start.classifier if source is None else self.model_path(source)
         # Weights, masks and predictions all depend on the arithmetic that made them.
         arithmetic = fitting.devices.accelerator, fitting.processes, fitting.precision
-        return ArmFolder(own, shared_folder(store, arm.name, model, self.start.splits, [causes, arithmetic]))
-
-    def _fetch(self, folder: ArmFolder, *names: str) -> str | None:
-        """The first process answers for all, which also makes the others wait for its files."""
-        return self.fitting.steps.from_first(partial(folder.fetch, names))
+        return SharedSteps(
+            own, shared_folder(store, arm.name, model, self.start.splits, [causes, arithmetic])
+        )
 
     def _note_scarce_images(self, arm: Arm, masks: Masks) -> None:
         settings, classes = self.settings.dim, self.start.splits.train.classes

@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from vitlab.calibration.arm_folders import ARMS, ArmFolder, predictions_name
+from vitlab.calibration.arm_folders import ARMS, predictions_name
 from vitlab.calibration.arms import BASELINE, NAMED, Arm
 from vitlab.config.schema import Config
 from vitlab.config.validation import parse_config
@@ -19,6 +20,7 @@ from vitlab.runtime.job import Job
 from vitlab.runtime.run_folder import RUN_FILE, read_record
 from vitlab.storage.locations import user_path
 from vitlab.storage.places import located
+from vitlab.storage.steps import Steps
 
 _ANOTHER_DATASET = {"dataset", "dataset.name", "dataset.root"}
 
@@ -63,10 +65,11 @@ class CalibrationRun:
     def predictions(self, images: ImageSet) -> dict[str, Tensor] | None:
         """Return the stored predictions before and after, if the run was evaluated on these images."""
         name, arms = predictions_name(images), {"before": BASELINE, "after": self.arm}
-        folders = {role: ArmFolder(self.folder / ARMS / arm.name, None) for role, arm in arms.items()}
-        if not all(folder.fetch([name]) for folder in folders.values()):
-            return None
-        return {role: torch.tensor(folder.read(name, "predictions")[0]) for role, folder in folders.items()}
+        saved = {
+            role: Steps(self.folder / ARMS / arm.name).read(name, itemgetter("predictions"))
+            for role, arm in arms.items()
+        }
+        return None if None in saved.values() else {role: torch.tensor(own) for role, own in saved.items()}
 
 
 def calibration_run(checkpoint: str | None) -> CalibrationRun | None:
