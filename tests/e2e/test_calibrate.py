@@ -244,7 +244,10 @@ def test_a_class_that_is_never_right_keeps_all_dimensions(tmp_path):
         ("calibration.dim.layer=7", ["calibration.dim.layer=7", "1 to 6"]),
         ("calibration.dim.rule=best", ["calibration.dim.rule", "'top' or 'mean'"]),
         ("calibration.extras=[fold]", ["calibration.extras", "fold_back"]),
-        ("backbone.img_size=36", ["backbone.img_size=36", "cover only 32 px", "such as 48"]),
+        (
+            "backbone.name=vit_tiny_patch16_224 backbone.img_size=36",
+            ["backbone.img_size=36", "cover only 32 px", "such as 48"],
+        ),
         ("calibration=dim calibration.extras=[no_mask,fold_back]", ["has no stage for fold_back;"]),
         ("calibration=token calibration.extras=[no_mask]", ["has no stage for no_mask;"]),
         ("calibration=both", ["all, dim, token"]),

@@ -11,7 +11,6 @@ from vitlab.calibration.mask_files import load_masks
 from vitlab.errors import VitlabError
 from vitlab.models.checkpoints import save_checkpoint
 from vitlab.models.classifier import adapt
-from vitlab.runtime.job import Job
 
 DIAGNOSE = ("+experiment=diagnose", "trainer.accelerator=cpu", "logger=none", "hydra.run.dir=run")
 SAMPLED = ("diagnose.images=11", "diagnose.layer_images=7", "diagnose.layers=[1,-2]", "evaluate.batch_size=4")
@@ -157,16 +156,19 @@ def test_bad_input_is_one_line_and_leaves_nothing(files, arguments, words):
     assert not (files / "run").exists()
 
 
-@pytest.mark.parametrize(
-    ("key", "warns"), [("seed=3", False), ("seed=4", True), ("dataset.val_fraction=0.5", True)]
-)
-def test_a_hold_out_that_the_calibration_trained_on_is_warned_of(
-    tmp_path, calibration, monkeypatch, key, warns
+@pytest.mark.parametrize("key", ["seed=4", "dataset.val_fraction=0.5"])
+def test_another_hold_out_has_no_image_that_the_calibration_trained_on(
+    tmp_path, calibration, monkeypatch, key
 ):
-    def stop(job):
+    plans = []
+
+    def stop(plan, *_):
+        plans.append(plan)
         raise VitlabError("the plan is enough")
 
-    monkeypatch.setattr(Job, "begin", stop)
-    outcome = run_here(*DIAGNOSE, f"checkpoint={calibration}", "evaluate.split=val", key, cwd=tmp_path)
-    outcome.refused("the plan is enough")
-    assert ("has seen some of these images" in outcome.stdout) == warns
+    monkeypatch.setattr("vitlab.tasks.diagnose.task.Passes", stop)
+    for name, keys in (("same", ()), ("other", (key,))):
+        command = *DIAGNOSE, f"checkpoint={calibration}", "evaluate.split=val", f"hydra.run.dir={name}"
+        run_here(*command, *keys, cwd=tmp_path).refused("the plan is enough")
+    same, other = (set(plan.whole.keys) for plan in plans)
+    assert len(same) == 3 and other == same
