@@ -10,7 +10,7 @@ from tests.training.test_distillation import distilling, teacher
 from tests.training.test_supernet import SPACE
 from vitlab.calibration.module import CalibratorModule, FoldBack, MaskedDistillation
 from vitlab.calibration.relevance import relevance
-from vitlab.models.autoformer import AutoFormer
+from vitlab.models.autoformer.modules import AutoFormer
 from vitlab.models.classifier import from_arch
 from vitlab.models.two_pass import Stream
 from vitlab.spaces.architecture import Geometry

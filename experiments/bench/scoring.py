@@ -17,7 +17,7 @@ from experiments.bench.timing import (
 )
 from vitlab.benchmarks.architecture_files import read_architectures
 from vitlab.benchmarks.space_files import load_space
-from vitlab.models.autoformer import AutoFormer
+from vitlab.models.autoformer.modules import AutoFormer
 from vitlab.proxies.closed_form import ClosedFormScorer
 from vitlab.proxies.feature_proxy import FeatureProxy
 

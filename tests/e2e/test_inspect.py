@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from tests.e2e.commands import read_result, run_here
-from vitlab.models.pit import build_pit
+from vitlab import build
 from vitlab.spaces.pit.architecture import PitArch
 
 RATIOS = [3.5, 3.5, 3, 3.5, 3, 3, 4, 4, 3.5, 4, 3.5, 4, 3.5]
@@ -53,7 +53,7 @@ def test_an_official_checkpoint(tmp_path, data_file):
 
 def test_a_bare_pit_state_dict(tmp_path):
     arch = PitArch(16, (1, 6, 6), (2, 2, 4), 2)
-    network = build_pit(arch)
+    network = build(arch)
     torch.save(network.state_dict(), tmp_path / "pit.pth")
     run_here("+experiment=inspect", "checkpoint=pit.pth", cwd=tmp_path).refused("heads", f"arch={arch.text}")
     _, metrics = inspect(tmp_path, "checkpoint=pit.pth", f"arch={arch.text}")

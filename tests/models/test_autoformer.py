@@ -5,7 +5,8 @@ from torch import nn
 from tests.proxies import reference
 from tests.proxies.miniatures import AUTOFORMERS, SUPERNET, autoformer, images, trained
 from vitlab.errors import VitlabError
-from vitlab.models.autoformer import AutoFormer
+from vitlab.models.autoformer.modules import AutoFormer
+from vitlab.models.classifier import from_arch
 from vitlab.spaces.architecture import Geometry
 
 some_slices = pytest.mark.parametrize("arch", [SUPERNET, *AUTOFORMERS[:3]], ids=lambda arch: arch.text)
@@ -85,7 +86,7 @@ def test_what_is_no_slice_is_refused(arch):
 
 
 def test_drop_path_grows_with_depth_and_acts_in_training_alone():
-    network, inputs = AutoFormer(SUPERNET, drop_path=0.6), images().expand(32, -1, -1, -1)
+    network, inputs = from_arch(SUPERNET, seed=0, drop_path=0.6).network, images().expand(32, -1, -1, -1)
     rates = [getattr(block.drop_path, "drop_prob", 0) for block in network.blocks]
     assert rates == pytest.approx([0, 0.3, 0.6])
     assert torch.equal(network.eval()(inputs), AutoFormer(SUPERNET)(inputs))

@@ -6,8 +6,8 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
 from tests.proxies.miniatures import images
-from vitlab.models.autoformer import AutoFormer
-from vitlab.models.pit import build_pit
+from vitlab import build
+from vitlab.models.autoformer.modules import AutoFormer
 from vitlab.spaces.architecture import Geometry
 from vitlab.spaces.autoformer.architecture import AutoFormerArch
 from vitlab.spaces.costs import count_flops, count_macs, count_params
@@ -63,13 +63,13 @@ def test_autoformer_macs(arch):
 @settings(max_examples=20)
 @given(pits)
 def test_pit_parameters_and_macs(arch):
-    network = build_pit(arch)
+    network = build(arch)
     assert count_params(arch) == parameters(network)
     assert count_macs(arch) == count_flops(arch) == counted_macs(network, arch.geometry)
 
 
 def test_the_published_pit():
-    network = build_pit(PitArch(32, (2, 6, 4), (2, 4, 8), 4))
+    network = build(PitArch(32, (2, 6, 4), (2, 4, 8), 4))
     assert parameters(network) == 4_847_272
     assert network.pos_embed.shape == (1, 64, 27, 27)
     assert network.cls_token.shape == (1, 1, 64)

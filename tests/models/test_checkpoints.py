@@ -6,9 +6,9 @@ import torch
 from safetensors.torch import save_file
 
 from tests.proxies.miniatures import AUTOFORMERS, PITS, autoformer, images, trained
+from vitlab import build
 from vitlab.errors import VitlabError
 from vitlab.models.checkpoints import load_checkpoint
-from vitlab.models.pit import build_pit
 from vitlab.models.weight_files import read_weights
 
 OFFICIAL = autoformer(64, (1, 1), (2, 2))  # like the official supernets: uniform, with 64 channels a head
@@ -127,7 +127,7 @@ def test_a_foreign_tensor_is_refused(path, state, key, shape, message):
 
 
 def test_another_network_is_refused(path):
-    torch.save(build_pit(PITS[0]).state_dict(), path)
+    torch.save(build(PITS[0]).state_dict(), path)
     assert_refused(path, "is a PiT")
 
 

@@ -113,7 +113,7 @@ def test_slicing_a_network_that_is_no_supernet_warns():
         (SUPERNET, PIT, "same family"),
         ("test_vit", SUBNET, "same family"),
         (SUPERNET, replace(SUBNET, geometry=Geometry(32, 4, 7)), "patch size"),
-        (PIT, replace(PIT, depths=(1, 1, 1)), "only AutoFormer"),
+        (PIT, replace(PIT, depths=(1, 1, 1)), "share no weights"),
     ],
 )
 def test_what_is_no_subnet(model, arch, message):

@@ -46,7 +46,7 @@ def test_own_files_load_alone(model, tmp_path):
         assert loaded.spec == original.spec
 
 
-def test_the_released_layout(tmp_path):
+def test_the_documented_layout(tmp_path):
     save_checkpoint(tmp_path / "model.ckpt", original := trained(SUBNET))
     write_safetensors(tmp_path, original)
     content = torch.load(tmp_path / "model.ckpt", weights_only=True)
@@ -54,7 +54,7 @@ def test_the_released_layout(tmp_path):
     assert content == json.loads((tmp_path / "config.json").read_text())
     assert content == {
         "format": "vitlab-model",
-        "version": 1,
+        "version": 2,
         "spec": {
             "arch": "autoformer:d24:h1-2:r2-1.5:i32:p8:c7",
             "timm_name": None,
@@ -73,6 +73,8 @@ def test_the_released_layout(tmp_path):
             "trained": True,
             "is_supernet": False,
             "feedback": None,
+            "bit_depth": None,
+            "trained_on": "",
         },
     }
 
@@ -92,7 +94,7 @@ def test_a_bare_state_dict_of_our_class_is_not_taken_for_az_nas(path):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda content: content.update(version=2), "version 2.*upgrade"),
+        (lambda content: content.update(version=3), "version 3.*upgrade"),
         (lambda content: content["spec"].pop("classes"), "lacks classes"),
         (lambda content: content["spec"].update(preprocessing=3), "damaged"),
         (lambda content: content["spec"].update(timm_name="hf-hub:a/b"), "unknown model"),

@@ -8,9 +8,9 @@ import torch.nn.functional as F
 
 from tests.models.test_checkpoints import in_plain_order
 from vitlab.errors import VitlabError
-from vitlab.models.autoformer import AutoFormer
+from vitlab.models.autoformer.modules import AutoFormer
+from vitlab.models.autoformer.qkv_order import alignment, order_from_values
 from vitlab.models.checkpoints import load_checkpoint
-from vitlab.models.qkv_order import alignment, order_from_values
 from vitlab.spaces.architecture import Geometry
 from vitlab.spaces.autoformer.architecture import AutoFormerArch
 

@@ -6,13 +6,13 @@ from scipy import stats
 from torch import nn
 
 from tests.proxies.miniatures import AUTOFORMERS, GEOMETRY, PITS, SUPERNET, autoformer
-from vitlab.models.autoformer import AutoFormer
-from vitlab.models.pit import build_pit
+from vitlab import build
+from vitlab.models.autoformer.modules import AutoFormer
 from vitlab.spaces.pit.architecture import PitArch
 
 BUILDERS = {
     "autoformer": lambda seed=0: AutoFormer(autoformer(192, (3, 2), (2, 2)), seed=seed),
-    "pit": lambda seed=0: build_pit(PitArch(64, (2, 1, 1), (2, 2, 4), 1, GEOMETRY), seed=seed),
+    "pit": lambda seed=0: build(PitArch(64, (2, 1, 1), (2, 2, 4), 1, GEOMETRY), seed=seed),
 }
 each_family = pytest.mark.parametrize("family", BUILDERS)
 
@@ -59,6 +59,6 @@ def test_weights_do_not_depend_on_the_supernets_size(supernet, arch):
 
 
 def test_pit_tensors_depend_on_their_place_and_shape_alone():
-    deep, shallow = build_pit(PITS[0]).state_dict(), build_pit(PITS[2]).state_dict()
+    deep, shallow = build(PITS[0]).state_dict(), build(PITS[2]).state_dict()
     assert shallow.keys() < deep.keys()
     torch.testing.assert_close({key: deep[key] for key in shallow}, dict(shallow), rtol=0, atol=0)

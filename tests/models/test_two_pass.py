@@ -7,8 +7,8 @@ import torch.nn.functional as F
 
 from tests.calibration.networks import DEPTH, KINDS, PAPER, backbone, batch, stirred, two_pass
 from vitlab.errors import VitlabError
-from vitlab.models.layouts import refuse_by_name
 from vitlab.models.model_spec import Feedback
+from vitlab.models.timm_layout import refuse_by_name
 from vitlab.models.two_pass import Stream, TwoPass
 
 
@@ -85,7 +85,7 @@ def test_feedback_follows_the_equations(kind, layers, modes):
 @torch.no_grad()
 def test_autoformer_feedback_shifts_only_values_and_logits():
     model, (images, _) = two_pass("autoformer", (2,)), batch(2)
-    stream, block, grid = Stream(model), model.backbone.block(1), model.backbone.grid
+    stream, block, grid = Stream(model), model.backbone.blocks[1], model.backbone.grid
     trace = stream.trace(images)
     x, (logits, values) = trace.tokens[1], trace.offsets[2]
     normed, attn = block.attn_layer_norm(x), block.attn
@@ -102,7 +102,8 @@ def test_autoformer_feedback_shifts_only_values_and_logits():
     scores = torch.einsum("bqhc,bkhc->bhqk", q, k) + torch.einsum("bqhc,qkc->bhqk", q, offsets[0])
     weights = (scores / 8 + logits[:, None]).softmax(-1)
     mixed = torch.einsum("bhqk,bkhc->bqhc", weights, v) + torch.einsum("bhqk,qkc->bqhc", weights, offsets[1])
-    torch.testing.assert_close(trace.tokens[2], block.mlp(x + attn.proj(mixed.flatten(2)), 32))
+    x = x + attn.proj(mixed.flatten(2))
+    torch.testing.assert_close(trace.tokens[2], x + block.fc2(F.gelu(block.fc1(block.ffn_layer_norm(x)))))
 
 
 def test_detach_decides_whether_the_first_pass_has_a_gradient():

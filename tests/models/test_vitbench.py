@@ -13,7 +13,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from tests.proxies.miniatures import GEOMETRY, images, trained
 from vitlab.benchmarks.space_files import load_space
 from vitlab.errors import VitlabError
-from vitlab.models.autoformer import AutoFormer
+from vitlab.models.autoformer.modules import AutoFormer
 from vitlab.models.checkpoints import load_checkpoint
 from vitlab.proxies.feature_proxy import FeatureProxy
 from vitlab.proxies.forward import ForwardScorer
@@ -28,7 +28,7 @@ ARCH = VitBenchArch(24, (3, 4), (2, 1.5), GEOMETRY)
 
 def test_a_block_is_timms_plain_one():
     network, x = trained(ARCH), 0.01 * torch.randn(2, 26, 24)  # small, so that ε matters
-    for block, shape in zip(network.blocks, block_shapes(ARCH), strict=True):
+    for layer, (block, shape) in enumerate(zip(network.blocks, block_shapes(ARCH), strict=True), 1):
         theirs = Block(
             24, shape.heads, shape.hidden / 24, True, norm_layer=lambda n, **_: torch.nn.LayerNorm(n, 1e-6)
         )
@@ -37,7 +37,7 @@ def test_a_block_is_timms_plain_one():
         theirs.mlp.fc1, theirs.mlp.fc2 = block.fc1, block.fc2
         qkv = torch.cat([block.attn.qkv.weight[third::3] for third in range(3)])
         theirs.attn.load_state_dict(block.attn.state_dict() | {"qkv.weight": qkv})
-        torch.testing.assert_close(block(x, shape, network.grid), theirs(x))
+        torch.testing.assert_close(network.layout().block(layer, x), theirs(x))
 
 
 def test_costs_are_those_of_the_built_network():

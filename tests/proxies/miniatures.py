@@ -4,7 +4,7 @@ from itertools import product
 
 import torch
 
-from vitlab.models.autoformer import AutoFormer
+from vitlab.models.autoformer.modules import AutoFormer
 from vitlab.proxies.feature_proxy import FeatureProxy
 from vitlab.spaces.architecture import Geometry
 from vitlab.spaces.autoformer.architecture import AutoFormerArch

@@ -15,14 +15,13 @@ from hypothesis import strategies as st
 
 from tests.proxies import reference
 from tests.proxies.miniatures import AUTOFORMERS, GEOMETRY, PITS, images, trained
-from vitlab.models.autoformer import AutoFormer
-from vitlab.models.pit import build_pit
+from vitlab import build
+from vitlab.models.autoformer.modules import AutoFormer
 from vitlab.proxies.baselines.az_nas import random_signs
 from vitlab.proxies.baselines.catalogue import BASELINES, Baseline
 from vitlab.proxies.baselines.combining import combined
 from vitlab.proxies.baselines.scorer import BaselineScorer
 from vitlab.spaces.costs import count_flops
-from vitlab.spaces.shapes import block_shapes
 
 IMAGES, LABELS = images(6), torch.tensor([0, 3, 1, 4, 3, 2])
 ONES = torch.ones(1, 3, GEOMETRY.img_size, GEOMETRY.img_size)
@@ -40,7 +39,7 @@ class Subject:
     def __init__(self, family):
         self.arch = AUTOFORMERS[0] if family == "autoformer" else PITS[0]
         self.supernet = trained() if family == "autoformer" else None
-        network = self.supernet.extract(self.arch) if self.supernet else build_pit(self.arch)
+        network = self.supernet.extract(self.arch) if self.supernet else build(self.arch)
         self.network = network.double().eval()
         tensors = self.network.named_parameters()
         self.matrices = [name for name, tensor in tensors if name.endswith("weight") and tensor.dim() > 1]
@@ -87,9 +86,8 @@ class Subject:
     def sublayers(self):
         """Each as a function of the residual stream."""
         if self.supernet:
-            for block, shape in zip(self.network.blocks, block_shapes(self.arch), strict=True):
-                yield lambda x, b=block, s=shape: b.attention(x, s.heads, self.network.grid)
-                yield lambda x, b=block, s=shape: b.mlp(x, s.hidden)
+            for sublayer in self.network.path[1:-2]:
+                yield lambda x, own=sublayer: self.network.run([own], x)
         else:
             for block in (block for stage in self.network.transformers for block in stage.blocks):
                 yield lambda x, b=block: x + b.attn(b.norm1(x))
@@ -243,7 +241,7 @@ def test_parts_depend_on_neither_company_nor_batching_nor_the_callers_mode(name)
 @pytest.mark.parametrize("name", MEASURED)
 def test_broken_weights_give_a_score_that_is_not_finite(name):
     supernet = trained()
-    supernet.block(0).attn.proj.weight.data[0, 0] = math.nan
+    supernet.blocks[0].attn.proj.weight.data[0, 0] = math.nan
     assert not any(map(math.isfinite, scorer(name, supernet=supernet)(AUTOFORMERS[:2])))
 
 

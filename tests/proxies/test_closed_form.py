@@ -5,9 +5,9 @@ import pytest
 
 from tests.proxies import reference
 from tests.proxies.miniatures import AUTOFORMERS, PITS, autoformer, images, proxy_of
+from vitlab import build
 from vitlab.errors import VitlabError
-from vitlab.models.autoformer import AutoFormer
-from vitlab.models.pit import build_pit
+from vitlab.models.autoformer.modules import AutoFormer
 from vitlab.proxies.closed_form import ClosedFormScorer
 from vitlab.proxies.feature_proxy import FeatureProxy
 from vitlab.proxies.forward import ForwardScorer
@@ -17,7 +17,7 @@ from vitlab.spaces.autoformer.architecture import AutoFormerArch
 @pytest.mark.parametrize("arch", [*AUTOFORMERS[:2], *PITS[:2]], ids=lambda arch: arch.text)
 def test_it_follows_the_sizes_of_the_real_features(arch):
     if arch.family == "pit":
-        _, features = reference.pit(build_pit(arch), images()[0])
+        _, features = reference.pit(build(arch), images()[0])
     else:
         _, features = reference.autoformer(AutoFormer(arch).state_dict(), arch, images()[0])
     for name in reference.FEATURES:

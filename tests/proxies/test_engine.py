@@ -11,7 +11,6 @@ from tests.device_log import DeviceLog
 from tests.proxies.miniatures import (
     AUTOFORMERS,
     FAMILIES,
-    GEOMETRY,
     SUPERNET,
     images,
     many_autoformers,
@@ -20,17 +19,19 @@ from tests.proxies.miniatures import (
 )
 from tests.proxies.node_counts import count_nodes
 from tests.proxies.reference import AXES, KINDS
-from vitlab.models.autoformer import AutoFormer
-from vitlab.proxies.autoformer_runner import AutoFormerRunner
+from vitlab.models.classifier import from_arch
+from vitlab.models.family import networks_of
 from vitlab.proxies.engine import TreeEngine
 from vitlab.proxies.forward import ForwardScorer
-from vitlab.proxies.pit_runner import PitRunner
 from vitlab.proxies.recorder import Recorder
-from vitlab.proxies.sublayers import sublayer_path
 
 # At initialisation a softmax entropy hardly depends on the activations, so it would hide a mix-up.
 PROXY = proxy_of("ep+qkv+mhsa_out+m1+m2+ln_e_out", kind="abs", u=2)
 each_family = pytest.mark.parametrize("family", FAMILIES)
+
+
+def sublayer_path(arch):
+    return networks_of(arch).sublayers(arch)
 
 
 @cache
@@ -145,7 +146,9 @@ def test_the_callers_supernet_and_images_are_left_alone():
 
 
 def test_drop_path_is_off_while_scoring():
-    assert_as_alone(ForwardScorer(PROXY, supernet=AutoFormer(SUPERNET, drop_path=0.9).train()), AUTOFORMERS)
+    assert_as_alone(
+        ForwardScorer(PROXY, supernet=from_arch(SUPERNET, seed=0, drop_path=0.9).network.train()), AUTOFORMERS
+    )
 
 
 def test_an_error_in_a_batch_reaches_the_caller_and_restores_the_threads(set_threads):
@@ -167,7 +170,8 @@ def test_an_accelerator_is_never_left_or_read(family):
         term for axis in AXES for kind in KINDS for term in proxy_of("ep+e", axis, kind, 2).statistics
     ]
     statistics += proxy_of("qkv+m1").statistics
-    runner = PitRunner(GEOMETRY, 0, meta) if family == "pit" else AutoFormerRunner(trained(), meta)
+    first = FAMILIES[family][0]
+    runner = networks_of(first).runner(first, 0, None if family == "pit" else trained(), meta)
     inputs = images(2).to(meta)
     TreeEngine(runner, inputs, Recorder([], 2), batch_size=4)(paths)  # weights are drawn on the CPU, once
     with DeviceLog() as log:

@@ -9,9 +9,9 @@ import torch
 from tests.proxies import reference
 from tests.proxies.miniatures import AUTOFORMERS, FAMILIES, PITS, autoformer, images, proxy_of, trained
 from tests.proxies.reference import AXES, FEATURES, KINDS
+from vitlab import build
 from vitlab.errors import VitlabError
-from vitlab.models.autoformer import AutoFormer
-from vitlab.models.pit import build_pit
+from vitlab.models.autoformer.modules import AutoFormer
 from vitlab.proxies.feature_proxy import FeatureProxy
 from vitlab.proxies.forward import ForwardScorer
 from vitlab.spaces.architecture import Geometry
@@ -22,7 +22,7 @@ US = (1, 2, 5)
 
 def plain_features(arch, image, supernet=None):
     if arch.family == "pit":
-        return reference.pit(build_pit(arch, seed=SEED), image)[1]
+        return reference.pit(build(arch, seed=SEED), image)[1]
     return reference.autoformer((supernet or AutoFormer(arch, seed=SEED)).state_dict(), arch, image)[1]
 
 
@@ -112,7 +112,7 @@ def test_the_seed_draws_the_weights_and_the_default_input():
     [
         ([AUTOFORMERS[0], PITS[0]], dict, "share a family"),
         ([AUTOFORMERS[0], autoformer(24, (1,), (2,), Geometry(16, 4, 5))], dict, "geometry"),
-        (PITS, lambda: {"supernet": trained()}, "PiT cannot inherit"),
+        (PITS, lambda: {"supernet": trained()}, "cannot inherit .* another family"),
         ([autoformer(48, (1,), (2,))], lambda: {"supernet": trained()}, "does not fit"),
         (AUTOFORMERS, lambda: {"images": torch.zeros(1, 3, 16, 16)}, r"\[inputs, 3, 20, 20\]"),
         (AUTOFORMERS, lambda: {"images": torch.zeros(3, 20, 20)}, r"\[inputs, 3, 20, 20\]"),

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from vitlab.errors import VitlabError
-from vitlab.models.autoformer import AutoFormer
+from vitlab.models.autoformer.modules import AutoFormer
 from vitlab.proxies.inherited import InheritedScorer
 from vitlab.spaces.autoformer.architecture import AutoFormerArch
 from vitlab.spaces.space_fields import parse_space

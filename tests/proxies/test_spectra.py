@@ -4,7 +4,7 @@ import torch
 
 from tests.proxies import reference
 from tests.proxies.miniatures import AUTOFORMERS, PITS, images, trained
-from vitlab.models.pit import build_pit
+from vitlab import build
 from vitlab.proxies.spectra import covariance_values, feature_matrices, noise_like, spectrum
 
 
@@ -33,11 +33,11 @@ def test_a_collapsed_matrix_stands_out_from_noise():
 @pytest.mark.parametrize("arch", [AUTOFORMERS[0], PITS[0]], ids=["autoformer", "pit"])
 def test_a_whole_network_hands_out_every_feature(arch):
     if arch.family == "pit":
-        network = build_pit(arch).eval()
+        network = build(arch).eval()
         _, expected = reference.pit(network, images()[0])
     else:
         network = trained(arch)
         _, expected = reference.autoformer(network.state_dict(), arch, images()[0])
-    for name, matrices in feature_matrices(network, images(), reference.FEATURES).items():
+    for name, matrices in feature_matrices(network, arch, images(), reference.FEATURES).items():
         for ours, theirs in zip(matrices, expected[name], strict=True):
             np.testing.assert_allclose(ours, theirs, atol=1e-4)

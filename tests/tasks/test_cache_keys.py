@@ -1,14 +1,14 @@
 import pytest
 
 from vitlab.calibration import arm_folders
+from vitlab.proxies import fingerprint
 from vitlab.storage.checksums import file_sha256
-from vitlab.tasks.search import latency_table
 
 
 @pytest.mark.parametrize(
     ("module", "key", "source"),
     [
-        (latency_table, latency_table.timing_code_sha256, "models/latency.py"),
+        (fingerprint, fingerprint.code_sha256.__wrapped__, "models/latency.py"),
         (arm_folders, arm_folders.training_code_sha256.__wrapped__, "train/fitting.py"),
     ],
 )

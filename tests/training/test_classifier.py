@@ -6,7 +6,7 @@ import torch
 from lightning.pytorch.callbacks import LambdaCallback
 
 from tests.training.small_runs import ARCH, UNAUGMENTED, dark_and_bright, fit, flat, recipe
-from vitlab.models.autoformer import AutoFormer
+from vitlab.models.autoformer.modules import AutoFormer
 from vitlab.training.classifier import ClassifierModule, DivergedError
 
 

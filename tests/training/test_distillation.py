@@ -32,9 +32,9 @@ def test_the_loss_against_a_plain_formula():
 
     grow = partial(F.interpolate, mode="bilinear")
     maps = cnn.network.forward_intermediates(grow(2 * pixels - 1, 32), intermediates_only=True)
-    x, given = vit.embed(images, 16), []
-    for block, adapter in zip(vit.blocks, module.adapters, strict=True):
-        x = block.mlp(block.attention(x, 1, vit.grid), 32)
+    x, given = vit.layout().embed(images), []
+    for layer, adapter in enumerate(module.adapters, 1):
+        x = vit.layout().block(layer, x)
         given.append(adapter(x[:, 1:].reshape(3, 2, 2, 16).permute(0, 3, 1, 2)))
     assert (maps[2].shape[-1], maps[4].shape[-1]) == (4, 1)  # one grid larger than the student's, one smaller
     errors = (grow(given[0], 4) - maps[2]).square().mean() + (given[1] - maps[4]).square().mean()

@@ -3,10 +3,10 @@ from functools import partial
 import torch
 
 from tests.training.small_runs import GEOMETRY, dark_and_bright, fit, recipe
-from vitlab.models.autoformer import AutoFormer
+from vitlab.models.autoformer.modules import AutoFormer
 from vitlab.spaces.autoformer.architecture import uniform_arch
 from vitlab.spaces.autoformer.space import AutoFormerSpace
-from vitlab.training.supernet import SupernetModule, largest_member
+from vitlab.training.supernet import SupernetModule
 
 SPACE = AutoFormerSpace("small", (8, 16), (1, 2), (1, 2), (1, 2), uniform_arch(24, 3, 2, 2, GEOMETRY))
 
@@ -21,12 +21,12 @@ def test_each_step_trains_one_subnet_and_validation_judges_the_largest():
     assert trained[::2] == trained[1::2]  # both passes of a step
     assert trained[:8] != trained[8:]
     assert all(arch in SPACE for arch in trained)
-    assert set(calls[False]) == {largest_member(SPACE)} == {uniform_arch(16, 2, 2, 2, GEOMETRY)}
+    assert set(calls[False]) == {SPACE.largest_member} == {uniform_arch(16, 2, 2, 2, GEOMETRY)}
 
     fresh = AutoFormer(SPACE.supernet)
     changed = (network.head.weight != fresh.head.weight).any(0)
     assert changed.tolist() == [True] * 16 + [False] * 8
-    assert torch.equal(network.block(2).fc1.weight, fresh.block(2).fc1.weight)
+    assert torch.equal(network.blocks[2].fc1.weight, fresh.blocks[2].fc1.weight)
 
 
 def test_the_seed_chooses_the_subnets():

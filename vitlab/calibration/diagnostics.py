@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from vitlab.models.layouts import Layout
+from vitlab.models.layout import Layout
 from vitlab.models.token_feedback import similarity
 from vitlab.models.two_pass import Trace
 

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor
 
-from vitlab.models.autoformer import AttentionOffset
+from vitlab.models.layout import AttentionOffset
 from vitlab.models.two_pass import Stream, Trace
 from vitlab.training.evaluation import predicted
 

@@ -3,13 +3,22 @@
 import inspect
 import pkgutil
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from vitlab.errors import VitlabError, first_line
 
 TARGET = "_target_"
+
+
+def nested_targets(values: Any) -> Iterator[str]:
+    """Yield the dotted name of every `_target_` in a config's values."""
+    if isinstance(values, Mapping) and TARGET in values:
+        yield values[TARGET]
+    if isinstance(values, Mapping | list):
+        for value in values.values() if isinstance(values, Mapping) else values:
+            yield from nested_targets(value)
 
 
 def instantiate(key: str, values: Mapping[str, Any], kind: type, **offered: Any) -> Any:

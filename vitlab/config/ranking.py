@@ -1,5 +1,6 @@
 """Schemas of the `supernet`, `proxy` and `benchmark` groups."""
 
+import json
 from dataclasses import replace
 from typing import Any, Literal, Self
 
@@ -7,7 +8,7 @@ from pydantic import ConfigDict, Field, model_validator
 
 from vitlab.benchmarks.published import PUBLISHED
 from vitlab.config.fields import Count, Index, PositiveCount, Section
-from vitlab.config.instantiation import TARGET, instantiate
+from vitlab.config.instantiation import TARGET, instantiate, nested_targets
 from vitlab.errors import VitlabError, unknown_name
 from vitlab.proxies.baselines.catalogue import BASELINES, Baseline, Combination, Inputs, Size, Variant
 from vitlab.proxies.closed_form import closed_form
@@ -72,18 +73,34 @@ class ProxyConfig(Section):
     function: str | None = None  # this and the next two describe a user's own proxy
     inputs: Inputs = "images"
     combine: Combination = "sum"
+    custom: dict[str, Any] | None = None  # a `_target_`, with the keys that are none of the above
 
     @model_validator(mode="before")
     @classmethod
-    def _without_nulls(cls, values: Any) -> Any:
+    def _tidied(cls, values: Any) -> Any:
         if not isinstance(values, dict):
             return values
-        return {k: value for k, value in values.items() if value is not None or k not in cls.model_fields}
+        known = {k: value for k, value in values.items() if value is not None and k in cls.model_fields}
+        others = {k: value for k, value in values.items() if k not in cls.model_fields}
+        if TARGET not in others:
+            return known | others
+        if "function" in known:
+            raise VitlabError(f"proxy.function and proxy.{TARGET} each name a proxy; give only one")
+        return {"name": others[TARGET], **known, "function": others[TARGET], "custom": others}
+
+    @property
+    def offered(self) -> dict[str, Any]:
+        """The stated keys that a `_target_` gets too, if it has parameters of their names."""
+        return self.model_dump(exclude_unset=True, exclude={"auto", "cache", "function", "custom"})
 
     @property
     def definition(self) -> FeatureProxy | Baseline | Size | Recommended:
         if self.function is not None:
-            return Baseline(self.name, self.function, self.inputs, self.combine, variant=self.variant)
+            own = Baseline(self.name, self.function, self.inputs, self.combine, variant=self.variant)
+            if self.custom is None:
+                return own
+            arguments = json.dumps(self.offered | self.custom, sort_keys=True)
+            return replace(own, arguments=arguments, targets=tuple(nested_targets(self.custom)))
         if known := BASELINES.get(self.name):
             if isinstance(known, Baseline) and known.variant and self.variant:
                 return replace(known, variant=self.variant)
@@ -92,7 +109,9 @@ class ProxyConfig(Section):
             return Recommended()
         if self.name not in MEASURES:
             choices = [*MEASURES, "recommended", *BASELINES]
-            raise VitlabError(unknown_name("proxy.name", self.name, choices) + "; or give proxy.function")
+            raise VitlabError(
+                unknown_name("proxy.name", self.name, choices) + f"; or give proxy.function or proxy.{TARGET}"
+            )
         features = self.features if isinstance(self.features, str) else "+".join(self.features)
         with located("proxy.features"):
             parse_features(features)

@@ -16,7 +16,13 @@ from vitlab.models.converted_vit import CONVERTED
 from vitlab.models.model_spec import ModelSpec, Preprocessing
 from vitlab.models.preprocessing_choice import with_preprocessing
 from vitlab.models.repositories import Repository, unavailable
-from vitlab.models.timm_networks import head_prefixes, require_timm_name, size_of_positions, translated
+from vitlab.models.timm_networks import (
+    head_prefixes,
+    recorded_name,
+    require_timm_name,
+    size_of_positions,
+    translated,
+)
 from vitlab.models.training_records import TrainingRecord
 from vitlab.models.transformers_import import converted_weights, states_normalisation, transformers_spec
 from vitlab.models.weight_files import FORMAT, load_exactly
@@ -54,16 +60,6 @@ def from_backbone(
             require_normalisation=require_normalisation,
         )
     return classifier.noting(f"Loaded the pretrained weights of {backbone.spec.title}.")
-
-
-def recorded_name(record: TrainingRecord) -> str | None:
-    """Return the timm name that a training script recorded. A file never makes vitlab fetch a model."""
-    for name in record.model_names:
-        name = name.rpartition(":")[2].removeprefix("timm/")
-        for candidate in (name, f"{name}_224"):  # MAE's names lack the size
-            if timm.is_model(candidate):
-                return candidate
-    return None
 
 
 def as_trained(name: str, record: TrainingRecord) -> Backbone:
@@ -202,7 +198,7 @@ def _timm_spec(name: str, kwargs: Mapping[str, Any], settings: Mapping[str, Any]
     is_sized = settings.get("fixed_input_size") or "img_size" in kwargs
     return ModelSpec(
         timm_name=name,
-        timm_kwargs={**kwargs, "img_size": height} if is_sized else kwargs,
+        timm_kwargs={**kwargs, "img_size": height} if is_sized else dict(kwargs),
         num_classes=count,
         classes=tuple(map(str, names)) if isinstance(names, list) and len(names) == count else None,
         preprocessing=steps,

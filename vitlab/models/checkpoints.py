@@ -9,16 +9,15 @@ import torch
 from torch import Tensor
 
 from vitlab.errors import VitlabError
-from vitlab.models import pit_import
-from vitlab.models.autoformer_import import autoformer_from_weights
 from vitlab.models.classifier import Classifier, adapt, from_spec, subnet
+from vitlab.models.family import Networks, networks_in, networks_of
 from vitlab.models.model_spec import Feedback, ModelSpec
 from vitlab.models.preprocessing_choice import Caution, with_preprocessing
 from vitlab.models.repositories import WEIGHT_FILES, Repository
 from vitlab.models.training_records import ARGUMENTS_FILE
 from vitlab.models.weight_files import FORMAT, Weights, header, load_exactly, read_weights, unwrapped
 from vitlab.spaces.architecture import IMAGENET, Architecture
-from vitlab.spaces.autoformer.architecture import VitBenchArch
+from vitlab.spaces.registry import families
 from vitlab.storage.atomic import atomic_file
 from vitlab.storage.locations import user_path
 from vitlab.storage.places import located
@@ -70,8 +69,8 @@ def load_checkpoint(
 ) -> Classifier:
     """Return the model in a file or folder, in evaluation mode, at its own image size or at `img_size`.
 
-    `backbone` names the network of a state dict that does not name it. `arch` selects a subnet of an
-    AutoFormer, or states a PiT's heads. `weights` chooses among a file's state dicts. `preprocessing`
+    `backbone` names the network of a state dict that does not name it. `arch` selects a subnet of a
+    supernet, or states what shapes cannot show. `weights` chooses among a file's state dicts. `preprocessing`
     overrides `mean`, `std` or `crop_pct`. A caller that will feed the model images, or store its
     preprocessing, sets `require_normalisation`: an unknown mean and deviation are then an error.
     """
@@ -154,32 +153,28 @@ def _from_state_dict(
         if name is not None and name.removeprefix("timm/") not in (spec.timm_name, spec.origin):
             raise VitlabError(f"holds {spec.title}, not {name}; leave backbone.name out")
         return _Loaded(_filled(spec, tensors).noting(f"Loaded {spec.title} from {file}."))
-    is_autoformer = any(key.startswith("patch_embed_super.") or ".rel_pos_embed_k." in key for key in tensors)
-    if name is None and arch is None and not is_autoformer and stored.record.model_names:
-        from vitlab.models.backbones import recorded_name
+    networks = _family_that_reads(stored, arch) if name is None else None
+    if networks is not None:
+        found = networks.read(stored, arch, qkv_order=qkv_order)
+        spec = ModelSpec.of_arch(found.arch, trained=True, is_supernet=found.is_supernet)
+        classifier = _filled(spec, found.tensors).noting(f"{loaded} as {spec.title}{found.detail}.")
+        return _with_record(classifier, stored)
+    from vitlab.models.timm_networks import recorded_name  # timm takes seconds to import
 
-        name = recorded_name(stored.record)
-    if name is not None:
-        return _as_backbone(stored, loaded, name, img_size)
-    if isinstance(arch, VitBenchArch):
-        classifier, detail = _filled(ModelSpec.of_arch(arch, trained=True), tensors), ""
-    elif is_autoformer:
-        network, order, evidence = autoformer_from_weights(stored, qkv_order)
-        is_supernet = order == "interleaved" and len(set(network.arch.blocks)) == 1
-        classifier = Classifier(
-            network, ModelSpec.of_arch(network.arch, trained=True, is_supernet=is_supernet)
-        )
-        detail = f", with qkv rows in {order} order, {evidence}"
-    elif pit_import.FIRST_KEY in tensors and any(key.startswith("transformers.") for key in tensors):
-        tensors = pit_import.with_timm_names(tensors)
-        spec = ModelSpec.of_arch(pit_import.pit_arch(tensors, arch), trained=True)
-        classifier, detail = _filled(spec, tensors), ""
-    else:
+    if (name := name or recorded_name(stored.record)) is None:
         raise VitlabError(
-            f"{stored.entry} is neither AutoFormer nor PiT (its first key is {next(iter(tensors))}), and the "
-            "file names no timm model; name its network with backbone.name, such as backbone.name=resnet18"
+            f"{stored.entry} is of no known family (its first key is {next(iter(tensors))}), "
+            "and the file names no timm model; give its architecture as arch, or name its network with "
+            "backbone.name, such as backbone.name=resnet18"
         )
-    return _with_record(classifier.noting(f"{loaded} as {classifier.spec.title}{detail}."), stored)
+    return _as_backbone(stored, loaded, name, img_size)
+
+
+def _family_that_reads(stored: Weights, arch: Architecture | None) -> Networks | None:
+    """Return the family of the stated `arch`, or else the first that recognises the file."""
+    if arch is not None:
+        return networks_of(arch)
+    return next((own for own in map(networks_in, families().values()) if own.recognises(stored)), None)
 
 
 def _filled(spec: ModelSpec, tensors: Mapping[str, Tensor]) -> Classifier:
@@ -199,7 +194,7 @@ def _as_backbone(stored: Weights, loaded: str, name: str, img_size: int | None) 
 
 
 def _with_record(classifier: Classifier, stored: Weights) -> _Loaded:
-    """Give an AutoFormer or PiT the recorded preprocessing. Its size has already come from its shapes."""
+    """Give a family's network the recorded preprocessing. Its size has already come from its shapes."""
     steps, spec = stored.record.preprocessing() | {"img_size": None}, classifier.spec
     classifier = replace(classifier, spec=spec.changed(**steps)).noting(*_record_notes(stored))
     # The code of all published ImageNet models of these families has ImageNet's normalisation.

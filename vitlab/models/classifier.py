@@ -1,21 +1,19 @@
 """A network together with its description, and the ways to derive one from another."""
 
-import math
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from vitlab.errors import VitlabError
-from vitlab.models.autoformer import AutoFormer
+from vitlab.models.family import Supernet, networks_of
 from vitlab.models.model_spec import ModelSpec
 from vitlab.models.weight_files import load_exactly
 from vitlab.spaces.architecture import IMAGENET, Architecture
-from vitlab.spaces.autoformer.architecture import AutoFormerArch
-from vitlab.spaces.pit.architecture import PitArch
-from vitlab.spaces.shapes import block_shapes
+from vitlab.spaces.shapes import block_shapes, has_blocks
 from vitlab.storage.places import located
 
 
@@ -33,27 +31,29 @@ class Classifier:
 
 
 def from_spec(spec: ModelSpec, *, seed: int = 0, drop_path: float = 0.0) -> Classifier:
-    """The network that `spec` describes, with initial weights."""
+    """Return the network that `spec` describes, offline, with weights drawn from `seed`."""
     if spec.feedback is not None:
         raise VitlabError(
             "a model with token feedback can only be evaluated, exported, diagnosed or calibrated further; "
             "its fold-back (calibration=dim calibration.extras=[fold_back]) is a plain model"
         )
-    if isinstance(spec.arch, AutoFormerArch):
-        return Classifier(AutoFormer(spec.arch, seed=seed, drop_path=drop_path), spec, (), drop_path)
-    # timm takes seconds to import, and AutoFormer does without it.
-    if isinstance(spec.arch, PitArch):
-        from vitlab.models.pit import build_pit
+    if spec.arch is None:
+        from vitlab.models.timm_networks import build_timm  # timm takes seconds to import
 
-        return Classifier(build_pit(spec.arch, seed=seed, drop_path=drop_path), spec, (), drop_path)
-    from vitlab.models.timm_networks import build_timm
-
-    network, notes = build_timm(spec, seed, drop_path)
+        network, has_drop_path = build_timm(spec, seed, drop_path)
+    else:
+        network = (networks := networks_of(spec.arch)).structure(spec.arch, seed)
+        has_drop_path = bool(drop_path) and networks.add_drop_path(network, drop_path)
+    notes = (f"{spec.title} has no drop-path, so none is used.",) if drop_path and not has_drop_path else ()
     return Classifier(network, spec, notes, drop_path)
 
 
-def from_arch(arch: Architecture, *, seed: int, drop_path: float = 0.0) -> Classifier:
-    return from_spec(ModelSpec.of_arch(arch), seed=seed, drop_path=drop_path)
+def from_arch(arch: Architecture, *, seed: int, drop_path: float = 0.0, **preprocessing: Any) -> Classifier:
+    """Return the model as training starts it: with its family's pretrained weights, if there are any."""
+    spec = ModelSpec.of_arch(arch).changed(**preprocessing)
+    model = from_spec(spec, seed=seed, drop_path=drop_path)
+    is_pretrained = networks_of(arch).load_pretrained(model.network, spec.arch)
+    return replace(model, spec=replace(spec, trained=is_pretrained))
 
 
 def adapt(
@@ -66,7 +66,7 @@ def adapt(
     interpolation: str | None = None,
     drop_path: float | None = None,
 ) -> Classifier:
-    """A copy for other classes (names, or only their number) or other images. None keeps a setting."""
+    """Return a copy for other classes (names, or only their number) or other images. None keeps a setting."""
     old = classifier.spec
     with located(old.title):
         spec = old.changed(classes=classes, img_size=img_size, crop_pct=crop_pct, interpolation=interpolation)
@@ -82,7 +82,7 @@ def adapt(
         notes.append(f"The model gets a new head for {spec.num_classes:,} classes; it had {had}.")
     if stale := [key for key in fresh if key in weights and weights[key].shape != fresh[key].shape]:
         # Interpolation would shrink the deviation of initial weights.
-        weights |= _resized(weights, adapted) if old.trained else {key: fresh[key] for key in stale}
+        weights |= _resized(weights, stale, adapted) if old.trained else {key: fresh[key] for key in stale}
         notes.append(f"Resized the position embedding from {sizes[0]} px to {sizes[1]} px.")
     with located(f"{old.title} cannot be adapted to {sizes[1]} px and {spec.num_classes:,} classes"):
         load_exactly(adapted.network, weights, "the new network")
@@ -91,7 +91,7 @@ def adapt(
 
 
 def subnet(classifier: Classifier, arch: Architecture) -> Classifier:
-    """The slice `arch`, with a copy of the weights that it inherits."""
+    """Return the slice `arch`, with a copy of the weights that it inherits."""
     spec, whole = classifier.spec, classifier.spec.arch
     if whole is None or whole.family != arch.family:
         raise VitlabError(f"{arch.text} is not of the same family as {spec.title}")
@@ -101,10 +101,10 @@ def subnet(classifier: Classifier, arch: Architecture) -> Classifier:
             raise VitlabError(f"{arch.text} has another patch size than {spec.title}")
         notes.append(f"{arch.text} takes the image size and the classes of {spec.title}.")
     arch = replace(arch, geometry=whole.geometry)
-    if block_shapes(arch) == block_shapes(whole):
+    if arch == whole or (has_blocks(arch) and block_shapes(arch) == block_shapes(whole)):
         return replace(classifier, spec=replace(spec, is_supernet=False)).noting(*notes)
-    if not isinstance(classifier.network, AutoFormer) or not isinstance(arch, AutoFormerArch):
-        raise VitlabError(f"{arch.text} is not {spec.title}, and only AutoFormer's subnets inherit weights")
+    if not isinstance(classifier.network, Supernet):
+        raise VitlabError(f"{arch.text} is not {spec.title}, and the networks of its family share no weights")
     notes.append(f"{arch.text} inherits its weights from {spec.title}.")
     if spec.trained and not spec.is_supernet:
         notes.append("Warning: that network was not trained as a supernet, so expect its slices to do badly.")
@@ -113,24 +113,37 @@ def subnet(classifier: Classifier, arch: Architecture) -> Classifier:
 
 
 def head_prefixes(classifier: Classifier) -> tuple[str, ...]:
-    """What the keys of the head's tensors start with."""
-    if classifier.spec.arch is not None:
-        return ("head.",)
+    """Return what the keys of the head's tensors start with."""
+    if (arch := classifier.spec.arch) is not None:
+        return networks_of(arch).head_keys(arch)
     from vitlab.models import timm_networks
 
     return timm_networks.head_prefixes(classifier.network)
 
 
-def _resized(weights: Mapping[str, Tensor], target: Classifier) -> dict[str, Tensor]:
-    """The tensors whose shape depends on the image size, interpolated for `target`."""
-    arch = target.spec.arch
-    if arch is None:
+def blocks_of(classifier: Classifier) -> list[tuple[nn.Module, int]]:
+    """Return each block of a family's network, with the width of its output."""
+    network, spec = classifier.network, classifier.spec
+    blocks = [] if spec.arch is None else networks_of(spec.arch).blocks(network)
+    if not blocks:
+        raise VitlabError(f"{spec.title} shows no blocks; its family can list them in Networks.blocks")
+    widths: dict[nn.Module, int] = {}
+    size, was_training = spec.preprocessing.img_size, network.training
+    with ExitStack() as hooks, torch.no_grad():
+        for block in blocks:
+            hooks.enter_context(
+                block.register_forward_hook(lambda own, _, output: widths.update({own: output.shape[-1]}))
+            )
+        network.eval()(next(network.parameters()).new_zeros(1, 3, size, size))
+    network.train(was_training)
+    return [(block, widths[block]) for block in blocks]
+
+
+def _resized(weights: Mapping[str, Tensor], stale: Sequence[str], target: Classifier) -> dict[str, Tensor]:
+    """Return the `stale` tensors, whose shapes depend on the image size, interpolated for `target`."""
+    if target.spec.arch is None:
         from vitlab.models.timm_networks import translated
 
         return translated(weights, target.network, target.spec)
-    table, side = weights["pos_embed"], arch.grids[0]
-    if isinstance(arch, PitArch):  # [1, width, side, side]
-        return {"pos_embed": F.interpolate(table, (side, side), mode="bicubic", antialias=True)}
-    grid = table[:, 1:].mT.unflatten(2, (math.isqrt(table.shape[1] - 1), -1))
-    patches = F.interpolate(grid, (side, side), mode="bicubic", antialias=True).flatten(2).mT
-    return {"pos_embed": torch.cat([table[:, :1], patches], 1)}
+    networks, wanted = networks_of(target.spec.arch), target.network.state_dict()
+    return {key: networks.resized(key, weights[key], wanted[key].shape) for key in stale}

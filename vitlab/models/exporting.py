@@ -5,6 +5,7 @@ import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
@@ -29,6 +30,14 @@ class Agreement(NamedTuple):
     largest: float  # of PyTorch's outputs, in magnitude
 
 
+def require_onnx() -> None:
+    """Refuse to start an export to ONNX unless its optional packages are installed."""
+    if missing := [name for name in ("onnx", "onnxscript", "onnxruntime") if find_spec(name) is None]:
+        raise VitlabError(
+            f"ONNX needs {', '.join(missing)}; pip install 'vitlab[onnx]' adds the extra, or {_WITHOUT}"
+        )
+
+
 def write_safetensors(folder: Path, classifier: Classifier) -> list[Path]:
     """The weights carry the config too, so that they still load when they are copied without it."""
     config, paths = header(classifier.spec), [folder / "model.safetensors", folder / "config.json"]
@@ -40,6 +49,7 @@ def write_safetensors(folder: Path, classifier: Classifier) -> list[Path]:
 
 def write_onnx(path: Path, classifier: Classifier, seed: int = 0) -> Agreement:
     """Write the graph only if ONNX Runtime, running it, agrees with PyTorch."""
+    require_onnx()
     model = onnx_model(classifier)
     agreement = compare_onnx(model, classifier, seed)
     # Rounding grows with the outputs, so only a difference that is large beside them shows a wrong graph.

@@ -1,23 +1,27 @@
-"""Latency on this machine: timed for each block shape and trunk, then summed for any architecture."""
+"""Latency on this machine: of whole networks, or of each block shape and trunk, to be summed."""
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from statistics import median
 
 import torch
 from torch import Tensor, nn
 
-from vitlab.models.autoformer import AutoFormer
+from vitlab.models.family import networks_of
+from vitlab.models.features import no_tap
+from vitlab.models.sublayers import by_block
 from vitlab.spaces.architecture import Architecture
-from vitlab.spaces.autoformer.architecture import AutoFormerArch
-from vitlab.spaces.pit.architecture import PitArch
 from vitlab.spaces.shapes import BlockShape, BlockSum, block_shapes
 
 FEWEST_ROUNDS, MOST_ROUNDS, ENOUGH_SECONDS = 7, 200, 3.0
 Work = Callable[[], object]
+
+
+def is_timed_in_parts(arch: Architecture) -> bool:
+    return networks_of(arch).shallowest(arch) is not None
 
 
 def _block_key(shape: BlockShape) -> str:
@@ -25,7 +29,8 @@ def _block_key(shape: BlockShape) -> str:
 
 
 def _trunk_key(arch: Architecture) -> str:
-    return f"{arch.family}/trunk/{'-'.join(map(str, arch.widths))}{arch.geometry.suffix}"
+    widths = (step.width for step in networks_of(arch).sublayers(arch) if step.kind in ("stem", "pool"))
+    return f"{arch.family}/trunk/{'-'.join(map(str, widths))}{arch.geometry.suffix}"
 
 
 def part_keys(archs: Iterable[Architecture]) -> set[str]:
@@ -33,7 +38,7 @@ def part_keys(archs: Iterable[Architecture]) -> set[str]:
 
 
 def predicted_latency(parts: Mapping[str, float]) -> BlockSum[float]:
-    """Milliseconds, from those of the parts."""
+    """Return the function that sums an architecture's milliseconds from those of its parts."""
     return BlockSum(lambda arch: parts[_trunk_key(arch)], lambda shape: parts[_block_key(shape)])
 
 
@@ -61,48 +66,25 @@ class Stopwatch:
         works: dict[str, Work] = {}
         for arch in archs:
             if not part_keys([arch]) <= works.keys():
-                parts = (
-                    self._autoformer_parts(arch)
-                    if isinstance(arch, AutoFormerArch)
-                    else self._pit_parts(arch)
-                )
-                works = dict(parts) | works
+                works = dict(self._parts_of(arch)) | works
         return works
 
-    def _autoformer_parts(self, arch: AutoFormerArch) -> Iterator[tuple[str, Work]]:
-        heads, ratios = zip(*dict.fromkeys(arch.blocks), strict=True)
-        network = AutoFormer(replace(arch, num_heads=heads, mlp_ratio=ratios)).to(self.device).eval()
-        images = self._images(arch)
-
-        yield (
-            _trunk_key(arch),
-            lambda: network.classify(network.final_norm(network.embed(images, arch.embed_dim))),
-        )
-        for index, shape in enumerate(block_shapes(network.arch)):
-            yield _block_key(shape), partial(network.block(index), self._tokens(shape), shape, network.grid)
-
-    def _pit_parts(self, arch: PitArch) -> Iterator[tuple[str, Work]]:
-        shallow = replace(arch, depths=(1, 1, 1))
-        network = self._network(shallow)
-        for stage, shape in zip(
-            network.get_submodule("transformers").children(), block_shapes(shallow), strict=True
-        ):
-            yield _block_key(shape), partial(stage.get_submodule("blocks"), self._tokens(shape))
-            stage.blocks = nn.Identity()
-        yield _trunk_key(arch), partial(network, self._images(arch))
+    def _parts_of(self, arch: Architecture) -> Iterator[tuple[str, Work]]:
+        networks = networks_of(arch)
+        shallow = networks.shallowest(arch)
+        assert shallow is not None
+        run, path = partial(networks.run, self._network(shallow)), networks.sublayers(shallow)
+        trunk = [sublayer for sublayer in path if not sublayer.is_in_block]
+        yield _trunk_key(arch), partial(run, trunk, self._images(arch), no_tap)
+        blocks = by_block([sublayer for sublayer in path if sublayer.is_in_block])
+        for block, shape in zip(blocks, block_shapes(shallow), strict=True):
+            yield _block_key(shape), partial(run, block, self._noise(shape.tokens, shape.width), no_tap)
 
     def _network(self, arch: Architecture) -> nn.Module:
-        if isinstance(arch, AutoFormerArch):
-            return AutoFormer(arch).to(self.device).eval()
-        from vitlab.models.pit import build_pit  # it imports timm, which takes seconds
-
-        return build_pit(arch).to(self.device).eval()
+        return networks_of(arch).structure(arch).to(self.device).eval()
 
     def _images(self, arch: Architecture) -> Tensor:
         return self._noise(3, arch.geometry.img_size, arch.geometry.img_size)
-
-    def _tokens(self, shape: BlockShape) -> Tensor:
-        return self._noise(shape.tokens, shape.width)
 
     def _noise(self, *size: int) -> Tensor:
         return torch.randn(self.batch_size, *size, generator=torch.Generator().manual_seed(0)).to(self.device)

@@ -1,76 +1,97 @@
 """All that is known about a model apart from its weights."""
 
-import math
 from base64 import b64decode, b64encode
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
-from typing import Any, Literal, Self, get_args
+from collections.abc import Callable, Sequence
+from dataclasses import field, fields, replace
+from typing import Annotated, Any, Literal, Self
 
-from vitlab.errors import VitlabError, unknown_name
-from vitlab.spaces.architecture import IMAGENET, MAX_IMAGE_SIZE, Architecture, whole_number
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    FiniteFloat,
+    PlainSerializer,
+    TypeAdapter,
+    ValidationError,
+    model_validator,
+)
+from pydantic.dataclasses import dataclass
+
+from vitlab.errors import VitlabError
+from vitlab.spaces.architecture import IMAGENET, MAX_IMAGE_SIZE, Architecture
 from vitlab.spaces.dialects import parse_architecture
+from vitlab.storage.places import located
 
-INTERPOLATIONS = ("nearest", "bilinear", "bicubic", "box", "hamming", "lanczos")
-CROP_MODES = ("center", "squash", "border")
 FeedbackModes = Literal["both", "attention", "values"]
-FEEDBACK_MODES = get_args(FeedbackModes)
 MAX_FEEDBACK_CHANNELS = 4096
-UNCROPPED_SIZE = 32  # as in AutoFormer, images this small cannot spare their border in evaluation
+UNCROPPED_SIZE = 32  # images this small cannot spare their border in evaluation
+
+_LATER_KEYS = ("feedback", "bit_depth", "trained_on")  # the first files lack them
+_THREE = Field(min_length=3, max_length=3)  # for red, green and blue
+_NO_OTHER_KEYS = ConfigDict(extra="forbid")
+_Layers = Annotated[
+    tuple[Annotated[int, Field(ge=1, strict=True)], ...],
+    Field(min_length=1),
+    AfterValidator(lambda layers: tuple(sorted(set(layers)))),
+]
+_StoredAsLine = Annotated[
+    Any,
+    BeforeValidator(lambda arch: arch if arch is None or hasattr(arch, "text") else parse_architecture(arch)),
+    PlainSerializer(lambda arch: arch and arch.text),
+]
+_StoredAsBase64 = Annotated[
+    bytes,
+    BeforeValidator(lambda value: b64decode(value, validate=True) if isinstance(value, str) else value),
+    PlainSerializer(lambda value: b64encode(value).decode()),
+]
 
 
-@dataclass(frozen=True)
-class Preprocessing:
-    """How an image becomes an input, in timm's terms. The defaults are AutoFormer's on ImageNet."""
+class _Checked:
+    """Turns pydantic's report on a bad value into one line."""
 
-    img_size: int = 224
-    mean: tuple[float, ...] = (0.485, 0.456, 0.406)
-    std: tuple[float, ...] = (0.229, 0.224, 0.225)
-    crop_pct: float = 0.875
-    interpolation: str = "bicubic"
-    crop_mode: str = "center"  # squash resizes both sides, whatever the aspect ratio
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "img_size", whole_number("img_size", self.img_size, MAX_IMAGE_SIZE))
-        object.__setattr__(self, "crop_pct", float(self.crop_pct))
-        for name in ("mean", "std"):
-            values = tuple(map(float, getattr(self, name)))
-            if len(values) != 3 or not all(map(math.isfinite, values)):
-                raise VitlabError(f"{name} must be three numbers, for red, green and blue, not {values}")
-            object.__setattr__(self, name, values)
-        if min(self.std) <= 0 or not 0 < self.crop_pct <= 2:
-            raise VitlabError(
-                f"std must be above 0, and crop_pct above 0 and at most 2, not {self.std} and {self.crop_pct}"
-            )
-        for name, choices in (("interpolation", INTERPOLATIONS), ("crop_mode", CROP_MODES)):
-            if getattr(self, name) not in choices:
-                raise VitlabError(unknown_name(name, getattr(self, name), choices))
+    @model_validator(mode="wrap")
+    @classmethod
+    def _in_one_line(cls, values: Any, validate: Callable[[Any], Any]) -> Any:
+        try:
+            return validate(values)
+        except ValidationError as error:
+            first = error.errors()[0]
+            name = (first["loc"] or [cls.__name__])[0]
+            if isinstance(name, int):  # the place of a positional argument
+                name = list(cls.__annotations__)[name]
+            given = "" if first["type"] == "missing" else f"={first['input']!r}"
+            raise VitlabError(f"{name}{given}: {first['msg']}") from error
 
 
-@dataclass(frozen=True)
-class Feedback:
+@dataclass(frozen=True, config=_NO_OTHER_KEYS)
+class Preprocessing(_Checked):
+    """How an image becomes an input, in timm's terms. The defaults are ImageNet's."""
+
+    img_size: Annotated[int, Field(ge=1, le=MAX_IMAGE_SIZE)] = 224
+    mean: Annotated[tuple[FiniteFloat, ...], _THREE] = (0.485, 0.456, 0.406)
+    std: Annotated[tuple[Annotated[FiniteFloat, Field(gt=0)], ...], _THREE] = (0.229, 0.224, 0.225)
+    crop_pct: Annotated[float, Field(gt=0, le=2)] = 0.875
+    interpolation: Literal["nearest", "bilinear", "bicubic", "box", "hamming", "lanczos"] = "bicubic"
+    crop_mode: Literal["center", "squash", "border"] = "center"  # squash ignores the aspect ratio
+
+
+@dataclass(frozen=True, config=_NO_OTHER_KEYS)
+class Feedback(_Checked):
     """The token feedback of a calibrated model. Its layers are counted from 1."""
 
-    layers: tuple[int, ...] = (3, 4, 5)
-    channels: int = 64
-    modes: str = "both"
-
-    def __post_init__(self) -> None:
-        layers = tuple(sorted(set(self.layers)))
-        if not layers or not all(type(layer) is int and layer >= 1 for layer in layers):
-            raise VitlabError(f"feedback layers must be whole numbers from 1, not {list(self.layers)}")
-        if self.modes not in FEEDBACK_MODES:
-            raise VitlabError(unknown_name("feedback modes", self.modes, FEEDBACK_MODES))
-        object.__setattr__(self, "layers", layers)
-        object.__setattr__(self, "channels", whole_number("channels", self.channels, MAX_FEEDBACK_CHANNELS))
+    layers: _Layers = (3, 4, 5)
+    channels: Annotated[int, Field(ge=1, le=MAX_FEEDBACK_CHANNELS)] = 64
+    modes: FeedbackModes = "both"
 
 
-@dataclass(frozen=True, kw_only=True)
-class ModelSpec:
+@dataclass(frozen=True, kw_only=True, config=ConfigDict(coerce_numbers_to_str=True))
+class ModelSpec(_Checked):
     """Enough to build the network again offline: `arch`, or else `timm_name` with `timm_kwargs`."""
 
-    arch: Architecture | None = None
+    arch: _StoredAsLine = None
     timm_name: str | None = None
-    timm_kwargs: Mapping[str, Any] = field(default_factory=dict)
+    timm_kwargs: dict[str, Any] = field(default_factory=dict)
     origin: str | None = None  # the hub name or folder, where `timm_name` does not say it
     num_classes: int  # 0: there is no head, and the network gives features
     classes: tuple[str, ...] | None = None  # in the order of the logits; None where they are unknown
@@ -79,7 +100,7 @@ class ModelSpec:
     is_supernet: bool = False
     feedback: Feedback | None = None  # the network is then the backbone inside a two-pass model
     bit_depth: int | None = None  # of its training images in 16-bit files; None where there were none
-    trained_on: bytes = field(default=b"", repr=False)  # 8 bytes for each training image: its pixels' digest
+    trained_on: _StoredAsBase64 = field(default=b"", repr=False)  # an 8-byte digest of each training image
 
     def __post_init__(self) -> None:
         if (self.arch is None) == (self.timm_name is None):
@@ -93,11 +114,12 @@ class ModelSpec:
 
     @classmethod
     def of_arch(cls, arch: Architecture, *, trained: bool = False, is_supernet: bool = False) -> Self:
-        size = arch.geometry.img_size
+        from vitlab.models.family import networks_of  # it imports this module, and torch
+
         return cls(
             arch=arch,
             num_classes=arch.geometry.num_classes,
-            preprocessing=Preprocessing(size) if size > UNCROPPED_SIZE else Preprocessing(size, crop_pct=1.0),
+            preprocessing=networks_of(arch).preprocessing(arch),
             trained=trained,
             is_supernet=is_supernet,
         )
@@ -129,46 +151,19 @@ class ModelSpec:
         )
 
     def to_primitives(self) -> dict[str, Any]:
-        """Values that both JSON and PyTorch's safe loader take."""
-        steps, feedback = self.preprocessing, self.feedback
-        return {
-            "arch": None if self.arch is None else self.arch.text,
-            "timm_name": self.timm_name,
-            "timm_kwargs": dict(self.timm_kwargs),
-            "origin": self.origin,
-            "num_classes": self.num_classes,
-            "classes": None if self.classes is None else [str(name) for name in self.classes],
-            "preprocessing": asdict(steps) | {"mean": list(steps.mean), "std": list(steps.std)},
-            "trained": self.trained,
-            "is_supernet": self.is_supernet,
-            "feedback": feedback and asdict(feedback) | {"layers": list(feedback.layers)},
-            "bit_depth": self.bit_depth,
-            "trained_on": b64encode(self.trained_on).decode(),
-        }
+        """Return values that both JSON and PyTorch's safe loader take."""
+        return _STORED.dump_python(self, mode="json")
 
-    @classmethod
-    def from_primitives(cls, values: Mapping[str, Any]) -> Self:
-        try:
-            return cls(
-                arch=None if values["arch"] is None else parse_architecture(values["arch"]),
-                timm_name=values["timm_name"],
-                timm_kwargs=dict(values["timm_kwargs"]),
-                origin=values["origin"],
-                num_classes=int(values["num_classes"]),
-                classes=None if values["classes"] is None else tuple(values["classes"]),
-                preprocessing=Preprocessing(**values["preprocessing"]),
-                trained=bool(values["trained"]),
-                is_supernet=bool(values["is_supernet"]),
-                feedback=Feedback(**values["feedback"]) if values.get("feedback") else None,
-                bit_depth=values.get("bit_depth", _bit_depth_in_format_1(values)),
-                trained_on=b64decode(values.get("trained_on", ""), validate=True),
-            )
-        except KeyError as error:
-            raise VitlabError(f"its description of the model lacks {error.args[0]}") from error
-        except (TypeError, ValueError) as error:
-            raise VitlabError(f"its description of the model is damaged: {error}") from error
+    @staticmethod
+    def from_primitives(values: Any) -> "ModelSpec":
+        with located("its description of the model is damaged"):
+            spec = _STORED.validate_python(values)
+        if missing := [key.name for key in fields(spec) if key.name not in (*values, *_LATER_KEYS)]:
+            raise VitlabError(f"its description of the model lacks {missing[0]}")
+        # Format 1 has no bit depth, and training then read all 16 bits. ImageNet's head came from elsewhere.
+        if "bit_depth" not in values and spec.classes and spec.num_classes != IMAGENET.num_classes:
+            return replace(spec, bit_depth=16)
+        return spec
 
 
-def _bit_depth_in_format_1(values: Mapping[str, Any]) -> int | None:
-    """Training then read all 16 bits. ImageNet's head, or one without names, came from elsewhere."""
-    return 16 if values["classes"] and values["num_classes"] != IMAGENET.num_classes else None
+_STORED = TypeAdapter(ModelSpec)

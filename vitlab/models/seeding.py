@@ -5,6 +5,7 @@ the weights that it would inherit from a supernet of any size.
 """
 
 import math
+import threading
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,6 +15,7 @@ import torch
 from torch import Tensor, nn
 
 BAND_ROWS = 64
+_GENERATOR_IN_USE = threading.RLock()  # scoring builds networks on several threads, which share the generator
 Draw = Callable[[np.random.Generator, tuple[int, int]], np.ndarray]
 
 
@@ -55,7 +57,7 @@ def seed_weights(network: nn.Module, seed: int, *, normal_linears: bool, prefix:
 
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
-    """For layers that draw their own weights. PyTorch's generator is afterwards as it was before."""
-    with torch.random.fork_rng(devices=[]):
+    """Seed PyTorch's generator for layers that draw their own weights, and restore it afterwards."""
+    with _GENERATOR_IN_USE, torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         yield

@@ -18,6 +18,7 @@ from vitlab.errors import VitlabError
 from vitlab.models.converted_vit import CONVERTED, ConvertedViT
 from vitlab.models.model_spec import ModelSpec
 from vitlab.models.seeding import seeded
+from vitlab.models.training_records import TrainingRecord
 
 # A description comes from a file, and must not make timm read or fetch anything.
 _LOADING_KWARGS = ("pretrained", "checkpoint_path", "cache_dir")
@@ -33,8 +34,18 @@ def require_timm_name(name: str) -> None:
         )
 
 
-def build_timm(spec: ModelSpec, seed: int, drop_path: float) -> tuple[nn.Module, tuple[str, ...]]:
-    """The network with initial weights, and notes on it."""
+def recorded_name(record: TrainingRecord) -> str | None:
+    """Return the timm name that a training script recorded. A file never makes vitlab fetch a model."""
+    for name in record.model_names:
+        name = name.rpartition(":")[2].removeprefix("timm/")
+        for candidate in (name, f"{name}_224"):  # MAE's names lack the size
+            if timm.is_model(candidate):
+                return candidate
+    return None
+
+
+def build_timm(spec: ModelSpec, seed: int, drop_path: float) -> tuple[nn.Module, bool]:
+    """Return the network with initial weights, and whether it took `drop_path`."""
     name, size = str(spec.timm_name), spec.preprocessing.img_size
     if name != CONVERTED:
         require_timm_name(name)
@@ -50,11 +61,11 @@ def build_timm(spec: ModelSpec, seed: int, drop_path: float) -> tuple[nn.Module,
                     network.eval()(torch.zeros(1, 3, size, size))
     except (TypeError, ValueError, AssertionError, RuntimeError, ZeroDivisionError) as error:
         if drop_path and isinstance(error, TypeError):  # any other cause fails again without drop-path
-            return build_timm(spec, seed, 0.0)[0], (f"{spec.title} has no drop-path, so none is used.",)
+            return build_timm(spec, seed, 0.0)[0], False
         raise VitlabError(
             f"{spec.title} cannot be built for {size} px (see backbone.img_size): {error}"
         ) from error
-    return network.train(), ()
+    return network.train(), True
 
 
 def head_prefixes(network: Any) -> tuple[str, ...]:

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from vitlab.models.autoformer import AttentionOffset
+from vitlab.models.layout import AttentionOffset
 from vitlab.models.model_spec import Feedback
 from vitlab.models.seeding import seeded
 

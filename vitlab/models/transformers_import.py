@@ -20,7 +20,7 @@ _ACTIVATIONS = {
     "relu": "relu",
     "silu": "silu",
 }
-_RESAMPLING = ("nearest", "lanczos", "bilinear", "bicubic", "box", "hamming")  # by Pillow's numbers
+_RESAMPLING: Any = ("nearest", "lanczos", "bilinear", "bicubic", "box", "hamming")  # by Pillow's numbers
 _UNUSED = ("pooler.", "embeddings.mask_token")  # neither is on the way to the logits
 # Applied in turn. Files have the names of Transformers 4, and state dicts may have those of version 5.
 _RENAMES = (
@@ -142,5 +142,5 @@ def _preprocessing(processor: Mapping[str, Any], kind: str, native_size: int) ->
         for stated in (mean, std)
     )
     interpolation = _RESAMPLING[processor["resample"]] if "resample" in processor else usual.interpolation
-    crop_mode = "center" if keeps_aspect else "squash"
+    crop_mode: Any = "center" if keeps_aspect else "squash"
     return Preprocessing(final, mean, std, final / _side(size), interpolation, crop_mode)

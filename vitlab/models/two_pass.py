@@ -9,10 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from vitlab.errors import VitlabError
-from vitlab.models.autoformer import AttentionOffset
 from vitlab.models.classifier import Classifier
-from vitlab.models.layouts import Layout, layout_of
+from vitlab.models.layout import AttentionOffset, Layout
 from vitlab.models.model_spec import Feedback
+from vitlab.models.timm_layout import layout_of
 from vitlab.models.token_feedback import TokenFeedback
 from vitlab.models.weight_files import load_exactly
 

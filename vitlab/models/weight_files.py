@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import math
 import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -16,6 +17,7 @@ from torch import Tensor, nn
 from vitlab.errors import VitlabError, unknown_name
 from vitlab.models.model_spec import ModelSpec
 from vitlab.models.training_records import TrainingRecord, read_training_record
+from vitlab.spaces.architecture import hidden_width
 from vitlab.storage.places import located
 
 FORMAT, VERSION = "vitlab-model", 2
@@ -192,6 +194,12 @@ def load_exactly(network: nn.Module, tensors: Mapping[str, Tensor], name: str) -
         if tensors[key].shape != tensor.shape:
             raise VitlabError(f"{key} has shape {list(tensors[key].shape)}, not {list(tensor.shape)}")
     network.load_state_dict(tensors)
+
+
+def simplest_ratio(width: int, hidden: int) -> float:
+    """Return the MLP ratio with the fewest decimals that gives `hidden` channels."""
+    candidates = (math.ceil(hidden * 10**digits / width) / 10**digits for digits in range(8))
+    return next(ratio for ratio in candidates if hidden_width(width, ratio) == hidden)
 
 
 def _first(keys: list[str]) -> str:

@@ -5,20 +5,24 @@ With entropies the walk never waits for a GPU. The batches do not depend on whic
 """
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from vitlab.models.features import Tap
+from vitlab.models.family import networks_of
+from vitlab.models.sublayers import Path, Runner, Sublayer
 from vitlab.proxies.prefixes import Node, PrefixStore
 from vitlab.proxies.recorder import Recorder
-from vitlab.proxies.sublayers import Path, Sublayer
 from vitlab.proxies.workers import device_workers
+from vitlab.spaces.architecture import Architecture
 
-Runner = Callable[[Sublayer, Tensor, Tap], Tensor]
+
+def in_path_order(archs: Iterable[Architecture]) -> list[Architecture]:
+    """Return `archs` sorted so that those which begin alike are neighbours."""
+    return sorted(archs, key=lambda arch: networks_of(arch).sublayers(arch))
 
 
 class Branch(NamedTuple):

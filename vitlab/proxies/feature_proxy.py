@@ -7,6 +7,7 @@ from typing import NamedTuple
 from vitlab.errors import VitlabError, unknown_name
 from vitlab.proxies.features import SAME_TENSOR, Size, feature_sizes, parse_features
 from vitlab.spaces.architecture import Architecture
+from vitlab.spaces.shapes import has_blocks
 
 MEASURES = ("entropy", "min_eigen")
 AXES = ("token", "embedding")
@@ -75,16 +76,19 @@ class FeatureProxy:
             return
         sizes = {
             (name, size)
-            for arch in archs
+            for arch in filter(has_blocks, archs)  # the others show their sizes only as they run
             for name in self.feature_names
             for size in feature_sizes(name, arch)
         }
         fewest, name = min(
             ((self.variables_and_length(size)[0], name) for name, size in sizes), default=(self.u, "")
         )
-        if self.u > fewest:
-            variables = "tokens" if self.axis == "token" else "channels"
-            raise VitlabError(
-                f"proxy.u={self.u} is out of range: {name} has as few as {fewest} {variables}; "
-                f"valid choices: 1 to {fewest}"
-            )
+        check_u(self.u, name, self.axis, fewest)
+
+
+def check_u(u: int, feature: str, axis: str, variables: int) -> None:
+    if u > variables:
+        raise VitlabError(
+            f"proxy.u={u} is out of range: {feature} has as few as {variables} "
+            f"{'tokens' if axis == 'token' else 'channels'}; valid choices: 1 to {variables}"
+        )

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from vitlab.proxies.sublayers import Path
+from vitlab.models.sublayers import Path
 
 
 class Node(NamedTuple):
-    """Where a prefix has got to."""
+    """The state at the end of a prefix."""
 
     output: Tensor  # [inputs, tokens, width]; before the stem, the images
     totals: Tensor  # [statistics], summed over the prefix

@@ -3,14 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
-from vitlab.errors import VitlabError
 from vitlab.spaces.architecture import Architecture
-from vitlab.spaces.autoformer.architecture import AutoFormerArch, enclosing_arch
 
 if TYPE_CHECKING:
     import torch
-
-    from vitlab.models.autoformer import AutoFormer
 
 Parts = Mapping[str, float]
 
@@ -29,7 +25,7 @@ class Scorer(Protocol):
     def chunks(
         self, archs: Sequence[Architecture], device: "torch.device", shards: int
     ) -> list[list[Architecture]]:
-        """`archs` in groups that are efficient to score together, to be dealt to `shards` processes."""
+        """Return `archs` in groups that are efficient to score together, for `shards` processes."""
 
     def __call__(self, archs: Sequence[Architecture], device: "torch.device | str" = "cpu") -> list[float]:
         """Compute the scores, whether or not they are cached."""
@@ -47,24 +43,10 @@ class PartScorer(Protocol):
         """Compute them, whether or not they are cached."""
 
     def combine(self, parts: Sequence[Parts]) -> list[float]:
-        """The scores of a whole population."""
-
-
-def largest_network(archs: Sequence[Architecture], supernet: "AutoFormer | None") -> Architecture:
-    """The AutoFormer whose weights serve all of `archs`, or any of the PiTs."""
-    if len({(arch.family, arch.geometry) for arch in archs}) > 1:
-        raise VitlabError("architectures that are scored together must share a family and a geometry")
-    autoformers = [arch for arch in archs if isinstance(arch, AutoFormerArch)]
-    if supernet is None:
-        return enclosing_arch(autoformers) if autoformers else archs[-1]
-    if not autoformers:
-        raise VitlabError("a supernet checkpoint holds AutoFormer weights, which PiT cannot inherit")
-    for arch in autoformers:
-        supernet.checked(arch)
-    return supernet.arch
+        """Return the scores of a whole population."""
 
 
 def even_chunks(archs: Sequence[Architecture], most: int, shards: int) -> list[list[Architecture]]:
-    """Consecutive groups of at most `most`, as many for each shard where there are enough architectures."""
+    """Return consecutive groups of at most `most`, and where possible equally many for each shard."""
     count = min(len(archs), -(-len(archs) // (most * shards)) * shards)
     return [list(archs[len(archs) * i // count : len(archs) * (i + 1) // count]) for i in range(count)]

@@ -8,8 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from vitlab.models.tapping import tap_features
+from vitlab.models.family import tap_features
 from vitlab.proxies.features import SAME_TENSOR
+from vitlab.spaces.architecture import Architecture
 
 VARIANCE_KEPT = 0.99
 FLOOR = 1e-12  # of the largest value; below it lies the rounding of float32 features
@@ -49,15 +50,15 @@ def noise_like(matrices: Sequence[Tensor], seed: int) -> list[Tensor]:
 
 @torch.inference_mode()
 def feature_matrices(
-    network: nn.Module, images: Tensor, features: Collection[str]
+    network: nn.Module, arch: Architecture, images: Tensor, features: Collection[str]
 ) -> dict[str, list[Tensor]]:
     """For each feature, a tokens × channels matrix for each image and layer, on the CPU."""
     wanted, found = {SAME_TENSOR.get(name, name) for name in features}, defaultdict(list)
 
     def keep(feature: str, tensor: Tensor) -> None:
         if feature in wanted:
-            found[feature].append(tensor[0].cpu())
+            found[feature].append(tensor[0].to("cpu", copy=True))
 
     for image in images.split(1):
-        tap_features(network, image, keep)
+        tap_features(network, arch, image, keep, sorted(wanted))
     return {name: found[SAME_TENSOR.get(name, name)] for name in features}

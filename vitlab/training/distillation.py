@@ -8,12 +8,10 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from timm.models import vision_transformer
 from torch import Tensor, nn
 
 from vitlab.errors import VitlabError
-from vitlab.models import autoformer
-from vitlab.models.classifier import Classifier
+from vitlab.models.classifier import Classifier, blocks_of
 from vitlab.models.model_spec import Preprocessing
 from vitlab.models.seeding import seeded
 from vitlab.training.classifier import ClassifierModule
@@ -71,14 +69,13 @@ class DistillationModule(ClassifierModule):
             raise VitlabError("recipe.distillation is missing")
         self.weight = settings.weight
         self.teacher = Teacher(teacher, student.spec.preprocessing, settings.stages, settings.teacher_size)
-        kinds = autoformer.Block, vision_transformer.Block  # PiT is made of the second
-        blocks: list[Any] = [module for module in self.network.modules() if isinstance(module, kinds)]
+        blocks = blocks_of(student)
         chosen = _positions("blocks", settings.blocks, len(blocks), f"the student {student.spec.title}")
-        self._blocks = [blocks[index] for index in chosen]
+        self._blocks = [blocks[index][0] for index in chosen]
         with seeded(seed):
             self.adapters = nn.ModuleList(
-                nn.Conv2d(block.attn.proj.out_features, channels, 1)
-                for block, channels in zip(self._blocks, self.teacher.channels, strict=True)
+                nn.Conv2d(blocks[index][1], channels, 1)
+                for index, channels in zip(chosen, self.teacher.channels, strict=True)
             )
 
     def loss(self, images: Tensor, targets: Tensor) -> Tensor:

@@ -9,10 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from vitlab.models.tapping import tap_features
+from vitlab.models.family import tap_features
 from vitlab.proxies.baselines.batch import ProxyBatch
 from vitlab.proxies.baselines.weights import total
+from vitlab.spaces.architecture import Architecture
 from vitlab.spaces.costs import count_flops
+
+_STREAMS = ("sc_msa_out", "sc_mlp_out")
 
 
 def random_signs(like: Tensor, seed: int, place: int, images: Iterable[int]) -> Tensor:
@@ -21,14 +24,14 @@ def random_signs(like: Tensor, seed: int, place: int, images: Iterable[int]) -> 
     return torch.from_numpy(2 * np.stack(draws) - 1).to(like)
 
 
-def _residual_streams(network: nn.Module, images: Tensor) -> list[Tensor]:
+def _residual_streams(network: nn.Module, arch: Architecture, images: Tensor) -> list[Tensor]:
     streams: list[Tensor] = []
 
     def keep(feature: str, tensor: Tensor) -> None:
-        if feature in ("sc_msa_out", "sc_mlp_out"):
+        if feature in _STREAMS:
             streams.append(tensor)
 
-    tap_features(network, images, keep)
+    tap_features(network, arch, images, keep, _STREAMS)
     return streams
 
 
@@ -45,12 +48,12 @@ def az_nas(network: nn.Module, batch: ProxyBatch) -> dict[str, float]:
     count = len(batch.images)
     for first in range(0, count, batch.batch_size):
         images = range(first, min(first + batch.batch_size, count))
-        streams = _residual_streams(network, batch.images[first : images.stop])
+        streams = _residual_streams(network, batch.arch, batch.images[first : images.stop])
         for place, stream in enumerate(streams):
             rows = nn.functional.pad(stream.detach().flatten(0, 1).double(), (1, 0), value=1)
             moments[place] += rows.T @ rows
         for place, (earlier, later) in enumerate(pairwise(streams)):
-            if earlier.shape == later.shape:  # across PiT's pooling the rows do not correspond
+            if earlier.shape == later.shape:  # across pooling the rows do not correspond
                 signs = random_signs(later, batch.seed, place, images)
                 (back,) = torch.autograd.grad(later, earlier, signs, retain_graph=True)
                 jacobians[place] += back.flatten(0, 1).T @ signs.flatten(0, 1) / (count * later.shape[1])

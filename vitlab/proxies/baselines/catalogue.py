@@ -22,6 +22,8 @@ class Baseline:
     batches: int = 1
     fewest_inputs: int = 1
     variant: Variant | None = None  # None where there is only one
+    arguments: str = ""  # of a `_target_`, as JSON
+    targets: tuple[str, ...] = ()  # the dotted names of that `_target_` and of any among its arguments
 
     def __str__(self) -> str:
         return self.title + (f", {self.variant} variant" if self.variant else "")

@@ -7,7 +7,7 @@ from random import Random
 import torch
 from torch import Tensor, nn
 
-from vitlab.models.tapping import tap_features
+from vitlab.models.family import tap_features
 from vitlab.proxies.baselines.batch import ProxyBatch
 from vitlab.proxies.baselines.weights import gradients, total
 from vitlab.proxies.measures import least_eigenvalues
@@ -38,7 +38,7 @@ def naswot(network: nn.Module, batch: ProxyBatch) -> float:
             signs = torch.where(tensor.flatten(1) > 0, 1.0, -1.0).double()
             kernel.add_((signs @ signs.T + signs.shape[1]) / 2 + 0 * tensor.sum())  # NaN stays NaN
 
-    tap_features(network, batch.images, count)
+    tap_features(network, batch.arch, batch.images, count, ["m1"])
     return float(torch.linalg.slogdet(kernel).logabsdet)
 
 
@@ -55,5 +55,5 @@ def meco(network: nn.Module, batch: ProxyBatch) -> float:
             terms.append(least_eigenvalues(tensor[:, drawn], [len(drawn)])[0].mean() * tokens / len(drawn))
             seen[feature] += 1
 
-    tap_features(network, batch.images, measure)
+    tap_features(network, batch.arch, batch.images, measure, ["m1"])
     return total(terms)

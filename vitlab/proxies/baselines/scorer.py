@@ -3,29 +3,26 @@
 import logging
 import math
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from vitlab.errors import VitlabError
-from vitlab.models.autoformer import AutoFormer
 from vitlab.models.checksums import tensors_sha256
-from vitlab.proxies.arithmetic import arithmetic
+from vitlab.models.family import Supernet, at_size_of, enclosing_of, networks_of
 from vitlab.proxies.baselines.batch import ProxyBatch
 from vitlab.proxies.baselines.catalogue import Baseline
 from vitlab.proxies.baselines.combining import combined
 from vitlab.proxies.baselines.functions import WHOLE, as_parts, find_function
-from vitlab.proxies.baselines.sources import module_sources, unlisted_modules
-from vitlab.proxies.fingerprint import code_sha256
-from vitlab.proxies.scorer import Parts, even_chunks, largest_network
+from vitlab.proxies.score_cache import ScoreCache
+from vitlab.proxies.scorer import Parts, even_chunks
+from vitlab.proxies.sources import home_module, module_sources, unlisted_modules
 from vitlab.spaces.architecture import Architecture
-from vitlab.spaces.autoformer.architecture import AutoFormerArch
-from vitlab.storage.cache import NumberCache
 
 CPU_BATCH, GPU_BATCH = 8, 64
 CHUNK_IMAGES = 16  # a chunk is what a killed run loses
@@ -37,7 +34,8 @@ log = logging.getLogger(__name__)
 class BaselineScorer:
     """Every network has the weights that `ForwardScorer` gives it, and is the function's own to change.
 
-    `images` are [inputs, 3, size, size]. The other arguments are as for `ForwardScorer`.
+    `images` are [inputs, 3, size, size]. `make_function` stands in for importing `proxy.function`. The other
+    arguments are as for `ForwardScorer`.
     """
 
     def __init__(
@@ -47,18 +45,19 @@ class BaselineScorer:
         labels: Tensor | None = None,
         *,
         seed: int = 0,
-        supernet: AutoFormer | None = None,
+        supernet: Supernet | None = None,
         batch_size: int | None = None,
         cache_dir: Path | None = None,
+        make_function: Callable[[], Callable[..., Any]] | None = None,
     ) -> None:
         self.proxy, self.images, self.labels, self.seed = proxy, images, labels, seed
         self.supernet, self.batch_size, self.cache_dir = supernet, batch_size, cache_dir
         loaded = set(sys.modules)
-        self.function = find_function(proxy.function)
-        self.sources = module_sources(import_module(proxy.function.rpartition(".")[0]))
+        self.function = find_function(proxy.function, make_function)
+        self.sources = module_sources(*map(home_module, proxy.targets or [proxy.function]))
         self._check_imports_since(loaded)
         self._largest: Architecture | None = None
-        self._seeded: AutoFormer | None = None
+        self._make: Callable[[Architecture], nn.Module] | None = None
 
     def __str__(self) -> str:
         count = len(self.images) // self.proxy.batches
@@ -73,8 +72,10 @@ class BaselineScorer:
     def prepare(self, archs: Sequence[Architecture]) -> None:
         if not archs:
             return
-        self._largest = largest_network([*archs, *filter(None, [self._largest])], self.supernet)
-        classes = self._largest.geometry.num_classes
+        largest = enclosing_of([*archs, *filter(None, [self._largest])], self.supernet)
+        if largest != self._largest:
+            self._largest, self._make = largest, None
+        classes = min(arch.geometry.num_classes for arch in archs)
         if self.labels is not None and int(self.labels.max()) >= classes:
             raise VitlabError(
                 f"dataset: has at least {int(self.labels.max()) + 1:,} classes, and these networks only "
@@ -89,9 +90,7 @@ class BaselineScorer:
     def cached(
         self, archs: Sequence[Architecture], device: torch.device | str = "cpu"
     ) -> dict[Architecture, Parts]:
-        cache = self._cache_on(device)
-        rows = cache.rows() if cache else {}
-        return {arch: rows[arch.text] for arch in archs if arch.text in rows}
+        return self._cache.read(archs, device) if self._is_cacheable else {}
 
     def parts(self, archs: Sequence[Architecture], device: torch.device | str = "cpu") -> list[Parts]:
         self.prepare(archs)
@@ -101,13 +100,13 @@ class BaselineScorer:
                 loaded = set(sys.modules)
                 found += (own := [self._measure(arch, device) for arch in chunk])
                 self._check_imports_since(loaded)
-                if cache := self._cache_on(device):
-                    _store(cache, chunk, own)
+                if self._is_cacheable:
+                    self._cache.write(dict(zip(chunk, own, strict=True)), device)
         return found
 
     def combine(self, parts: Sequence[Parts]) -> list[float]:
         if len({frozenset(own) for own in parts if all(map(math.isfinite, own.values()))}) > 1:
-            raise VitlabError(f"proxy.function={self.proxy.function}: must name the same parts every time")
+            raise VitlabError(f"the proxy {self.proxy.function} must name the same parts every time")
         return combined(parts, self.proxy.combine)
 
     def __call__(self, archs: Sequence[Architecture], device: torch.device | str = "cpu") -> list[float]:
@@ -118,7 +117,7 @@ class BaselineScorer:
         network = self._network(arch).to(device).eval()
         batch = ProxyBatch(
             arch,
-            self.images.to(device, copy=True),
+            at_size_of(arch, self.images).to(device, copy=True),
             None if self.labels is None else self.labels.to(device, copy=True),
             self.seed,
             self.proxy.variant,
@@ -132,16 +131,10 @@ class BaselineScorer:
                 return {WHOLE: math.nan}
 
     def _network(self, arch: Architecture) -> nn.Module:
-        if not isinstance(arch, AutoFormerArch):
-            from vitlab.models.pit import build_pit  # it imports timm, which takes seconds
-
-            return build_pit(arch, seed=self.seed)
         if self.supernet:
             return self.supernet.extract(arch)
-        assert isinstance(self._largest, AutoFormerArch)
-        if self._seeded is None or self._seeded.arch != self._largest:
-            self._seeded = AutoFormer(self._largest, seed=self.seed)  # slicing is cheaper than drawing
-        return self._seeded.extract(arch)
+        self._make = self._make or networks_of(arch).maker(self._largest, self.seed)
+        return self._make(arch)
 
     def _check_imports_since(self, loaded: set[str]) -> None:
         """Stop caching a user's function that has loaded a file whose edits would go unnoticed."""
@@ -149,28 +142,20 @@ class BaselineScorer:
             _UNCACHEABLE.add(self.proxy.function)
             log.info("%s loads %s at run time, so its scores are not cached.", self.proxy, min(names))
 
-    def _cache_on(self, device: torch.device | str) -> NumberCache | None:
-        if self._cache is None or self.proxy.function in _UNCACHEABLE:
-            return None
-        return self._cache.within(arithmetic(device))
+    @property
+    def _is_cacheable(self) -> bool:
+        return self.cache_dir is not None and self.proxy.function not in _UNCACHEABLE
 
     @cached_property
-    def _cache(self) -> NumberCache | None:
+    def _cache(self) -> ScoreCache:
         """Proxies that only combine one function's parts differently share it."""
         context = {
-            "code": code_sha256(),
-            "function": [self.proxy.function, self.sources.sha256, self.proxy.variant],
+            "function": [self.proxy.function, self.proxy.arguments, self.sources.sha256, self.proxy.variant],
             "weights": tensors_sha256(self.supernet.parameters()) if self.supernet else None,
             "seed": self.seed,
             "inputs": tensors_sha256([self.images] + ([] if self.labels is None else [self.labels])),
         }
-        return NumberCache(self.cache_dir, context) if self.cache_dir else None
-
-
-def _store(cache: NumberCache, archs: Sequence[Architecture], parts: Sequence[Parts]) -> None:
-    for names in {tuple(own) for own in parts}:
-        rows = {arch.text: own for arch, own in zip(archs, parts, strict=True) if tuple(own) == names}
-        cache.write(list(rows), {name: [own[name] for own in rows.values()] for name in names})
+        return ScoreCache(self.cache_dir, context)
 
 
 @contextmanager

@@ -5,15 +5,11 @@ from collections.abc import Iterable, Sequence
 import torch
 from torch import Tensor, nn
 
-QKV, PROJECTION, MLP = "attn.qkv.weight", "attn.proj.weight", ("fc1.weight", "fc2.weight")
-
 
 def layer_weights(network: nn.Module) -> dict[str, Tensor]:
-    """Of every convolution and linear layer."""
+    """Return the weight of every convolution and linear layer, by the layer's name."""
     layers = network.named_modules()
-    return {
-        f"{name}.weight": layer.weight for name, layer in layers if isinstance(layer, nn.Conv2d | nn.Linear)
-    }
+    return {name: layer.weight for name, layer in layers if isinstance(layer, nn.Conv2d | nn.Linear)}
 
 
 def gradients(
@@ -23,5 +19,5 @@ def gradients(
 
 
 def total(terms: Iterable[Tensor]) -> float:
-    """Of all their entries, in float64."""
+    """Return the sum of all their entries, in float64."""
     return torch.stack([term.detach().sum(dtype=torch.float64) for term in terms]).sum().item()

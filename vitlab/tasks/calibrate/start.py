@@ -13,7 +13,7 @@ from vitlab.data.imageset import ImageSet
 from vitlab.data.source import SPLITS
 from vitlab.errors import VitlabError
 from vitlab.models.classifier import Classifier
-from vitlab.models.layouts import refuse_by_name
+from vitlab.models.timm_layout import refuse_by_name
 from vitlab.models.two_pass import Stream, through_feedback
 from vitlab.runtime.job import Job
 from vitlab.runtime.run_folder import RUN_FILE

@@ -8,7 +8,7 @@ from vitlab.data.imageset import ImageSet
 from vitlab.data.notes import counted
 from vitlab.errors import VitlabError
 from vitlab.models.classifier import Classifier
-from vitlab.models.layouts import refuse_by_name
+from vitlab.models.timm_layout import refuse_by_name
 from vitlab.models.two_pass import Stream
 from vitlab.runtime.job import Job
 from vitlab.tasks.diagnose.source import CalibrationRun, calibration_run

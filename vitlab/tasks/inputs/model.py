@@ -4,10 +4,10 @@ from pathlib import Path
 
 from vitlab.config.schema import Config
 from vitlab.errors import VitlabError
-from vitlab.models.autoformer import AutoFormer
 from vitlab.models.checkpoints import checkpoint_files, load_checkpoint
 from vitlab.models.checksums import weights_sha256
-from vitlab.models.classifier import Classifier, from_spec
+from vitlab.models.classifier import Classifier, from_arch
+from vitlab.models.family import Supernet
 from vitlab.models.model_spec import ModelSpec
 from vitlab.runtime.job import Job
 from vitlab.spaces.architecture import Architecture
@@ -53,8 +53,7 @@ def load_model(config: Config, job: Job, *, img_size: int | None = None) -> Clas
     elif arch is not None:
         with located("arch"):
             (placed,), _ = place_in_space([arch], config.supernet, job)
-            spec = ModelSpec.of_arch(placed).changed(img_size=size, **backbone.preprocessing)
-            classifier = from_spec(spec, seed=config.seed)
+            classifier = from_arch(placed, seed=config.seed, img_size=size, **backbone.preprocessing)
     else:
         raise VitlabError("no model is given; valid choices: checkpoint=FILE, arch=FILE, backbone.name=NAME")
     job.note(*classifier.notes)
@@ -101,12 +100,14 @@ def _refuse_two_checkpoints(config: Config) -> None:
         raise VitlabError("checkpoint and supernet.checkpoint name different files; give only one")
 
 
-def load_supernet(path: str, config: Config, job: Job) -> tuple[AutoFormer, ModelSpec]:
-    """Return the AutoFormer in `path`, the value of `checkpoint` or `supernet.checkpoint`, and its spec."""
+def load_supernet(path: str, config: Config, job: Job) -> tuple[Supernet, ModelSpec]:
+    """Return the supernet in `path`, the value of `checkpoint` or `supernet.checkpoint`, and its spec."""
     _refuse_two_checkpoints(config)
     classifier = open_checkpoint(path, config)
-    if not isinstance(network := classifier.network, AutoFormer):
-        raise VitlabError(f"{path}: holds {classifier.spec.title}, and only AutoFormer has a supernet")
+    if not isinstance(network := classifier.network, Supernet):
+        raise VitlabError(
+            f"{path}: holds {classifier.spec.title}, which is no supernet: it shares no weights"
+        )
     job.note(*classifier.notes)
     record_checkpoint("checkpoint", path, job)
     return network, classifier.spec

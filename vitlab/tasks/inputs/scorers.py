@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Any
 
+from vitlab.config.instantiation import instantiate
 from vitlab.config.schema import Config
 from vitlab.config.validation import parse_config
 from vitlab.data.probe import draw_images
@@ -53,7 +54,8 @@ def make_scorer(
     common: dict[str, Any] = {"seed": config.seed, "supernet": supernet, "batch_size": proxy.batch_size}
     common["cache_dir"] = folder if cached else None
     if isinstance(definition, Baseline):
-        scorer = BaselineScorer(definition, images, probe.labels, **common)
+        make = partial(instantiate, "proxy", proxy.custom, object, **proxy.offered) if proxy.custom else None
+        scorer = BaselineScorer(definition, images, probe.labels, make_function=make, **common)
         if proxy.function:
             name = f"function {proxy.function}" if config.task.name == "leaderboard" else "function"
             job.record_input(f"{name} with its imports", scorer.sources.sha256)
@@ -72,14 +74,14 @@ def make_scorer(
 
 
 def _forward_pass(config: Config) -> dict[str, Any]:
-    """The part of a config that decides which forward pass runs."""
+    """Return the part of a config that decides which forward pass runs."""
     return config.model_dump(
         exclude={"logger": True, "trainer": True, "benchmark": {"target"}, "proxy": _STATISTIC_KEYS}
     )
 
 
 def _companions(config: Config, job: Job) -> list[FeatureProxy]:
-    """The proxies of the sweep's other jobs that this job's pass can serve."""
+    """Return the proxies of the sweep's other jobs that this job's pass can serve."""
     others = map(parse_config, job.spec.sweep_configs if config.task.name == "proxy" else ())
     served = (other.proxy.definition for other in others if _forward_pass(other) == _forward_pass(config))
     return [proxy for proxy in dict.fromkeys(served) if isinstance(proxy, FeatureProxy)]

@@ -1,7 +1,7 @@
 """A trained supernet, its space, and the scorer that measures its subnets."""
 
 from collections.abc import Iterable
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +16,7 @@ from vitlab.proxies.inherited import InheritedScorer
 from vitlab.proxies.kept_batches import KeptBatches
 from vitlab.runtime.devices import choose_devices
 from vitlab.runtime.job import Job
-from vitlab.spaces.autoformer.space import AutoFormerSpace
-from vitlab.spaces.space import Space
+from vitlab.spaces.space import SharesWeights, Space
 from vitlab.tasks.inputs.model import load_supernet
 from vitlab.tasks.inputs.model_history import history_of
 from vitlab.tasks.inputs.order_trial import try_class_order
@@ -43,11 +42,11 @@ class TrainedSupernet:
         for space in (
             [configured_space(self.config.supernet, self.job)] if stated else bundled_spaces().values()
         ):
-            if isinstance(space, AutoFormerSpace):
-                fitted = replace(space, supernet=replace(space.supernet, geometry=whole.geometry))
+            if isinstance(space, SharesWeights):
+                fitted = space.with_geometry(whole.geometry)
                 if stated or fitted.supernet == whole:
                     return fitted
-        raise VitlabError(f"supernet: name the AutoFormer space that {whole.text} was trained for")
+        raise VitlabError(f"supernet: name the space that {whole.text} was trained for")
 
     def images(self, split: Split | None = None) -> Evaluated:
         """The held-out images of `split`, or of `evaluate.split`, with the supernet's labels."""

@@ -25,13 +25,13 @@ def run(config: Config, job: Job) -> Report:
     model = load_model(config, job)
     if (arch := model.spec.arch) is None or model.spec.feedback is not None:
         raise VitlabError(
-            f"{model.spec.title} has no named features; give a search space's network, without token feedback"
+            f"{model.spec.title} has no named features; valid choices: a plain network of a family"
         )
     size, count = arch.geometry.img_size, settings.num_inputs
     probe = draw_images(config.dataset, count=count, size=size, seed=config.seed, noise=settings.noise)
     job.note(*probe.notes)
     job.record_input("images", tensors_sha256([probe.images]))
-    features = feature_matrices(model.network.eval(), probe.images, proxy.feature_names)
+    features = feature_matrices(model.network.eval(), arch, probe.images, proxy.feature_names)
     for name, matrices in features.items():
         if not all(matrix.isfinite().all() for matrix in matrices):
             raise VitlabError(f"the feature {name} of {model.spec.title} is not finite; check its weights")

@@ -1,35 +1,29 @@
-"""The latencies of a space's parts on the job's device, measured once and then kept."""
+"""The latencies of a space's parts, or else of its members, measured once on the job's device and kept."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path
+from functools import partial
 
 import torch
 
 from vitlab.config.search import SearchConfig
-from vitlab.models import latency
-from vitlab.models.latency import Stopwatch, part_keys, predicted_latency
-from vitlab.proxies.arithmetic import arithmetic
+from vitlab.models.latency import Stopwatch, is_timed_in_parts, part_keys, predicted_latency
 from vitlab.proxies.fingerprint import code_sha256
+from vitlab.proxies.score_cache import cache_setting
 from vitlab.runtime.devices import Devices
 from vitlab.runtime.job import Job
 from vitlab.runtime.provenance import cpu_name, usable_cores
 from vitlab.spaces.architecture import Architecture
-from vitlab.spaces.space import Space
-from vitlab.storage.atomic import write_json
+from vitlab.spaces.space import Space, extreme_members
 from vitlab.storage.cache import NumberCache
-from vitlab.storage.checksums import file_sha256, value_sha256
-from vitlab.storage.formats import json_record
 from vitlab.storage.locations import cache_dir
+from vitlab.storage.steps import Record, Steps
 
-LATENCY_FORMAT = 1
+LATENCY_NAME = "latency.json"
 SECONDS_PER_NETWORK = 1.0  # a front may have a hundred to time
+SECONDS_PER_CANDIDATE = 0.05  # where every candidate is timed whole; the winner is timed again
 log = logging.getLogger(__name__)
-
-
-def timing_code_sha256() -> str:
-    """Of the networks, and of the code that times them."""
-    return value_sha256([code_sha256(), file_sha256(Path(latency.__file__))])
 
 
 class LatencyTable:
@@ -49,30 +43,42 @@ class LatencyTable:
             else f"{cpu_name()}, {self.stopwatch.threads} threads"
         )
         self.setting = f"{hardware}, batch {config.latency_batch_size}"
-        self._path = job.path / "latency.json"
-        self.parts_setting, self.parts = (
-            _read(self._path, space)
-            if self._path.is_file()
-            else (self.setting, self._measured(space, cached))
+        self._steps = Steps(job.path)
+        self._is_saved = False
+        members = list(extreme_members(space) or ())
+        if not members or not is_timed_in_parts(members[0]):
+            members = []  # each candidate is timed whole, when the search first meets it
+        saved = self._steps.read(LATENCY_NAME, partial(_parsed, members))
+        self.parts_setting, self.parts = saved or (self.setting, self._measured(members, cached))
+        self.predict: Callable[[Architecture], float] = (
+            predicted_latency(self.parts) if members else self._timed_once
         )
-        self.predict = predicted_latency(self.parts)
 
     def measure(self, arch: Architecture) -> float:
         """Return the milliseconds that the whole network takes now."""
         return replace(self.stopwatch, seconds=SECONDS_PER_NETWORK).time_networks([arch])[0]
 
     def save(self) -> None:
-        write_json(
-            self._path, {"format": LATENCY_FORMAT, "setting": self.parts_setting, "milliseconds": self.parts}
-        )
+        self._steps.write(LATENCY_NAME, {"setting": self.parts_setting, "milliseconds": self.parts})
+        self._is_saved = True
 
-    def _measured(self, space: Space, cached: bool) -> dict[str, float]:
-        members: list[Architecture] = list(space.extremes())
+    def _timed_once(self, arch: Architecture) -> float:
+        if arch.text not in self.parts:
+            (self.parts[arch.text],) = replace(self.stopwatch, seconds=SECONDS_PER_CANDIDATE).time_networks(
+                [arch]
+            )
+            if self._is_saved:  # before that, the run has not claimed its folder
+                self.save()
+        return self.parts[arch.text]
+
+    def _measured(self, members: list[Architecture], cached: bool) -> dict[str, float]:
+        if not members:
+            return {}
         keys = sorted(part_keys(members))
         # Keyed by the whole set of parts: times from different occasions do not compare well.
         cache = NumberCache(
-            cache_dir() / "latency", {"setting": self.setting, "code": timing_code_sha256(), "parts": keys}
-        ).within(arithmetic(self.stopwatch.device))
+            cache_dir() / "latency", {"setting": self.setting, "code": code_sha256(), "parts": keys}
+        ).within(cache_setting(members[0], self.stopwatch.device))
         if cached and (rows := cache.read(["ms"])):
             log.info("Latencies come from the cache (%s); proxy.cache=false measures afresh.", self.setting)
             return {key: row[0] for key, row in rows.items()}
@@ -83,8 +89,7 @@ class LatencyTable:
         return parts
 
 
-def _read(path: Path, space: Space) -> tuple[str, dict[str, float]]:
-    """Return what the parts were timed on, and their milliseconds."""
-    with json_record(path, LATENCY_FORMAT, "is damaged or not this search's; choose another folder") as saved:
-        keys = sorted(part_keys(space.extremes()))
-        return saved["setting"], {key: float(saved["milliseconds"][key]) for key in keys}
+def _parsed(members: list[Architecture], saved: Record) -> tuple[str, dict[str, float]]:
+    """Return what the table was timed on, and its milliseconds, which must cover the parts of `members`."""
+    keys = sorted(part_keys(members) or saved["milliseconds"])
+    return saved["setting"], {key: float(saved["milliseconds"][key]) for key in keys}

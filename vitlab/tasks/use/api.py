@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from os import PathLike
 from pathlib import Path
 
 from torch import Tensor, nn
@@ -28,7 +29,7 @@ def score(
     seed: int = 0,
     images: Tensor | None = None,
 ) -> float:
-    """The training-free score of an architecture, a canonical line or a file. Larger is better.
+    """Return the training-free score of an architecture, a canonical line or a file. Larger is better.
 
     The defaults are those of the `proxy` task. `images` are normalised, [inputs, 3, size, size]; without
     them one Gaussian image is drawn from `seed`, as the weights are.
@@ -48,7 +49,7 @@ def score(
 
 
 def build(arch: Architecture | str | Path, seed: int = 0) -> nn.Module:
-    """The untrained network of an architecture, a canonical line or a file, in training mode."""
+    """Return the initial network of an architecture, a canonical line or a file, in training mode."""
     return _network(from_arch(_architecture(arch), seed=_checked(seed)))
 
 
@@ -83,7 +84,7 @@ def load(
 
 
 def _architecture(arch: Architecture | str | Path) -> Architecture:
-    return arch if isinstance(arch, Architecture) else read_architecture(arch)[0]
+    return read_architecture(arch)[0] if isinstance(arch, str | PathLike) else arch
 
 
 def _checked(seed: int) -> int:

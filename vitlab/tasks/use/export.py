@@ -5,7 +5,7 @@ import logging
 from vitlab.config.schema import Config
 from vitlab.errors import VitlabError
 from vitlab.models.counting import parameter_count
-from vitlab.models.exporting import TOLERANCE, write_onnx, write_safetensors
+from vitlab.models.exporting import TOLERANCE, require_onnx, write_onnx, write_safetensors
 from vitlab.reports.report import Report
 from vitlab.reports.tables import Table
 from vitlab.runtime.job import Job
@@ -16,6 +16,8 @@ log = logging.getLogger(__name__)
 
 
 def run(config: Config, job: Job) -> Report:
+    if config.export.onnx:
+        require_onnx()
     classifier = load_model(config, job)
     spec, network = classifier.spec, classifier.network
     for key, tensor in network.state_dict().items():

@@ -10,11 +10,12 @@ from vitlab.runtime.job import Job
 from vitlab.spaces.architecture import Architecture
 from vitlab.spaces.costs import count_flops, count_macs, count_params
 from vitlab.spaces.counts import short_count
-from vitlab.spaces.shapes import block_shapes
+from vitlab.spaces.shapes import block_shapes, has_blocks
 from vitlab.tasks.inputs.architectures import given_arch
 from vitlab.tasks.inputs.space import place_in_space
 
 _COSTS = {"params": count_params, "flops": count_flops, "macs": count_macs}
+_BLOCK_COLUMNS = ("block", "tokens", "width", "heads", "MLP width", "params", "macs")
 
 
 def run(config: Config, job: Job) -> Report:
@@ -40,13 +41,13 @@ def _arch_report(arch: Architecture, origin: str, config: Config, job: Job) -> R
             count_params.block(shape),
             count_macs.block(shape),
         )
-        for index, shape in enumerate(block_shapes(arch))
+        for index, shape in enumerate(block_shapes(arch) if has_blocks(arch) else ())
     ]
     geometry = arch.geometry
     return Report(
         title=arch.text,
         metrics=metrics,
-        tables=[Table("Blocks", ("block", "tokens", "width", "heads", "MLP width", "params", "macs"), rows)],
+        tables=[Table("Blocks", _BLOCK_COLUMNS, rows)] if rows else [],
         conclusions=[
             arch.text,
             origin,

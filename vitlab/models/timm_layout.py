@@ -1,6 +1,5 @@
-"""Where the parts of each supported ViT are, so that it can run block by block without being changed."""
+"""Where the parts of timm's ViTs are, and which networks can be calibrated."""
 
-from abc import ABC, abstractmethod
 from typing import Any
 
 import timm
@@ -13,72 +12,15 @@ from timm.models.vision_transformer import Attention, Block, VisionTransformer
 from torch import Tensor, nn
 
 from vitlab.errors import VitlabError
-from vitlab.models.autoformer import AttentionOffset, AutoFormer
 from vitlab.models.converted_vit import ConvertedViT
-from vitlab.spaces.shapes import block_shapes
+from vitlab.models.layout import AttentionOffset, Layout
 
 _SUPPORTED = (
     "valid choices: timm's plain ViTs (ViT, DeiT, FlexiViT, EVA-L, DINOv2), a Transformers ViT or DINOv2, "
-    "an AutoFormer"
+    "a family whose network has a layout() method (docs/calibration.md)"
 )
 _TIMM_HOMES = ("vision_transformer", "vision_transformer_hybrid", "deit")
 _CLASS_TOKEN, _DISTILLATION_TOKEN = slice(0, 1), slice(1, 2)
-
-
-class Layout(ABC):
-    """Tokens are [batch, tokens, width], and the class token is the first. Layers are counted from 1."""
-
-    depth: int
-    width: int
-    patch_size: int
-    prefix_tokens: int
-    reads: tuple[slice, ...]  # the head reads the mean of each of these runs of tokens, side by side
-
-    @abstractmethod
-    def embed(self, images: Tensor) -> Tensor: ...
-
-    @abstractmethod
-    def block(self, layer: int, tokens: Tensor, offset: AttentionOffset | None = None) -> Tensor: ...
-
-    def last_block(self, tokens: Tensor, offset: AttentionOffset | None) -> Tensor:
-        """Like `block`, but it may leave out the tokens that the head does not read."""
-        return self.block(self.depth, tokens, offset)
-
-    @abstractmethod
-    def decision(self, tokens: Tensor) -> Tensor:
-        """The last block's output to the vector that the head reads, after the final LayerNorm."""
-
-    @abstractmethod
-    def head(self, decision: Tensor) -> Tensor: ...
-
-    @property
-    def dimensions(self) -> int:
-        return self.width * len(self.reads)
-
-    def read(self, tokens: Tensor) -> Tensor:
-        """[batch, dimensions]."""
-        return torch.cat([tokens[:, run].mean(1) for run in self.reads], -1)
-
-
-class AutoFormerLayout(Layout):
-    def __init__(self, network: AutoFormer) -> None:
-        self.network, self.shapes = network, block_shapes(network.arch)
-        self.depth, self.width = network.arch.depth, network.arch.embed_dim
-        self.patch_size = network.arch.geometry.patch_size
-        self.prefix_tokens, self.reads = 1, (slice(1, None),)
-
-    def embed(self, images: Tensor) -> Tensor:
-        return self.network.embed(images, self.width)
-
-    def block(self, layer: int, tokens: Tensor, offset: AttentionOffset | None = None) -> Tensor:
-        block, shape = self.network.block(layer - 1), self.shapes[layer - 1]
-        return block.mlp(block.attention(tokens, shape.heads, self.network.grid, offset=offset), shape.hidden)
-
-    def decision(self, tokens: Tensor) -> Tensor:
-        return self.read(self.network.final_norm(tokens))
-
-    def head(self, decision: Tensor) -> Tensor:
-        return self.network.head(decision)
 
 
 class TimmLayout(Layout):
@@ -159,8 +101,9 @@ def _offset_block(block: Any, tokens: Tensor, offset: AttentionOffset, queries: 
 
 
 def layout_of(network: nn.Module, title: str = "the model") -> Layout:
-    if isinstance(network, AutoFormer):
-        return AutoFormerLayout(network)
+    """Return the network's own `layout()` if it has that method, or else the layout of timm's ViTs."""
+    if callable(own := getattr(network, "layout", None)):
+        return own()
     if cause := _unsupported_because(network):
         raise VitlabError(f"{title} cannot be calibrated: {cause}; {_SUPPORTED}")
     return TimmLayout(network)

@@ -1,4 +1,4 @@
-"""The files and installed packages that a user's proxy imports, directly or not.
+"""The files and installed packages that a user's proxy or family imports, directly or not.
 
 They are read from the source, so an import inside a function counts before that function has run.
 """
@@ -31,12 +31,12 @@ class Sources(NamedTuple):
 
 
 @cache  # Python keeps running the code that it first loaded, so a later edit must not change the checksum
-def module_sources(module: ModuleType) -> Sources:
-    """Return what `module` depends on, apart from vitlab and the standard library."""
-    own_package = module.__name__.partition(".")[0]
+def module_sources(*modules: ModuleType) -> Sources:
+    """Return what `modules` depend on, apart from vitlab and the standard library."""
+    own_package = modules[0].__name__.partition(".")[0]
     files: dict[str, Path] = {}
     installed: set[str] = set()
-    pending, seen = [module.__name__], set()
+    pending, seen = [module.__name__ for module in modules], set()
     while pending:
         if (name := pending.pop()) in seen or (package := name.partition(".")[0]) == "vitlab":
             continue
@@ -50,6 +50,13 @@ def module_sources(module: ModuleType) -> Sources:
                 pending += _imported_names(found, path)
     checksums = {name: file_sha256(path) for name, path in files.items()}
     return Sources(dict(sorted(files.items())), value_sha256([checksums, _installed_records(installed)]))
+
+
+def home_module(dotted: str) -> ModuleType:
+    """Return the module within which a dotted name, already resolved, was found."""
+    while dotted not in sys.modules:
+        dotted = dotted.rpartition(".")[0]
+    return sys.modules[dotted]
 
 
 def unlisted_modules(names: Iterable[str], sources: Sources) -> list[str]:

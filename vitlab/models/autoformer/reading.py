@@ -6,10 +6,11 @@ from collections.abc import Mapping
 from torch import Tensor
 
 from vitlab.errors import VitlabError
-from vitlab.models.autoformer import AutoFormer
-from vitlab.models.qkv_order import settle_qkv_order
-from vitlab.models.weight_files import Weights, load_exactly
-from vitlab.spaces.architecture import Geometry, hidden_width
+from vitlab.models.autoformer.modules import AutoFormer
+from vitlab.models.autoformer.qkv_order import settle_qkv_order
+from vitlab.models.family import Imported
+from vitlab.models.weight_files import Weights, load_exactly, simplest_ratio
+from vitlab.spaces.architecture import Geometry
 from vitlab.spaces.autoformer.architecture import HEAD_WIDTH, AutoFormerArch
 
 # Without these flags the official script trains another network, whose tensors may have the same shapes.
@@ -19,14 +20,8 @@ _NEEDED_FLAGS = {
 }
 
 
-def simplest_ratio(width: int, hidden: int) -> float:
-    """The MLP ratio with the fewest decimals that gives `hidden` channels."""
-    candidates = (math.ceil(hidden * 10**digits / width) / 10**digits for digits in range(8))
-    return next(ratio for ratio in candidates if hidden_width(width, ratio) == hidden)
-
-
 def autoformer_arch(tensors: Mapping[str, Tensor]) -> AutoFormerArch:
-    """The architecture that a state dict's shapes spell."""
+    """Return the architecture that has the shapes of `tensors`."""
     try:
         width, _, patch, _ = tensors["patch_embed_super.proj.weight"].shape
         blocks = range(1 + max(int(key.split(".")[1]) for key in tensors if key.startswith("blocks.")))
@@ -43,8 +38,8 @@ def autoformer_arch(tensors: Mapping[str, Tensor]) -> AutoFormerArch:
         raise VitlabError("is no AutoFormer checkpoint: its tensors have other shapes") from error
 
 
-def autoformer_from_weights(weights: Weights, qkv_order: str = "auto") -> tuple[AutoFormer, str, str]:
-    """Return the network, the order in which its qkv rows were read, and the evidence for that order."""
+def read_autoformer(weights: Weights, qkv_order: str) -> Imported:
+    """Return the architecture and the tensors, with the qkv rows in vitlab's order."""
     for flag, difference in _NEEDED_FLAGS.items():
         if weights.record.arguments.get(flag) is False:
             raise VitlabError(f"was trained without --{flag}, so {difference}, unlike vitlab's AutoFormer")
@@ -52,11 +47,13 @@ def autoformer_from_weights(weights: Weights, qkv_order: str = "auto") -> tuple[
         raise VitlabError(
             "has no relative positions, so it is no AutoFormer; for a vitbench network, give arch"
         )
-    network = AutoFormer(autoformer_arch(weights.tensors))
-    load_exactly(network, weights.tensors, "AutoFormer")
-    qkv_order, evidence = settle_qkv_order(weights, network.arch, qkv_order)
-    if qkv_order == "plain":
-        for index in range(network.arch.depth):
-            weight = network.block(index).attn.qkv.weight.detach()
-            weight.copy_(weight.unflatten(0, (3, -1)).transpose(0, 1).flatten(0, 1).clone())
-    return network.eval(), qkv_order, evidence
+    arch, tensors = autoformer_arch(weights.tensors), dict(weights.tensors)
+    load_exactly(
+        AutoFormer(arch, seed=None), tensors, "AutoFormer"
+    )  # only whole tensors can show their order
+    order, evidence = settle_qkv_order(weights, arch, qkv_order)
+    if order == "plain":
+        for key in (f"blocks.{index}.attn.qkv.weight" for index in range(arch.depth)):
+            tensors[key] = tensors[key].unflatten(0, (3, -1)).transpose(0, 1).flatten(0, 1)
+    is_supernet = order == "interleaved" and len(set(arch.blocks)) == 1
+    return Imported(arch, tensors, is_supernet, f", with qkv rows in {order} order, {evidence}")

@@ -1,10 +1,12 @@
 """The fastest float32 linear layer that a device has, for passes without gradients."""
 
+from collections.abc import Callable
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from vitlab.models.autoformer import Linear
+Linear = Callable[[Tensor, Tensor, Tensor | None], Tensor]
 
 
 def _onednn_linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:

@@ -4,33 +4,27 @@ Parameters have the official names and layout, so published state dicts load as 
 ViT-Bench's network is the same but for plain attention and a smaller ε.
 """
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from vitlab.errors import VitlabError
+from vitlab.models.autoformer.products import Linear
+from vitlab.models.autoformer.relative_attention import GridAttention, RelativeTables
+from vitlab.models.family import Supernet
 from vitlab.models.features import Tap, no_tap, tap_qkv
-from vitlab.models.relative_attention import GridAttention, RelativeTables
+from vitlab.models.layout import AttentionOffset, Layout
 from vitlab.models.seeding import seed_weights
+from vitlab.models.sublayers import Path, Sublayer, by_block, staged_path
 from vitlab.spaces.autoformer.architecture import HEAD_WIDTH, AutoFormerArch, is_slice
 from vitlab.spaces.limits import check_buildable
 from vitlab.spaces.shapes import BlockShape, block_shapes
 
-Linear = Callable[[Tensor, Tensor, Tensor | None], Tensor]
 
-
-class AttentionOffset(NamedTuple):
-    """What token feedback adds within one block's attention."""
-
-    logits: Tensor | None  # [batch, tokens, tokens], to those of every head
-    values: Tensor | None  # [batch, tokens, width], to the normalised input that the values are made from
-
-    def mask(self, dtype: torch.dtype) -> Tensor | None:
-        """The logits, as fused attention takes them."""
-        return None if self.logits is None else self.logits[:, None].to(dtype)
+def sublayer_path(arch: AutoFormerArch) -> Path:
+    """Return the network's structure. Training, scoring, timing and calibration all follow it."""
+    return staged_path(block_shapes(arch), [arch.depth], arch.geometry.num_classes)
 
 
 def _bias(layer: nn.Linear, outputs: int) -> Tensor | None:
@@ -95,13 +89,23 @@ class Block(nn.Module):
         self.drop_path: nn.Module = nn.Identity()
         self.linear: Linear = F.linear
 
-    def attention(
+    def forward(
         self,
         x: Tensor,
-        heads: int,
+        sublayers: Sequence[Sublayer],
         grid: GridAttention,
-        tap: Tap = no_tap,
-        offset: AttentionOffset | None = None,
+        tap: Tap,
+        offset: AttentionOffset | None,
+    ) -> Tensor:
+        for sublayer in sublayers:
+            if sublayer.kind == "attention":
+                x = self._attention(x, sublayer.size, grid, tap, offset)
+            else:
+                x = self._mlp(x, sublayer.size, tap)
+        return x
+
+    def _attention(
+        self, x: Tensor, heads: int, grid: GridAttention, tap: Tap, offset: AttentionOffset | None
     ) -> Tensor:
         tap("ln_ep_in", x)
         tap("ln_ep_out", normed := _norm(self.attn_layer_norm, x))
@@ -109,7 +113,7 @@ class Block(nn.Module):
         tap("sc_msa_out", x := x + self.drop_path(update))
         return x
 
-    def mlp(self, x: Tensor, hidden: int, tap: Tap = no_tap) -> Tensor:
+    def _mlp(self, x: Tensor, hidden: int, tap: Tap) -> Tensor:
         tap("ln_2_sc_out", normed := _norm(self.ffn_layer_norm, x))
         tap("m1", expanded := _linear(self.fc1, normed, hidden, self.linear))
         tap("gelu_out", activated := F.gelu(expanded))
@@ -117,20 +121,17 @@ class Block(nn.Module):
         tap("sc_mlp_out", x := x + self.drop_path(update))
         return x
 
-    def forward(self, x: Tensor, shape: BlockShape, grid: GridAttention) -> Tensor:
-        return self.mlp(self.attention(x, shape.heads, grid), shape.hidden)
 
-
-class AutoFormer(nn.Module):
+class AutoFormer(Supernet):
     """The network `arch`, with weights drawn from `seed`. `forward` also runs any slice of it.
 
     With `seed=None` the weights are left for the caller to fill.
     """
 
-    def __init__(self, arch: AutoFormerArch, *, seed: int | None = 0, drop_path: float = 0.0) -> None:
+    def __init__(self, arch: AutoFormerArch, *, seed: int | None = 0) -> None:
         super().__init__()
         check_buildable(arch)
-        self.arch = arch
+        self.arch, self.path = arch, sublayer_path(arch)
         width, patch, (grid,) = arch.embed_dim, arch.geometry.patch_size, arch.grids
         with torch.device("meta"):  # PyTorch's own initialisation would only be overwritten
             self.patch_embed_super = nn.ModuleDict({"proj": nn.Conv2d(3, width, patch, stride=patch)})
@@ -143,18 +144,33 @@ class AutoFormer(nn.Module):
         if seed is not None:
             seed_weights(self, seed, normal_linears=True)
         self.grid = GridAttention(grid)
-        if drop_path:
-            from timm.layers import DropPath  # timm takes seconds to import, and scoring never needs it
 
-            for index in range(1, arch.depth):
-                self.block(index).drop_path = DropPath(drop_path * index / (arch.depth - 1))
+    def forward(self, images: Tensor, arch: AutoFormerArch | None = None) -> Tensor:
+        """Return the logits [batch, classes] of the whole network, or of its slice `arch`."""
+        return self.run(self.path if arch is None else sublayer_path(self.checked(arch)), images)
 
-    def block(self, index: int) -> Block:
-        block = self.blocks[index]
-        assert isinstance(block, Block)
-        return block
+    def run(
+        self,
+        sublayers: Sequence[Sublayer],
+        x: Tensor,
+        tap: Tap = no_tap,
+        offset: AttentionOffset | None = None,
+    ) -> Tensor:
+        """Return the output of `sublayers`, which are from the path of this network or of a slice."""
+        for group in by_block(sublayers):
+            first = group[0]
+            if first.is_in_block:
+                x = self.blocks[first.block](x, group, self.grid, tap, offset)
+            elif first.kind == "stem":
+                x = self._embed(x, first.width, tap)
+            elif first.kind == "norm":
+                tap("e", x)
+                tap("ln_e_out", x := _norm(self.norm, x))
+            else:  # the head reads the mean patch, not the class token
+                x = _linear(self.head, x[:, 1:].mean(1), first.width)
+        return x
 
-    def embed(self, images: Tensor, width: int, tap: Tap = no_tap) -> Tensor:
+    def _embed(self, images: Tensor, width: int, tap: Tap) -> Tensor:
         """[batch, 3, size, size] to [batch, tokens, width]."""
         proj = self.patch_embed_super["proj"]
         assert isinstance(proj, nn.Conv2d) and proj.bias is not None
@@ -163,31 +179,32 @@ class AutoFormer(nn.Module):
         cls_token = self.cls_token[..., :width].expand(patches.shape[0], -1, -1)
         return torch.cat([cls_token, patches], 1) + self.pos_embed[..., :width]
 
-    def final_norm(self, x: Tensor, tap: Tap = no_tap) -> Tensor:
-        tap("e", x)
-        tap("ln_e_out", x := _norm(self.norm, x))
-        return x
+    def holds(self, arch: AutoFormerArch) -> bool:
+        return is_slice(arch, self.arch)
 
-    def classify(self, x: Tensor) -> Tensor:
-        """Logits from the normalised tokens. The head reads the mean patch, not the class token."""
-        return _linear(self.head, x[:, 1:].mean(1), self.head.out_features)
+    def unfilled(self, arch: AutoFormerArch) -> "AutoFormer":
+        return AutoFormer(arch, seed=None)
 
-    def forward(self, images: Tensor, arch: AutoFormerArch | None = None) -> Tensor:
-        """Logits [batch, classes] of the whole network, or of its slice `arch`."""
-        arch = self.arch if arch is None else self.checked(arch)
-        x = self.embed(images, arch.embed_dim)
-        for index, shape in enumerate(block_shapes(arch)):
-            x = self.block(index)(x, shape, self.grid)
-        return self.classify(self.final_norm(x))
+    def layout(self) -> Layout:
+        return AutoFormerLayout(self)
 
-    def checked(self, arch: AutoFormerArch) -> AutoFormerArch:
-        if not is_slice(arch, self.arch):
-            raise VitlabError(f"{arch.text} does not fit inside the supernet {self.arch.text}")
-        return arch
 
-    def extract(self, arch: AutoFormerArch) -> "AutoFormer":
-        """The slice `arch` as a network of its own, with a copy of the weights that it inherits."""
-        subnet, weights = AutoFormer(self.checked(arch), seed=None), self.state_dict()
-        own = subnet.state_dict()
-        subnet.load_state_dict({key: weights[key][tuple(map(slice, own[key].shape))] for key in own})
-        return subnet.train(self.training)
+class AutoFormerLayout(Layout):
+    def __init__(self, network: AutoFormer) -> None:
+        self.network = network
+        self._stem, *self._blocks, self._norm, _ = by_block(network.path)
+        self.depth, self.width = network.arch.depth, network.arch.embed_dim
+        self.patch_size = network.arch.geometry.patch_size
+        self.prefix_tokens, self.reads = 1, (slice(1, None),)
+
+    def embed(self, images: Tensor) -> Tensor:
+        return self.network.run(self._stem, images)
+
+    def block(self, layer: int, tokens: Tensor, offset: AttentionOffset | None = None) -> Tensor:
+        return self.network.run(self._blocks[layer - 1], tokens, offset=offset)
+
+    def decision(self, tokens: Tensor) -> Tensor:
+        return self.read(self.network.run(self._norm, tokens))
+
+    def head(self, decision: Tensor) -> Tensor:
+        return self.network.head(decision)

@@ -1,4 +1,4 @@
-"""The PiT architecture that a state dict with timm's or the authors' names spells."""
+"""PiT networks from state dicts with timm's or the authors' names."""
 
 import re
 from collections.abc import Mapping
@@ -7,8 +7,10 @@ from itertools import product
 from torch import Tensor
 
 from vitlab.errors import VitlabError
-from vitlab.models.autoformer_import import simplest_ratio
-from vitlab.spaces.architecture import Architecture, Geometry
+from vitlab.models.family import Imported
+from vitlab.models.timm_networks import recorded_name
+from vitlab.models.weight_files import Weights, simplest_ratio
+from vitlab.spaces.architecture import Geometry
 from vitlab.spaces.pit.architecture import PIT_STAGES, PitArch
 
 FIRST_KEY = "patch_embed.conv.weight"
@@ -16,15 +18,22 @@ FIRST_KEY = "patch_embed.conv.weight"
 _KNOWN = [*product((16, 24, 32, 40), product((2, 4, 8), repeat=3)), (48, (2, 4, 8)), (48, (3, 6, 12))]
 
 
-def with_timm_names(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """The authors keep a pooling layer apart from the stage that follows it."""
-    return {
+def is_pit(stored: Weights) -> bool:
+    """Return whether the file has PiT's keys. One that names its timm model is read as that model."""
+    has_keys = FIRST_KEY in stored.tensors and any(key.startswith("transformers.") for key in stored.tensors)
+    return has_keys and recorded_name(stored.record) is None
+
+
+def read_pit(stored: Weights, stated: PitArch | None) -> Imported:
+    # The authors keep a pooling layer apart from the stage that follows it, and timm does not.
+    tensors = {
         re.sub(r"^pools\.(\d)\.", lambda found: f"transformers.{int(found[1]) + 1}.pool.", key): tensor
-        for key, tensor in tensors.items()
+        for key, tensor in stored.tensors.items()
     }
+    return Imported(_architecture(tensors, stated), tensors)
 
 
-def pit_arch(tensors: Mapping[str, Tensor], stated: Architecture | None) -> PitArch:
+def _architecture(tensors: Mapping[str, Tensor], stated: PitArch | None) -> PitArch:
     """Return the architecture. No shape shows the number of heads, so `stated` must give it."""
     try:
         patch, side = tensors[FIRST_KEY].shape[-1], tensors["pos_embed"].shape[-1]
@@ -39,7 +48,7 @@ def pit_arch(tensors: Mapping[str, Tensor], stated: Architecture | None) -> PitA
         raise VitlabError("is no PiT checkpoint: its tensors have other shapes") from error
     if "head_dist.weight" in tensors:
         raise VitlabError("is a distilled PiT; give its timm name as backbone.name")
-    if isinstance(stated, PitArch):
+    if stated is not None:
         if list(stated.widths) != widths or stated.depths != depths:
             raise VitlabError(
                 f"has stages of widths {widths} and depths {list(depths)}, unlike {stated.text}"

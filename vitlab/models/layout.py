@@ -1,0 +1,53 @@
+"""What calibration needs of a ViT, to run it block by block without changing it."""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+
+class AttentionOffset(NamedTuple):
+    """What token feedback adds within one block's attention."""
+
+    logits: Tensor | None  # [batch, tokens, tokens], to those of every head
+    values: Tensor | None  # [batch, tokens, width], to the normalised input that the values are made from
+
+    def mask(self, dtype: torch.dtype) -> Tensor | None:
+        """The logits, as fused attention takes them."""
+        return None if self.logits is None else self.logits[:, None].to(dtype)
+
+
+class Layout(ABC):
+    """Tokens are [batch, tokens, width], and the class token is the first. Layers are counted from 1."""
+
+    depth: int
+    width: int
+    patch_size: int
+    prefix_tokens: int
+    reads: tuple[slice, ...]  # the head reads the mean of each of these runs of tokens, side by side
+
+    @abstractmethod
+    def embed(self, images: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def block(self, layer: int, tokens: Tensor, offset: AttentionOffset | None = None) -> Tensor: ...
+
+    def last_block(self, tokens: Tensor, offset: AttentionOffset | None) -> Tensor:
+        """Like `block`, but it may leave out the tokens that the head does not read."""
+        return self.block(self.depth, tokens, offset)
+
+    @abstractmethod
+    def decision(self, tokens: Tensor) -> Tensor:
+        """The last block's output to the vector that the head reads, after the final LayerNorm."""
+
+    @abstractmethod
+    def head(self, decision: Tensor) -> Tensor: ...
+
+    @property
+    def dimensions(self) -> int:
+        return self.width * len(self.reads)
+
+    def read(self, tokens: Tensor) -> Tensor:
+        """[batch, dimensions]."""
+        return torch.cat([tokens[:, run].mean(1) for run in self.reads], -1)
