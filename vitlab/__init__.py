@@ -23,7 +23,7 @@ _HOMES = {
     "Limit": "spaces.budget",
     "MaskedDistillation": "calibration.module",
     "Networks": "models.family",
-    "PitArch": "spaces.architecture",
+    "PitArch": "spaces.pit.architecture",
     "Preprocessing": "models.model_spec",
     "ProxyBatch": "proxies.baselines.batch",
     "ProxyModule": "proxies.module",
