@@ -8,6 +8,8 @@ defaults:
   - search: evolution
   - dataset: gaussian
   - recipe: none
+  - optimizer: adamw
+  - scheduler: cosine
   - backbone: none
   - calibration: all
   - diagnose: default

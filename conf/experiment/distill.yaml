@@ -1,5 +1,5 @@
 # @package _global_
-# Train arch=FILE to match the features of a CNN teacher, checkpoint=FILE
+# Train arch=FILE on the features or logits of a teacher, checkpoint=FILE
 defaults:
   - override /task: distill
   - override /dataset: cifar100

@@ -22,7 +22,7 @@ from torch.utils.data import DataLoader, default_collate
 
 from experiments.bench.timing import Figure, compared, timings
 from vitlab.data.imageset import ArraySet
-from vitlab.data.remembering import remembering
+from vitlab.data.memory_cache import with_memory_cache
 from vitlab.models.checkpoints import save_checkpoint
 from vitlab.models.classifier import from_arch
 from vitlab.spaces.architecture import IMAGENET, Geometry
@@ -108,7 +108,7 @@ def against_bare_loop(what: str, arch: AutoFormerArch, recipe: Recipe, steps: in
             enable_progress_bar=False,
             enable_model_summary=False,
         )
-        data = training_data(remembering(images), None, recipe, classifier.spec.preprocessing)
+        data = training_data(with_memory_cache(images), None, recipe, classifier.spec.preprocessing)
         trainer.fit(ClassifierModule(classifier.network, recipe, steps), datamodule=data)
     ours, theirs = turns.ours[WARM_UP_STEPS:], turns.theirs[WARM_UP_STEPS:]
     speed = sum(theirs) / sum(ours)

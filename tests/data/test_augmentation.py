@@ -3,7 +3,7 @@ import torch
 from PIL import Image
 
 from tests.data.pictures import write_tree
-from vitlab.data import remembering
+from vitlab.data import memory_cache
 from vitlab.data.augmentation import Augmentation, seed_globally
 from vitlab.data.source import Source
 from vitlab.data.splits import open_split
@@ -59,8 +59,8 @@ def test_an_unknown_policy_is_refused(policy):
 
 @pytest.mark.parametrize("fits", [True, False])
 def test_pictures_are_kept_only_where_the_whole_set_would_fit(tmp_path, monkeypatch, fits):
-    monkeypatch.setattr(remembering, "MEMORY_BYTES", 4 * 12 * 10 * 4 - (not fits))
+    monkeypatch.setattr(memory_cache, "MEMORY_BYTES", 4 * 12 * 10 * 4 - (not fits))
     files = open_split(Source("folder", write_tree(tmp_path, {"a": 2, "b": 2}), val_fraction=0), "train", 0)
-    images = remembering.remembering(files)
+    images = memory_cache.with_memory_cache(files)
     assert [(image.tobytes(), label) for image, label in images] == [(i.tobytes(), n) for i, n in files]
     assert (images.image(3) is images.image(3)) == fits

@@ -71,3 +71,25 @@ def test_refusals():
     ]:
         with pytest.raises(VitlabError, match=message):
             DistillationModule(from_arch(ARCH, seed=0), cnn, plan, 1)
+
+
+def test_the_logit_loss_with_a_teacher_of_another_size_normalisation_and_class_order():
+    student = from_arch(ARCH, seed=0)
+    steps = Preprocessing(32, mean=(0.5,) * 3, std=(0.5,) * 3)
+    spec = ModelSpec(
+        timm_name="test_vit", timm_kwargs={"img_size": 32}, num_classes=3, preprocessing=steps, trained=True
+    )
+    vit, settings = from_spec(spec), {"blocks": [], "stages": [], "logit_weight": 0.3, "temperature": 4}
+    plan = recipe(distillation=settings | {"teacher_size": None})
+    module = DistillationModule(student, vit, plan, 1, columns=[2, 0])
+    torch.nn.init.normal_(vit.network.head.weight)
+    pixels, labels, own = torch.rand(3, 3, 16, 16), torch.tensor([0, 1, 1]), student.spec.preprocessing
+    images = (pixels - torch.tensor(own.mean)[:, None, None]) / torch.tensor(own.std)[:, None, None]
+
+    logits = student.network(images)
+    p = (vit.network(F.interpolate(2 * pixels - 1, 32, mode="bilinear"))[:, [2, 0]] / 4).softmax(1)
+    divergence = (p * (p / (logits / 4).softmax(1)).log()).sum(1).mean()
+    expected = 0.7 * F.cross_entropy(logits, labels) + 0.3 * 16 * divergence
+    torch.testing.assert_close(module.loss(images, labels), expected)
+    with pytest.raises(VitlabError, match=r"gives no logits at .*teacher_size=40"):
+        DistillationModule(student, vit, recipe(distillation=settings | {"teacher_size": 40}), 1)

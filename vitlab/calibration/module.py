@@ -5,17 +5,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from vitlab.calibration.settings import counted_from_one
-from vitlab.data.module import TrainingBatch
 from vitlab.errors import VitlabError
 from vitlab.models.two_pass import Stream, TwoPass
 from vitlab.training.classifier import ClassifierModule, exempt_from_decay
+from vitlab.training.losses import fold_back_loss, label_loss, masked_loss
 from vitlab.training.recipe import Recipe
-
-_TEACHER = "teacher."
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,34 +67,23 @@ class CalibratorModule(ClassifierModule):
                 )
             self.register_buffer("masks", objective.masks.float(), persistent=False)
 
-    def train(self, mode: bool = True) -> "CalibratorModule":
-        super().train(mode)
-        if self.objective is not None:
-            self.teacher.eval()
-        return self
-
-    def training_step(self, batch: Any, batch_index: int) -> Tensor:
-        if not isinstance(batch, TrainingBatch):  # the (images, labels) of a user's own loader
-            batch = TrainingBatch(batch[0], batch[1], 1 / self.trainer.accumulate_grad_batches, 0)
-        return super().training_step(batch, batch_index)
-
     def loss(self, images: Tensor, targets: Tensor) -> Tensor:
         """`targets` are labels [batch], or probabilities [batch, classes]."""
         objective, trace = self.objective, self.stream.lean_trace(images)
         logits = self.stream.logits(trace)
         if objective is None:
-            return F.cross_entropy(logits, targets)
+            return label_loss(logits, targets)
         with torch.no_grad():
             taught = self.teacher_stream.lean_trace(images, until=self.layer)
             wanted = self.teacher_stream.vector(taught, self.layer)
+        vectors = self.stream.vector(trace, self.layer)
         if isinstance(objective, MaskedDistillation):
-            labels = targets if targets.dim() == 1 else targets.argmax(1)  # of mixed images, the main one's
-            loss, wanted = F.cross_entropy(logits, targets), wanted * self.masks[labels]
-        else:
-            heat = objective.temperature
-            soft = (self.teacher_stream.logits(taught) / heat).softmax(1)
-            loss = heat**2 * F.kl_div((logits / heat).log_softmax(1), soft, reduction="batchmean")
-        return loss + objective.weight * F.mse_loss(self.stream.vector(trace, self.layer), wanted)
+            masked = masked_loss(vectors, wanted, self.masks, targets)
+            return label_loss(logits, targets) + objective.weight * masked
+        teacher_logits = self.teacher_stream.logits(taught)
+        return fold_back_loss(
+            logits, teacher_logits, vectors, wanted, objective.temperature, objective.weight
+        )
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         backbone = self.network.backbone if isinstance(self.network, TwoPass) else self.network
@@ -106,15 +92,5 @@ class CalibratorModule(ClassifierModule):
         for name, parameter in self.network.named_parameters():
             rate = next((r for start, r in self.rates.items() if name.startswith(start)), self.recipe.peak_lr)
             decays = parameter.dim() > 1 and not name.endswith(exempt)
-            groups.setdefault((rate, self.recipe.weight_decay * decays), []).append(parameter)
+            groups.setdefault((rate, self.recipe.weight_decay if decays else 0.0), []).append(parameter)
         return [{"params": params, "lr": lr, "weight_decay": decay} for (lr, decay), params in groups.items()]
-
-    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        """The teacher never changes, so whoever continues makes it anew."""
-        super().on_save_checkpoint(checkpoint)
-        weights = checkpoint["state_dict"]
-        checkpoint["state_dict"] = {key: weights[key] for key in weights if not key.startswith(_TEACHER)}
-
-    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        super().on_load_checkpoint(checkpoint)
-        checkpoint["state_dict"] |= {k: v for k, v in self.state_dict().items() if k.startswith(_TEACHER)}

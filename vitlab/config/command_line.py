@@ -68,8 +68,8 @@ def _tidy_override(override: str, sweep: bool) -> list[str]:
         return ["supernet=file", *_tidy_override(f"supernet.path={value}", sweep)]
     if key == "experiment":
         prefix = prefix or "+"
-    if key.startswith("trainer.") and prefix != "~":
-        prefix = "++"  # the schema knows Lightning's arguments, which conf/trainer does not list
+    if key.startswith(("trainer.", "optimizer.", "scheduler.")) and prefix != "~":
+        prefix = "++"  # their files do not list every argument; the schema or the class refuses a wrong one
     if key in _FOLDER_KEYS:
         if not value:
             raise VitlabError(f"{key} is empty; name a folder, or leave the key out")

@@ -34,7 +34,7 @@ def instantiate(key: str, values: Mapping[str, Any], kind: type, **offered: Any)
     place = f"{key}.{TARGET}={values[TARGET]}"
     try:
         target = pkgutil.resolve_name(values[TARGET])
-    except (ImportError, AttributeError, ValueError) as error:
+    except (ImportError, AttributeError, ValueError, TypeError) as error:
         raise VitlabError(
             f"{place}: {first_line(error)}; "
             "check the name, and install its module or put it in the working folder"

@@ -1,11 +1,12 @@
 """The root config."""
 
-from typing import Self
+from typing import Annotated, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from vitlab.config.backbone import BackboneConfig, EvaluateConfig, ExportConfig
 from vitlab.config.calibration import CalibrationConfig
+from vitlab.config.dataset import with_own_source
 from vitlab.config.diagnose import DiagnoseConfig
 from vitlab.config.fields import Index, Section
 from vitlab.config.rankers import LeaderboardConfig, PredictConfig
@@ -13,7 +14,7 @@ from vitlab.config.ranking import BenchmarkConfig, ProxyConfig, SupernetConfig
 from vitlab.config.running import LoggerConfig, Target, TrainerConfig
 from vitlab.config.search import SearchConfig
 from vitlab.config.tasks import TASKS
-from vitlab.config.training import RecipeConfig
+from vitlab.config.training import ADAMW, COSINE, OptimizerConfig, RecipeConfig, SchedulerConfig
 from vitlab.data.source import Source
 from vitlab.errors import VitlabError, unknown_name
 
@@ -37,8 +38,10 @@ class Config(Section):
     leaderboard: LeaderboardConfig
     predict: PredictConfig
     search: SearchConfig
-    dataset: Source
+    dataset: Annotated[Source, BeforeValidator(with_own_source)]
     recipe: RecipeConfig
+    optimizer: OptimizerConfig = Field(default_factory=ADAMW.copy)
+    scheduler: SchedulerConfig = Field(default_factory=COSINE.copy)
     backbone: BackboneConfig
     calibration: CalibrationConfig
     diagnose: DiagnoseConfig
@@ -67,6 +70,10 @@ class Config(Section):
             )
         keys = [f"trainer.{name}" for name in self.trainer.given(("gradient_clip_val", "sync_batchnorm"))]
         keys += [f"callbacks.{name}" for name, values in self.callbacks.items() if values]
+        keys += [
+            key for key, usual in (("optimizer", ADAMW), ("scheduler", COSINE)) if getattr(self, key) != usual
+        ]
+        keys += ["dataset._target_"] if self.dataset.is_data_module else []
         if keys and self.calibration.reuse:
             raise VitlabError(
                 f"calibration.reuse: stored arms do not record {keys[0]}; leave one of them out"

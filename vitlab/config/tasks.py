@@ -28,7 +28,7 @@ _SUPERNET_WEIGHTS = (
     "backbone.weights",
 )
 _SCORING = ("proxy", "dataset", *_SUPERNET_WEIGHTS, *_TRAINER)
-_TRAINING = ("dataset", "recipe", "trainer", "callbacks")
+_TRAINING = ("dataset", "recipe", "optimizer", "scheduler", "trainer", "callbacks")
 
 # Each name is also a file of `conf/task`.
 TASKS = {

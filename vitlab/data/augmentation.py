@@ -66,8 +66,12 @@ class Augmentation:
 
     def batch(self, pictures: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         """Normalised, erased and mixed images, and their targets [batch, classes], on the same device."""
-        device, mix = pictures.device, self._mix
-        images = pictures.float().sub_(self._mean.to(device)).div_(self._std.to(device))
+        device = pictures.device
+        return self.mixed(pictures.float().sub_(self._mean.to(device)).div_(self._std.to(device)), labels)
+
+    def mixed(self, images: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+        """Like `batch`, for images that are normalised already. It changes them in place."""
+        device, mix = images.device, self._mix
         if self._erase.probability:
             self._erase.device = str(device)
             images = self._erase(images)

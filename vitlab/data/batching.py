@@ -1,7 +1,7 @@
 """Which images each process passes through the network, and when. An epoch depends on its number alone."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -11,6 +11,8 @@ from timm.data.distributed_sampler import RepeatAugSampler
 from torch.utils.data import DistributedSampler
 
 from vitlab.data.streams import stream
+
+Order = Callable[[int], list[int]]  # from a seed to one epoch's indices, for all processes together
 
 
 class Pass(NamedTuple):
@@ -61,11 +63,14 @@ class Batching:
 
 
 class PassSampler(DistributedSampler[Pass]):
-    """Of this class, so that Lightning does not shard it a second time."""
+    """Yields one process's passes. It is a DistributedSampler so that Lightning does not shard it again."""
 
-    def __init__(self, batching: Batching, *, repeats: int, seed: int, rank: int = 0) -> None:
+    def __init__(
+        self, batching: Batching, *, repeats: int, seed: int, rank: int = 0, order: Order | None = None
+    ) -> None:
+        """`order` replaces the shuffling and the repeats."""
         super().__init__(range(batching.images), batching.processes, rank, seed=seed)  # type: ignore[arg-type]
-        self.batching = batching
+        self.batching, self.order = batching, order
         self._order = RepeatAugSampler(
             range(batching.images), batching.processes, rank, num_repeats=repeats, selected_round=0
         )
@@ -75,10 +80,11 @@ class PassSampler(DistributedSampler[Pass]):
 
     def __iter__(self) -> Iterator[Pass]:
         # timm takes the epoch as its seed, which would give every run the same order.
-        self._order.set_epoch(int(stream(self.seed, "order", self.epoch).integers(2**63)))
+        self._order.set_epoch(seed := int(stream(self.seed, "order", self.epoch).integers(2**63)))
+        own = self.order(seed)[self.rank :: self.num_replicas] if self.order else list(self._order)
         seeds = stream(self.seed, "augmentation", self.epoch, self.rank)
         shares = self.batching.shares
-        order = np.resize(list(self._order), sum(shares))
+        order = np.resize(own, sum(shares))
         for step in np.split(order, np.cumsum(shares)[:-1]):
             for part in np.array_split(step, self.batching.passes(len(step))):
                 yield Pass(part.tolist(), len(part) / len(step), int(seeds.integers(2**62)))

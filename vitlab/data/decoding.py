@@ -52,7 +52,7 @@ def _decode(path: Path) -> Image.Image | np.ndarray:
                 ImageOps.exif_transpose(image, in_place=True)
                 if image.mode.startswith("I"):
                     return _within(np.asarray(image), 65535).astype(np.uint16)
-                return _to_rgb(image)
+                return to_rgb(image)
     except UnidentifiedImageError as error:
         cause = "the file is empty" if path.stat().st_size == 0 else f"it is not {'/'.join(FORMATS)} data"
         raise _unreadable(path, cause) from error
@@ -77,7 +77,7 @@ def _installed_formats() -> tuple[str, ...]:
     return tuple(name for name in FORMATS if name in Image.OPEN)
 
 
-def _to_rgb(image: Image.Image) -> Image.Image:
+def to_rgb(image: Image.Image) -> Image.Image:
     if image.mode == "F":
         image = Image.fromarray(np.rint(255 * _within(np.asarray(image), 1)).astype(np.uint8))
     elif image.mode == "CMYK" and image.info.get("icc_profile"):

@@ -1,7 +1,8 @@
 """Batches for evaluation: each image once, in order, without augmentation."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 from PIL import Image
 from torch import Generator, Tensor
@@ -11,6 +12,12 @@ from vitlab.data.imageset import ImageSet
 from vitlab.errors import VitlabError
 
 Sample = tuple[Tensor, int, int]
+
+
+class EvaluationBatch(NamedTuple):
+    images: Tensor  # [batch, 3, size, size]
+    labels: Tensor  # [batch]
+    indices: Tensor  # [batch], into the set of images
 
 
 class _Samples(Dataset[Sample | VitlabError]):
@@ -31,7 +38,11 @@ class _Samples(Dataset[Sample | VitlabError]):
 
 def _collate(samples: list[Sample | VitlabError]) -> Any:
     errors = [sample for sample in samples if isinstance(sample, VitlabError)]
-    return errors[0] if errors else default_collate(samples)
+    return errors[0] if errors else EvaluationBatch(*default_collate(samples))
+
+
+def _from_module(images: Any, indices: list[int]) -> EvaluationBatch:
+    return EvaluationBatch(*images.evaluation_batch(indices))
 
 
 class _RaisingLoader(DataLoader[Any]):
@@ -60,6 +71,19 @@ def eval_loader(
     """Batches of images [batch, 3, size, size], labels [batch] and indices into `images` [batch]."""
     from timm.data.transforms_factory import create_transform  # timm takes seconds to import
 
+    from vitlab.data.own import ModuleImages
+
+    if isinstance(images, ModuleImages):
+        images.check_fit(img_size, mean, std)
+        indices: Any = range(len(images))
+        return DataLoader(
+            indices,
+            batch_size,
+            collate_fn=partial(_from_module, images),
+            num_workers=images.loader.num_workers,
+            worker_init_fn=images.loader.worker_init_fn,
+            generator=Generator(),
+        )
     transform = create_transform(
         img_size,
         mean=tuple(mean),

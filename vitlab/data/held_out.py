@@ -95,12 +95,13 @@ def open_evaluated(source: Source, split: Split | Literal["auto"], seed: int, hi
         raise VitlabError("dataset: there are no validation images, as the model has trained on all of them")
     images = readable(images, source.skip_unreadable)
     # A published data set is evaluated whole, as everyone reports it, unless the model has seen its images.
+    is_users = source.name == "folder" or (source.targets and not source.is_data_module)
     earlier = [
         reader.read(other, survey=True, seen=history.digests)
         if other == "train" and name == "val"
         else reader.surveyed(other)
         for other in stored
-        if source.name == "folder" and other in {"val": ["train"], "test": ["train", "val"]}.get(name, ())
+        if is_users and other in {"val": ["train"], "test": ["train", "val"]}.get(name, ())
     ]
     bits = (
         source.bit_depth

@@ -1,7 +1,7 @@
 """Which images to use. Free of heavy imports, so that a config can be checked at once."""
 
-from dataclasses import dataclass
-from typing import Literal, get_args
+from dataclasses import dataclass, field
+from typing import Any, Literal, get_args
 
 from vitlab.errors import VitlabError, unknown_name
 
@@ -12,6 +12,7 @@ GENERATED_NAMES = ("gaussian", "shapes")
 STORED_NAMES = ("folder", "imagenet", "imagenet_c", "cifar10", "cifar100", "flowers", "chaoyang")
 SOURCE_NAMES = GENERATED_NAMES + STORED_NAMES
 LABEL_MODES = ("folders", "outer", "inner")  # any other value of `labels` names tables
+MODULE = "module"  # in `Source.targets`, where it names a LightningDataModule
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,16 @@ class Source:
     label_column: str | None = None
     classes: tuple[str, ...] | str | None = None
     bit_depth: int | None = None
+    # The `_target_` configs of a user's own classes: a Dataset for each split, or one under MODULE.
+    targets: dict[str, Any] | None = field(default=None, hash=False)
+
+    @property
+    def is_data_module(self) -> bool:
+        return MODULE in (self.targets or {})
+
+    def instantiate(self, part: str, kind: type) -> Any:
+        """Return the object that `targets[part]` names. The config's subclass does that, with Hydra."""
+        raise VitlabError("dataset.targets is no key; name your class as dataset._target_ or dataset.train")
 
     @property
     def corruption_in_words(self) -> str:
@@ -36,7 +47,7 @@ class Source:
         return f" ({self.corruption}, severity {self.severity})" if self.corruption else ""
 
     def __post_init__(self) -> None:
-        if self.name not in SOURCE_NAMES:
+        if self.name not in SOURCE_NAMES and not self.targets:
             raise VitlabError(f"dataset.name: {unknown_name('data set', self.name, SOURCE_NAMES)}")
         if self.root is not None and self.name in GENERATED_NAMES:
             raise VitlabError(

@@ -99,6 +99,10 @@ def _store(source: Source, seed: int) -> Store:
     if source.name == "shapes":
         return shapes.ShapeStore(seed)
     # timm and torchvision take seconds to import, so only the sources that need them do.
+    if source.targets:
+        from vitlab.data.own import own_store
+
+        return own_store(source, seed)
     if source.name in ("imagenet", "imagenet_c"):
         from vitlab.data.imagenet import ImageNet, ImageNetC
 

@@ -1,7 +1,9 @@
 """Scoring a list of architectures under a Lightning Trainer."""
 
+import math
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from statistics import fmean
 from typing import Any
 
 from lightning import LightningModule
@@ -16,7 +18,8 @@ class ProxyModule(LightningModule):
 
     Afterwards every process has `scores`, in the order of `archs`; `from_cache`, how many of them the
     cache served; and `scoring_seconds`, the time spent on the others. Where a score has several
-    parts, `parts` has a column for each.
+    parts, `parts` has a column for each. `trainer.test(module)` does the same and also logs a summary, which
+    Lightning does not allow in `predict`.
     """
 
     def __init__(self, scorer: Scorer, archs: Iterable[Architecture]) -> None:
@@ -68,6 +71,19 @@ class ProxyModule(LightningModule):
         self.scores = [known[arch] for arch in self.archs]
         self.from_cache = sum(arch in self._cached for arch in self.archs) if self._cached else 0
         self.scoring_seconds = max(seconds for _, seconds in shards)
+
+    def test_dataloader(self) -> "_Chunks":
+        return self.predict_dataloader()
+
+    def test_step(self, chunk: "_Chunk") -> None:
+        self.predict_step(chunk)
+
+    def on_test_epoch_end(self) -> None:
+        self.on_predict_epoch_end()
+        finite = list(filter(math.isfinite, self.scores)) or [math.nan]
+        summary = {"n": len(self.scores), "best_score": max(finite), "mean_score": fmean(finite)}
+        summary |= {"from_cache": self.from_cache, "scoring_seconds": self.scoring_seconds}
+        self.log_dict({f"proxy/{name}": float(value) for name, value in summary.items()})
 
 
 class _Chunk:

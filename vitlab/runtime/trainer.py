@@ -7,6 +7,7 @@ from typing import Any
 
 from lightning import Callback, LightningModule, Trainer
 from lightning.fabric.plugins.environments import LightningEnvironment, TorchElasticEnvironment
+from lightning.pytorch.callbacks import Checkpoint
 from lightning.pytorch.loggers import CSVLogger, Logger
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 from tqdm import tqdm
@@ -71,7 +72,7 @@ class EarlyEndNote(Callback):
     def __init__(self, job: Job) -> None:
         self._job = job
 
-    def on_train_end(self, trainer: Trainer, module: LightningModule) -> None:
+    def on_fit_end(self, trainer: Trainer, module: LightningModule) -> None:
         if trainer.should_stop and trainer.global_step < (planned := trainer.estimated_stepping_batches):
             self._job.note(f"Training was stopped early, after {trainer.global_step:,} of {planned:,} steps.")
 
@@ -91,7 +92,7 @@ def make_trainer(job: Job, devices: Devices, callbacks: Sequence[Callback] = (),
         callbacks = [callback for callback in callbacks if not isinstance(callback, ProgressBar)]
     if fits:
         validates = trains and options.get("limit_val_batches") != 0
-        callbacks = [*callbacks, *_user_callbacks(job, validates)]
+        callbacks = [*_user_callbacks(job, validates), *callbacks]  # ours then save their latest state
     if trains:
         callbacks = [*callbacks, EarlyEndNote(job)]
     if devices.processes == 1:
@@ -111,7 +112,7 @@ def make_trainer(job: Job, devices: Devices, callbacks: Sequence[Callback] = (),
         ],
         "logger": _fit_logger(job) if fits else JobLogger(job),
         "default_root_dir": job.path,
-        "enable_checkpointing": False,
+        "enable_checkpointing": any(isinstance(callback, Checkpoint) for callback in callbacks),
         "enable_progress_bar": False,
         "enable_model_summary": False,
     }

@@ -3,22 +3,25 @@
 import logging
 import time
 from collections.abc import Callable, Collection
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import torch
-import torch.nn.functional as F
 from lightning import LightningModule
 from timm.optim import param_groups_weight_decay
-from timm.scheduler.cosine_lr import CosineLRScheduler
 from timm.utils.distributed import distribute_bn
 from torch import Tensor, nn
+from torch.utils.data import DistributedSampler
 from torchmetrics import MeanMetric
 
+from vitlab.data.evaluation import EvaluationBatch
 from vitlab.data.module import TrainingBatch
 from vitlab.errors import VitlabError
-from vitlab.training.evaluation import ExactAccuracy
+from vitlab.training.evaluation import Accuracy, ExactAccuracy
+from vitlab.training.losses import label_loss
+from vitlab.training.optimization import Optimization, Schedule
 from vitlab.training.recipe import Recipe
 
+_TEACHER = "teacher."
 log = logging.getLogger(__name__)
 
 
@@ -40,9 +43,13 @@ def exempt_from_decay(network: nn.Module) -> tuple[str, ...]:
 
 
 class ClassifierModule(LightningModule):
-    """`steps` is the number of optimiser steps in an epoch. `history` gains a row after each epoch.
+    """Trains `network` in place, on vitlab's batches or on any (images, labels).
 
-    `pretrained` names the network's parameters that learn at `recipe.pretrained_lr_scale` times the rate.
+    `steps` is the number of optimiser steps in an epoch. `pretrained` names the network's parameters that
+    learn at `recipe.pretrained_lr_scale` times the rate. `history` gains a row after each epoch.
+
+    A subclass may override `loss` and `parameter_groups`. Its submodule `teacher`, if it has one, stays in
+    evaluation mode and out of checkpoints.
     """
 
     def __init__(
@@ -51,25 +58,26 @@ class ClassifierModule(LightningModule):
         super().__init__()
         self.pretrained = pretrained
         self.network, self.recipe, self.steps = network.train(), recipe, steps
+        self.optimization = Optimization()
         self.history: list[Epoch] = []
         # With nan_strategy="disable", MeanMetric would ignore the batches' sizes.
         self.mean_loss, self.accuracy = MeanMetric(nan_strategy="error"), ExactAccuracy()
+        self.log_prefix = ""  # tells apart the curves of a run that trains several networks
         self._loss: Callable[[Tensor, Tensor], Tensor] = self.loss
         self._validated: tuple[float | None, float | None] = (None, None)
-        self._epoch_start = 0.0
-        self.is_clipped = False
-        self.log_prefix = ""  # tells apart the curves of a run that trains several networks
+        self._schedule_state: dict[str, Any] | None = None
+        self._epoch_start, self._evaluated, self._clips = 0.0, 0, False
 
     def loss(self, images: Tensor, targets: Tensor) -> Tensor:
-        """`targets` are probabilities [batch, classes]."""
-        return F.cross_entropy(self.network(images), targets)
+        """`targets` are labels [batch], or probabilities [batch, classes]."""
+        return label_loss(self.network(images), targets)
 
     def forward(self, images: Tensor) -> Tensor:
-        """The logits that validation judges."""
+        """Return the logits that validation measures."""
         return self.network(images)
 
     def compile_loss(self) -> None:
-        """The network itself stays as it is, and so do the names of its weights."""
+        """Compile the loss alone, so that the network and the names of its weights stay as they are."""
         self._loss = torch.compile(self.loss)
 
     @property
@@ -77,6 +85,7 @@ class ClassifierModule(LightningModule):
         return self.global_step, self.recipe.epochs * self.steps
 
     def parameter_groups(self) -> list[dict[str, Any]]:
+        """Return the optimiser's groups. One may have its own `lr`, or an `lr_scale` that multiplies it."""
         exempt = exempt_from_decay(self.network)
         groups = param_groups_weight_decay(
             self, self.recipe.weight_decay, no_weight_decay_list={f"network.{name}" for name in exempt}
@@ -84,7 +93,6 @@ class ClassifierModule(LightningModule):
         slow = {parameter for name, parameter in self.network.named_parameters() if name in self.pretrained}
         if not slow or (scale := self.recipe.pretrained_lr_scale) == 1:
             return groups
-        # timm's scheduler multiplies a group's rate by its lr_scale.
         return [
             group | {"params": [p for p in group["params"] if (p in slow) == is_slow], "lr_scale": factor}
             for is_slow, factor in ((False, 1), (True, scale))
@@ -92,58 +100,101 @@ class ClassifierModule(LightningModule):
         ]
 
     def setup(self, stage: str) -> None:
-        self.is_clipped = bool(self.trainer.gradient_clip_val)  # Lightning cannot clip for a fused optimiser
+        self._clips = bool(self.trainer.gradient_clip_val)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        recipe = self.recipe
-        optimizer = torch.optim.AdamW(self.parameter_groups(), lr=recipe.peak_lr, fused=not self.is_clipped)
-        # A function of the step alone, so it has no state to save.
-        self._schedule = CosineLRScheduler(
-            optimizer,
-            t_initial=max(2, recipe.epochs * self.steps),
-            lr_min=min(recipe.min_lr, recipe.peak_lr),
-            warmup_t=round(recipe.warmup_epochs * self.steps),
-            warmup_lr_init=recipe.warmup_lr,
-            t_in_epochs=False,
-        )
+        """The module steps the schedule itself: Lightning would step some only after saving a checkpoint."""
+        settings, recipe = self.optimization, self.recipe
+        optimizer = settings.make_optimizer(self.parameter_groups(), recipe.peak_lr, clips=self._clips)
+        self.schedule = Schedule(optimizer, settings, recipe, self.steps)
+        if self._schedule_state:
+            self.schedule.load_state_dict(self._schedule_state)
         return optimizer
 
-    def on_train_batch_start(self, batch: TrainingBatch, batch_index: int) -> None:
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        if (teacher := getattr(self, "teacher", None)) is not None:
+            teacher.eval()
+        return self
+
+    def on_train_batch_start(self, batch: Any, batch_index: int) -> None:
         if batch_index == 0:  # Lightning skips on_train_epoch_start in the first epoch after resuming
             self._epoch_start = time.perf_counter()
-        self._schedule.step_update(self.global_step)
+        self.schedule.before_step(self.global_step)
 
-    def training_step(self, batch: TrainingBatch, batch_index: int) -> Tensor:
-        loss = self._loss(batch.images, batch.targets)
+    def training_step(self, batch: Any, batch_index: int) -> Tensor:
+        images, targets = batch[:2]
+        loss = self._loss(images, targets)
         if not loss.isfinite():
             raise DivergedError(f"the loss is {loss.item()} at {self._place(self.global_step + 1)}")
-        self.mean_loss.update(loss.detach(), len(batch.images))
+        self.mean_loss.update(loss.detach(), len(images))
+        self.log(f"{self.log_prefix}step_loss", loss.detach(), prog_bar=True, batch_size=len(images))
+        if not isinstance(batch, TrainingBatch):
+            return loss
         # Lightning divides by the usual number of passes, but an epoch's last step may have fewer.
         return loss * (batch.weight * self.trainer.accumulate_grad_batches)
-
-    def on_validation_start(self) -> None:
-        self._share_batch_statistics()
-
-    def validation_step(self, batch: tuple[Tensor, Tensor, Tensor], batch_index: int) -> None:
-        images, labels, indices = batch
-        self.accuracy.update(self(images), labels, indices)
-
-    def on_validation_epoch_end(self) -> None:
-        result = self.accuracy.result()
-        self._validated = result.top1, result.top5
-        self._log_all({"val_top1": result.top1, "val_top5": result.top5})
-        self.accuracy.reset()
 
     def on_train_epoch_end(self) -> None:
         self._share_batch_statistics()
         # No later loss has checked the epoch's last step, and its weights are about to be saved.
         if not all(tensor.isfinite().all() for tensor in self.network.state_dict().values()):
             raise DivergedError(f"the weights are not finite after {self._place(self.global_step)}")
-        lr, seconds = self._schedule.optimizer.param_groups[0]["lr"], time.perf_counter() - self._epoch_start
+        lr, seconds = self.schedule.optimizer.param_groups[0]["lr"], time.perf_counter() - self._epoch_start
         row = Epoch(self.current_epoch + 1, lr, float(self.mean_loss.compute()), *self._validated, seconds)
         self.mean_loss.reset()
+        self._validated = None, None
         self.history.append(row)
         self._log_all({"loss": row.loss, "lr": row.lr, "seconds": row.seconds})
+        self.schedule.after_epoch(row.epoch, self.trainer.callback_metrics)
+
+    def on_validation_start(self) -> None:
+        if not self.trainer.sanity_checking:
+            self._share_batch_statistics()
+
+    def validation_step(self, batch: Any, batch_index: int) -> None:
+        self._measure(batch, self.trainer.val_dataloaders)
+
+    def on_validation_epoch_end(self) -> None:
+        result = self._log_accuracy("val")
+        if not self.trainer.sanity_checking:
+            self._validated = result.top1, result.top5
+
+    def test_step(self, batch: Any, batch_index: int) -> None:
+        self._measure(batch, self.trainer.test_dataloaders)
+
+    def on_test_epoch_end(self) -> None:
+        self._log_accuracy("test")
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint["history"] = [row._asdict() for row in self.history]
+        if "optimizer_states" in checkpoint and hasattr(self, "schedule"):
+            checkpoint["schedule"] = self.schedule.state_dict()
+        weights = checkpoint["state_dict"]
+        checkpoint["state_dict"] = {key: weights[key] for key in weights if not key.startswith(_TEACHER)}
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self.history = [Epoch(**row) for row in checkpoint["history"]]
+        self._schedule_state = checkpoint.get("schedule")  # the cosine needs none
+        checkpoint["state_dict"] |= {k: v for k, v in self.state_dict().items() if k.startswith(_TEACHER)}
+        log.info("Continuing after epoch %s of %s.", len(self.history), self.recipe.epochs)
+
+    def _measure(self, batch: Any, loader: Any) -> None:
+        images, labels = batch[:2]
+        if isinstance(batch, EvaluationBatch):
+            indices = batch.indices
+        else:  # number the images as a DistributedSampler deals them, whose padding starts the list again
+            own = torch.arange(self._evaluated, self._evaluated + len(labels), device=labels.device)
+            indices = own * self.trainer.world_size + self.global_rank
+            if isinstance(getattr(loader, "sampler", None), DistributedSampler):
+                indices %= len(loader.dataset)
+            self._evaluated += len(labels)
+        self.accuracy.update(self(images), labels, indices)
+
+    def _log_accuracy(self, split: str) -> Accuracy:
+        result, self._evaluated = self.accuracy.result(), 0
+        self.accuracy.reset()
+        self._log_all({f"{split}_{name}": getattr(result, name) for name in ("top1", "top5", "loss")})
+        return result
 
     def _log_all(self, values: dict[str, float | None]) -> None:
         """Callbacks see the plain names, and loggers see them after `log_prefix`."""
@@ -152,13 +203,6 @@ class ClassifierModule(LightningModule):
                 self.log(name, value, logger=None if not self.log_prefix else False)
                 if self.log_prefix:
                     self.log(self.log_prefix + name, value)
-
-    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoint["history"] = [row._asdict() for row in self.history]
-
-    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        self.history = [Epoch(**row) for row in checkpoint["history"]]
-        log.info("Continuing after epoch %s of %s.", len(self.history), self.recipe.epochs)
 
     def _share_batch_statistics(self) -> None:
         """Each process has seen other images, but all must hold the same network."""

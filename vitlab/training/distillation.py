@@ -1,4 +1,4 @@
-"""ViT-Bench's distillation: a ViT's blocks learn to match the stages of a frozen CNN."""
+"""A student learns a frozen teacher's logits, its feature maps (as in ViT-Bench), or both."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from vitlab.errors import VitlabError
@@ -15,83 +14,123 @@ from vitlab.models.classifier import Classifier, blocks_of
 from vitlab.models.model_spec import Preprocessing
 from vitlab.models.seeding import seeded
 from vitlab.training.classifier import ClassifierModule
+from vitlab.training.losses import feature_loss, label_loss, logit_loss, resized
 from vitlab.training.recipe import Recipe
 
 
 class Teacher(nn.Module):
-    """Maps a batch that is normalised for the student to feature maps [batch, channels, side, side]."""
+    """A frozen network that takes batches which are sized and normalised for the student."""
 
     network: Any
     scale: Tensor
     shift: Tensor
 
-    def __init__(self, teacher: Classifier, student: Preprocessing, stages: Sequence[int], size: int) -> None:
+    def __init__(self, teacher: Classifier, student: Preprocessing, size: int | None) -> None:
+        """`size` is the side of the images that the teacher sees. None is its own."""
         super().__init__()
-        spec, own = teacher.spec, teacher.spec.preprocessing
-        if not spec.trained:
+        self.title, own = teacher.spec.title, teacher.spec.preprocessing
+        if not teacher.spec.trained:
             raise VitlabError(
-                f"the teacher {spec.title} is untrained; valid choices: checkpoint=FILE from "
+                f"the teacher {self.title} is untrained; valid choices: checkpoint=FILE from "
                 "+experiment=retrain backbone.name=NAME, or backbone.name=NAME with backbone.pretrained=true"
             )
-        network: Any = teacher.network.eval().requires_grad_(False)
-        self.network = network
-        self.size = size
+        self.network = teacher.network.eval().requires_grad_(False)
+        self.size = size or own.img_size
         mean, std, own_mean, own_std = torch.tensor([student.mean, student.std, own.mean, own.std])
         self.register_buffer("scale", (std / own_std)[:, None, None], persistent=False)
         self.register_buffer("shift", ((mean - own_mean) / own_std)[:, None, None], persistent=False)
-        try:
-            maps = self.network.forward_intermediates(torch.zeros(1, 3, size, size), intermediates_only=True)
-        except (AttributeError, AssertionError, RuntimeError, ValueError, TypeError) as error:
-            raise VitlabError(
-                f"the teacher {spec.title} gives no feature maps at recipe.distillation.teacher_size={size}; "
-                "valid choices: a timm CNN, such as resnet18"
-            ) from error
-        self.stages = _positions("stages", stages, len(maps), f"the teacher {spec.title}")
-        self.channels = [maps[stage].shape[1] for stage in self.stages]
 
     @torch.no_grad()
-    def forward(self, images: Tensor) -> list[Tensor]:
-        own, needed = _resized(images, self.size) * self.scale + self.shift, sorted(set(self.stages))
+    def logits(self, images: Tensor) -> Tensor:
+        return self.network(self._own(images))
+
+    @torch.no_grad()
+    def maps(self, images: Tensor, stages: Sequence[int]) -> list[Tensor]:
+        """Return each stage's [batch, channels, side, side]."""
+        needed = sorted(set(stages))
         maps = self.network.forward_intermediates(
-            own, indices=needed, stop_early=True, intermediates_only=True
+            self._own(images), indices=needed, stop_early=True, intermediates_only=True
         )
-        return [maps[needed.index(stage)] for stage in self.stages]
+        return [maps[needed.index(stage)] for stage in stages]
+
+    def channels(self) -> list[int]:
+        """Return the number of channels of each stage."""
+        with self._trial("feature maps", "a timm CNN, such as resnet18, or recipe=distill_logits") as image:
+            return [
+                maps.shape[1] for maps in self.network.forward_intermediates(image, intermediates_only=True)
+            ]
+
+    def check_logits(self) -> None:
+        with self._trial("logits", "null, for the teacher's own size") as image:
+            self.network(image)
+
+    def _own(self, images: Tensor) -> Tensor:
+        return resized(images, self.size) * self.scale + self.shift
+
+    @contextmanager
+    def _trial(self, output: str, choices: str) -> Iterator[Tensor]:
+        try:
+            yield torch.zeros(1, 3, self.size, self.size)
+        except (AttributeError, AssertionError, RuntimeError, ValueError, TypeError, VitlabError) as error:
+            raise VitlabError(
+                f"the teacher {self.title} gives no {output} at "
+                f"recipe.distillation.teacher_size={self.size}; valid choices: {choices}"
+            ) from error
 
 
 class DistillationModule(ClassifierModule):
-    """The loss is cross-entropy plus a weight times the sum of the pairs' mean squared errors."""
+    """The loss mixes cross-entropy with the logit loss, and adds the weighted feature losses.
+
+    `columns` has the position of the teacher's logit for each of the student's classes. None: the same.
+    """
 
     def __init__(
-        self, student: Classifier, teacher: Classifier, recipe: Recipe, steps: int, seed: int = 0
+        self,
+        student: Classifier,
+        teacher: Classifier,
+        recipe: Recipe,
+        steps: int,
+        seed: int = 0,
+        columns: Sequence[int] | None = None,
     ) -> None:
         super().__init__(student.network, recipe, steps)
-        if (settings := recipe.distillation) is None:
+        if recipe.distillation is None:
             raise VitlabError("recipe.distillation is missing")
-        self.weight = settings.weight
-        self.teacher = Teacher(teacher, student.spec.preprocessing, settings.stages, settings.teacher_size)
-        blocks = blocks_of(student)
+        self.settings = settings = recipe.distillation
+        self.teacher = Teacher(teacher, student.spec.preprocessing, settings.teacher_size)
+        self.columns = slice(None) if columns is None else list(columns)
+        if settings.logit_weight:
+            self.teacher.check_logits()
+        channels, blocks = (self.teacher.channels(), blocks_of(student)) if settings.blocks else ([], [])
+        self.stages = _positions(
+            "stages", settings.stages, len(channels), f"the teacher {teacher.spec.title}"
+        )
         chosen = _positions("blocks", settings.blocks, len(blocks), f"the student {student.spec.title}")
         self._blocks = [blocks[index][0] for index in chosen]
         with seeded(seed):
             self.adapters = nn.ModuleList(
-                nn.Conv2d(blocks[index][1], channels, 1)
-                for index, channels in zip(chosen, self.teacher.channels, strict=True)
+                nn.Conv2d(blocks[index][1], channels[stage], 1)
+                for index, stage in zip(chosen, self.stages, strict=True)
             )
 
     def loss(self, images: Tensor, targets: Tensor) -> Tensor:
+        settings = self.settings
         with _outputs(self._blocks) as tokens:
-            loss = super().loss(images, targets)
-        for pair, wanted in enumerate(self.teacher(images)):
-            patches = tokens[pair][:, 1:].mT
-            given = self.adapters[pair](patches.unflatten(2, (math.isqrt(patches.shape[2]), -1)))
-            side = max(given.shape[-1], wanted.shape[-1])
-            loss = loss + self.weight * F.mse_loss(_resized(given, side), _resized(wanted, side))
+            logits = self.network(images)
+        loss = label_loss(logits, targets)
+        if share := settings.logit_weight:
+            taught = self.teacher.logits(images)[:, self.columns]
+            loss = (1 - share) * loss + share * logit_loss(logits, taught, settings.temperature)
+        for pair, wanted in enumerate(self.teacher.maps(images, self.stages) if self.stages else ()):
+            side = math.isqrt(tokens[pair].shape[1])
+            patches = tokens[pair][:, -(side**2) :].mT.unflatten(2, (side, side))  # without the class token
+            loss = loss + settings.weight * feature_loss(self.adapters[pair](patches), wanted)
         return loss
 
 
 @contextmanager
 def _outputs(blocks: Sequence[nn.Module]) -> Iterator[dict[int, Tensor]]:
-    """Filled with each block's [batch, tokens, width], by its place in `blocks`, as the network runs."""
+    """Yield a dict that gets each block's [batch, tokens, width] as it runs, by its place in `blocks`."""
     outputs: dict[int, Tensor] = {}
 
     def keep(place: int, block: nn.Module, inputs: Any, output: Tensor) -> None:
@@ -101,12 +140,6 @@ def _outputs(blocks: Sequence[nn.Module]) -> Iterator[dict[int, Tensor]]:
         for place, block in enumerate(blocks):
             hooks.enter_context(block.register_forward_hook(partial(keep, place)))
         yield outputs
-
-
-def _resized(maps: Tensor, side: int) -> Tensor:
-    if maps.shape[-1] == side:
-        return maps
-    return F.interpolate(maps, (side, side), mode="bilinear", antialias=side < maps.shape[-1])
 
 
 def _positions(kind: str, wanted: Sequence[int], count: int, owner: str) -> list[int]:

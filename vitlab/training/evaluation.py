@@ -24,15 +24,16 @@ class Accuracy:
     top5: float | None  # None with five classes or fewer, where it is always 100
     predictions: Tensor  # [n]: the class with the highest logit; -1 where the logits are not finite
     labels: Tensor  # [n]
+    loss: float | None = None  # the mean cross-entropy
 
 
 def predicted(logits: Tensor) -> Tensor:
-    """-1 where the logits are not finite."""
+    """Return the class with the highest logit, or -1 where the logits are not finite."""
     return logits.argmax(1).where(logits.isfinite().all(1), -1)
 
 
 def each_once(indices: Tensor) -> Tensor:
-    """The rows that put images in the order of their `indices`, without the repeats that DDP pads with."""
+    """Return the rows that put images in the order of their `indices`, without DDP's padding."""
     ordered, rows = indices.sort(stable=True)
     return rows[ordered.diff(prepend=torch.tensor([-1])) > 0]
 
@@ -41,7 +42,7 @@ class ExactAccuracy(Metric):
     """DDP pads the last batches with repeats, so results are gathered by index. `result` synchronises."""
 
     full_state_update = False
-    rows: list[Tensor]  # each [batch, 5]: index, label, prediction, is in the top five, number of classes
+    rows: list[Tensor]  # each [batch, 6]: index, label, prediction, is in the top five, classes, loss
 
     def __init__(self) -> None:
         super().__init__()
@@ -51,19 +52,22 @@ class ExactAccuracy(Metric):
         classes, predictions = logits.shape[1], predicted(logits)
         in_top = (logits.topk(min(TOP, classes)).indices == labels[:, None]).any(1) & (predictions >= 0)
         in_top |= predictions == labels  # topk may break a tie otherwise than argmax
-        self.rows.append(
-            torch.stack([indices, labels, predictions, in_top, torch.full_like(labels, classes)], 1)
-        )
+        is_label = torch.arange(classes, device=labels.device) == labels[:, None]
+        losses = -logits.double().log_softmax(1).where(is_label, 0).sum(1)
+        columns = [indices, labels, predictions, in_top, torch.full_like(labels, classes), losses]
+        self.rows.append(torch.stack([column.double() for column in columns], 1))
 
     def compute(self) -> Tensor:
         rows = dim_zero_cat(self.rows).cpu()
-        return rows[each_once(rows[:, 0])]
+        return rows[each_once(rows[:, 0].long())]
 
     def result(self) -> Accuracy:
-        _, labels, predictions, in_top, classes = self.compute().T
+        rows = self.compute()
+        _, labels, predictions, in_top, classes = rows[:, :-1].long().T
         n = len(labels)
         top5 = 100 * int(in_top.sum()) / n if classes[0] > TOP else None
-        return Accuracy(n, 100 * int((predictions == labels).sum()) / n, top5, predictions, labels)
+        top1 = 100 * int((predictions == labels).sum()) / n
+        return Accuracy(n, top1, top5, predictions, labels, float(rows[:, -1].mean()))
 
 
 class EvaluationModule(LightningModule):
@@ -83,7 +87,7 @@ class EvaluationModule(LightningModule):
 
 
 def evaluate(network: nn.Module, loader: DataLoader[Any], trainer: Trainer) -> Accuracy:
-    """Every process must call it, and each gets the whole result. Batches are (images, labels, indices)."""
+    """Return the accuracy on batches of (images, labels, indices). Every process must call it."""
     module = EvaluationModule(network)
     trainer.test(module, loader, verbose=False)
     if module.accuracy is None:

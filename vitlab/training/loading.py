@@ -1,12 +1,14 @@
 """A recipe and a model's preprocessing, as a data module."""
 
 from dataclasses import asdict
+from typing import Any
 
 from vitlab.data.augmentation import Augmentation
 from vitlab.data.batching import Batching
 from vitlab.data.evaluation import eval_loader
 from vitlab.data.imageset import ImageSet
-from vitlab.data.module import TrainingData
+from vitlab.data.module import OwnTrainingData, TrainingData
+from vitlab.data.own import ModuleImages
 from vitlab.models.model_spec import Preprocessing
 from vitlab.training.recipe import Recipe
 
@@ -39,6 +41,12 @@ def training_data(
         validation = eval_loader(
             val, **asdict(preprocessing), batch_size=recipe.device_batch_size, workers=workers
         )
+    if isinstance(train, ModuleImages):
+        train.check_fit(preprocessing.img_size, preprocessing.mean, preprocessing.std)
+        batching, workers = _own_batching(train.loader, recipe, processes), train.loader.num_workers
+        return OwnTrainingData(
+            train, augmentation, batching, validation=validation, seed=seed, workers=workers
+        )
     return TrainingData(
         train,
         augmentation,
@@ -48,3 +56,12 @@ def training_data(
         seed=seed,
         workers=workers,
     )
+
+
+def _own_batching(loader: Any, recipe: Recipe, processes: int) -> Batching:
+    """As under Lightning, each process takes one of the loader's batches in a step."""
+    drawn, step_size = len(loader.sampler), loader.batch_size * processes
+    steps = recipe.steps_per_epoch or drawn
+    if loader.drop_last:
+        steps = min(steps, max(1, drawn // step_size))
+    return Batching(drawn, step_size, loader.batch_size, processes, steps)

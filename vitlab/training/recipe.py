@@ -10,22 +10,29 @@ _Position = Annotated[int, Field(strict=True)]
 
 
 class Distillation(Settings):
-    """Student block `blocks[i]` learns from teacher stage `stages[i]`. -1 is the last of either."""
+    """The teacher's logits have the share `logit_weight` of the loss, and the labels the rest.
 
-    blocks: tuple[_Position, ...] = Field((0, 6, 11), min_length=1)
-    stages: tuple[_Position, ...] = Field((-3, -2, -1), min_length=1)
+    Student block `blocks[i]` also learns from teacher stage `stages[i]`, at `weight`. -1 is the last.
+    """
+
+    blocks: tuple[_Position, ...] = (0, 6, 11)
+    stages: tuple[_Position, ...] = (-3, -2, -1)
     weight: float = Field(2.5, ge=0)
-    teacher_size: PositiveInt = Field(32, le=4096)
+    logit_weight: float = Field(0, ge=0, le=1)
+    temperature: float = Field(2, gt=0)
+    teacher_size: PositiveInt | None = Field(32, le=4096)  # None: the teacher's own
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if len(self.blocks) != len(self.stages):
             raise ValueError("blocks and stages are pairs, so they need the same length")
+        if not self.blocks and not self.logit_weight:
+            raise ValueError("without blocks and with logit_weight=0, nothing is learnt from the teacher")
         return self
 
 
 class Recipe(Settings):
-    """AdamW with a linear warm-up and a cosine decay. The defaults are ViT-Bench's vanilla recipe."""
+    """The length, rates, regularisation and augmentation of training. The defaults are ViT-Bench's."""
 
     img_size: PositiveInt | None = Field(None, le=4096)  # None: the next, else the network's own
     default_img_size: PositiveInt | None = Field(None, le=4096)  # never replaces an architecture's own

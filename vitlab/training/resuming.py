@@ -44,8 +44,8 @@ class EpochCheckpoints(Checkpoint):
     """After each epoch, saves the state to `path`, and the model if it is the one to keep.
 
     With `keep="best"` that is the epoch with the highest validation top-1, and the latest of equals. When
-    training ends the network has the kept weights. As a `Checkpoint` it runs after the module's own hook,
-    which completes the history.
+    training ends the network has the kept weights. A run that a callback has stopped stays stopped when it is
+    continued. As a `Checkpoint` this runs after the module's own hook, which completes the history.
     """
 
     def __init__(self, path: Path, save_model: Callable[[], None], keep: str = "last") -> None:
@@ -74,10 +74,12 @@ class EpochCheckpoints(Checkpoint):
             module.network.load_state_dict(self._kept_weights)
 
     def on_save_checkpoint(self, trainer: Trainer, module: Any, checkpoint: dict[str, Any]) -> None:
+        checkpoint["stopped"] = trainer.should_stop
         if self.kept_epoch < len(module.history):
             checkpoint["kept"] = {"epoch": self.kept_epoch, "weights": self._kept_weights}
 
     def on_load_checkpoint(self, trainer: Trainer, module: Any, checkpoint: dict[str, Any]) -> None:
+        trainer.should_stop = checkpoint.get("stopped", False)
         kept = checkpoint.get("kept") or {
             "epoch": len(module.history),
             "weights": module.network.state_dict(),

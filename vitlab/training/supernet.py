@@ -2,7 +2,6 @@
 
 from random import Random
 
-import torch.nn.functional as F
 from torch import Tensor
 
 from vitlab.data.streams import stream
@@ -10,6 +9,7 @@ from vitlab.models.family import Supernet
 from vitlab.spaces.architecture import Architecture
 from vitlab.spaces.space import SharesWeights
 from vitlab.training.classifier import ClassifierModule
+from vitlab.training.losses import label_loss
 from vitlab.training.recipe import Recipe
 
 
@@ -27,7 +27,7 @@ class SupernetModule(ClassifierModule):
         return self.space.draw(Random(int(stream(self.seed, "subnet", step).integers(2**63))))
 
     def loss(self, images: Tensor, targets: Tensor) -> Tensor:
-        return F.cross_entropy(self.network(images, self.subnet(self.global_step)), targets)
+        return label_loss(self.network(images, self.subnet(self.global_step)), targets)
 
     def forward(self, images: Tensor) -> Tensor:
         return self.network(images, self.space.largest_member)

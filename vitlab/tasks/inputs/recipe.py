@@ -2,14 +2,21 @@
 
 from vitlab.config.schema import Config
 from vitlab.config.training import RecipeConfig
+from vitlab.data.batching import Batching
 from vitlab.errors import VitlabError
+from vitlab.runtime.job import Job
+from vitlab.training.recipe import Recipe
 
 _RECIPES = {
     "retrain": "retrain_tiny, retrain_small, retrain_base, retrain_pit, retrain_cpu, vitbench, vitbench_cpu",
     "transfer": "transfer_cifar10, transfer_cifar100, transfer_cpu",
-    "distill": "distill, distill_cpu",
+    "distill": "distill, distill_cpu, distill_logits, distill_logits_cpu",
     "supernet_train": "supernet, supernet_cpu",
     "calibrate": "calibrate_cifar100, calibrate_imagenet, calibrate_cpu",
+}
+_SET_BY_A_DATA_MODULE = {
+    *("recipe.min_crop", "recipe.flip", "recipe.auto_augment", "recipe.repeats"),
+    *("recipe.device_batch_size", "trainer.workers"),
 }
 
 
@@ -22,3 +29,18 @@ def checked_recipe(config: Config) -> RecipeConfig:
     else:
         return recipe
     raise VitlabError(f"recipe={recipe.name} {cause}; valid choices for {task}: {_RECIPES[task]}")
+
+
+def check_recipe_for_module(recipe: Recipe, batching: Batching, job: Job) -> None:
+    """Refuse the settings that a user's data module overrules."""
+    typed = job.spec.typed_keys
+    if overruled := sorted(typed & _SET_BY_A_DATA_MODULE):
+        raise VitlabError(
+            f"{overruled[0]}: the data module's transforms and loaders decide that; leave it out"
+        )
+    if recipe.batch_size != batching.batch_size and (recipe.lr_batch_size or "recipe.batch_size" in typed):
+        raise VitlabError(
+            f"recipe.batch_size={recipe.batch_size}, but the data module gives {batching.batch_size} images "
+            f"a step; set recipe.batch_size={batching.batch_size}, which a recipe may scale its rate by"
+        )
+    job.note("The data module crops, distorts and batches the images; the recipe only erases and mixes them.")

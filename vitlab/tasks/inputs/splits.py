@@ -7,9 +7,10 @@ from vitlab.data.class_matching import Matched, match_classes
 from vitlab.data.contents import digests
 from vitlab.data.held_out import Evaluated, History, Splits, open_evaluated, open_splits
 from vitlab.data.imageset import ImageSet, digest_of
+from vitlab.data.own import ModuleImages
 from vitlab.data.source import Split
 from vitlab.errors import VitlabError
-from vitlab.models.model_spec import ModelSpec
+from vitlab.models.model_spec import ModelSpec, Preprocessing
 from vitlab.runtime.job import Job
 
 
@@ -20,8 +21,8 @@ def training_splits(config: Config, job: Job, history: History, *, with_test: bo
     job.record_input("list of splits", " ".join(splits.found), may_change=True)
     job.note(*splits.left_out.values())
     if len(set(splits.train.labels)) < 2:
-        only = splits.train.classes[splits.train.labels[0]]
-        raise VitlabError(f"dataset: {config.dataset.root} has only the class {only}; training needs two")
+        only, place = splits.train.classes[splits.train.labels[0]], config.dataset.root or config.dataset.name
+        raise VitlabError(f"dataset: {place} has only the class {only}; training needs two")
     return splits
 
 
@@ -60,7 +61,16 @@ def evaluated_images(
     job.note(*evaluated.images.notes)  # before the classes can be refused
     matched = match_classes(evaluated.images, spec)
     _record("images", matched.images, job)
+    note_assumed_normalisation(matched.images, spec.preprocessing, job)
     return evaluated._replace(images=matched.images), matched
+
+
+def note_assumed_normalisation(images: ImageSet, model: Preprocessing, job: Job) -> None:
+    if isinstance(images, ModuleImages) and len(images.normalisation) < 2:
+        job.note(
+            f"The data module has no attributes mean and std, so it is taken to normalise with the model's: "
+            f"{list(model.mean)} and {list(model.std)}. If it does not, add them."
+        )
 
 
 def _record(name: str, images: ImageSet, job: Job, *, may_change: bool = False) -> None:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from vitlab.config.schema import Config
 from vitlab.data.held_out import History, Splits
+from vitlab.data.own import ModuleImages
 from vitlab.models.classifier import Classifier, adapt
 from vitlab.models.model_spec import UNCROPPED_SIZE
 from vitlab.runtime.job import Job
@@ -31,4 +32,7 @@ def fitted_to(
     )
     job.note(*adapted.notes)
     spec = trained_on(adapted.spec, splits, history)
+    if isinstance(splits.train, ModuleImages):  # the model learns the data module's normalisation
+        spec = spec.changed(**splits.train.normalisation)
+        splits.train.check_fit(size, spec.preprocessing.mean, spec.preprocessing.std)
     return replace(adapted, spec=replace(spec, trained=True, is_supernet=False))

@@ -1,14 +1,19 @@
 """The distill task: train `arch` with the teacher that `checkpoint` or `backbone.name` gives."""
 
+from dataclasses import replace
 from functools import partial
 
 from vitlab.config.backbone import BackboneConfig
 from vitlab.config.schema import Config
+from vitlab.data.class_matching import match_classes
+from vitlab.data.imageset import ImageSet
 from vitlab.errors import VitlabError
+from vitlab.models.classifier import Classifier
 from vitlab.reports.report import Report
 from vitlab.runtime.job import Job
 from vitlab.tasks.inputs.model import load_model
 from vitlab.tasks.inputs.model_history import history_of
+from vitlab.tasks.inputs.order_trial import try_class_order
 from vitlab.tasks.inputs.recipe import checked_recipe
 from vitlab.tasks.inputs.splits import training_splits
 from vitlab.tasks.train.adaptation import fitted_to, training_size
@@ -29,7 +34,7 @@ def run(config: Config, job: Job) -> Report:
     teacher = load_model(config.model_copy(update={"arch": None}), job)
     sizes = teacher.spec.preprocessing.img_size, recipe.distillation.teacher_size
     job.note(f"The teacher is {teacher.spec.title}.")
-    if sizes[0] != sizes[1]:
+    if sizes[1] not in (None, sizes[0]):
         job.note(
             f"The teacher was made for {sizes[0]} px and sees {sizes[1]} px "
             "(recipe.distillation.teacher_size)."
@@ -39,5 +44,18 @@ def run(config: Config, job: Job) -> Report:
     history = history_of(config, teacher.spec)  # what the teacher has seen reaches the student
     splits = training_splits(config, job, history)
     student = fitted_to(start, splits, history, alone, job)
-    make_module = partial(DistillationModule, student, teacher, recipe, seed=config.seed)
+    columns = _teacher_columns(teacher, splits.train, job) if recipe.distillation.logit_weight else None
+    make_module = partial(DistillationModule, student, teacher, recipe, seed=config.seed, columns=columns)
     return train(student, make_module, splits, config, job)
+
+
+def _teacher_columns(teacher: Classifier, images: ImageSet, job: Job) -> tuple[int, ...]:
+    """Return the position of the teacher's logit for each class of `images`."""
+    remedy = "first train the teacher on them with +experiment=transfer"
+    matched = match_classes(images, teacher.spec, remedy)
+    job.note(*matched.images.notes)
+    teacher.network.eval()
+    try_class_order(teacher, matched)
+    labels = tuple(range(len(images.classes)))  # also of classes without a training image
+    one_of_each = replace(images, keys=(images.keys[0],) * len(labels), labels=labels, contents=None)
+    return match_classes(one_of_each, teacher.spec, remedy).images.labels

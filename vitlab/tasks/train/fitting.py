@@ -9,9 +9,9 @@ from typing import Any
 
 import torch
 from lightning import LightningModule, Trainer
-from lightning.pytorch.callbacks import Checkpoint
+from lightning.pytorch.callbacks import Checkpoint, EarlyStopping
+from torch import nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
-from torch.nn.modules.batchnorm import _BatchNorm
 from torch.utils.data import DataLoader
 from tqdm import tqdm
 
@@ -20,8 +20,9 @@ from vitlab.data.batching import Batching
 from vitlab.data.evaluation import eval_loader
 from vitlab.data.held_out import Splits
 from vitlab.data.imageset import ImageSet
+from vitlab.data.memory_cache import with_memory_cache
 from vitlab.data.module import TrainingData
-from vitlab.data.remembering import remembering
+from vitlab.data.own import ModuleImages
 from vitlab.errors import VitlabError, first_line
 from vitlab.models.checkpoints import CHECKPOINT_NAME, save_checkpoint
 from vitlab.models.classifier import Classifier
@@ -29,11 +30,15 @@ from vitlab.runtime.devices import Devices, choose_devices
 from vitlab.runtime.job import Job
 from vitlab.runtime.trainer import ProgressBar, make_trainer, run_steps
 from vitlab.storage.steps import Steps
+from vitlab.tasks.inputs.recipe import check_recipe_for_module
+from vitlab.tasks.inputs.splits import note_assumed_normalisation
+from vitlab.tasks.train.optimization import configured_optimization
 from vitlab.training.classifier import ClassifierModule, DivergedError, Epoch
 from vitlab.training.loading import training_data
 from vitlab.training.recipe import Recipe
 from vitlab.training.resuming import RESUME_NAME, EpochCheckpoints, ResumeFiles
 
+_BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.SyncBatchNorm)
 SMALL_IMAGE = 128  # pixels a side
 log = logging.getLogger(__name__)
 
@@ -59,21 +64,31 @@ class Fitting:
         self.steps = run_steps(job, self.devices)
         self.workers = self.devices.data_workers(config.trainer.workers)
         self.precision = _precision(config.trainer.precision, self.devices)
-        self._remembering = cache(remembering)  # so that a picture is decoded once for all the fits
+        self.optimization = configured_optimization(config)
+        self._cached = cache(with_memory_cache)  # so that a picture is decoded once for all the fits
 
     def data(self, classifier: Classifier, splits: Splits, recipe: Recipe, seed: int) -> TrainingData:
         steps = classifier.spec.preprocessing
-        train, val = self._remembering(splits.train), splits.val and self._remembering(splits.val)
+        train, val = self._cached(splits.train), splits.val and self._cached(splits.val)
         data = training_data(
             train, val, recipe, steps, seed=seed, processes=self.processes, workers=self.workers
         )
         _check_batch_norm(classifier, data.batching)
+        if isinstance(train, ModuleImages):
+            check_recipe_for_module(recipe, data.batching, self.job)
+            note_assumed_normalisation(train, steps, self.job)
         return data
 
     def loader(self, classifier: Classifier, images: ImageSet) -> DataLoader[Any]:
         """Each image once, without augmentation."""
         steps, batch_size = asdict(classifier.spec.preprocessing), self.config.recipe.device_batch_size
-        return eval_loader(self._remembering(images), **steps, batch_size=batch_size, workers=self.workers)
+        return eval_loader(self._cached(images), **steps, batch_size=batch_size, workers=self.workers)
+
+    def keep(self, recipe: Recipe) -> str:
+        """Return which epoch is kept. Early stopping runs past the best one, so its default is `best`."""
+        callbacks = self.job.lightning.callbacks().values()
+        stops_early = any(isinstance(callback, EarlyStopping) for callback in callbacks)
+        return "best" if stops_early and "recipe.keep" not in self.job.spec.typed_keys else recipe.keep
 
     def fit(
         self,
@@ -87,7 +102,10 @@ class Fitting:
 
         The model and Lightning's checkpoint are saved among `steps`, and training continues from there.
         """
-        if (warm_up := module.recipe.warmup_epochs) >= module.recipe.epochs:
+        module.optimization, warm_up = self.optimization, module.recipe.warmup_epochs
+        if warm_up and not self.optimization.warms_up:
+            self.job.note("This scheduler runs as it is, without the recipe's warm-up.")
+        elif warm_up >= module.recipe.epochs:
             self.job.note(
                 f"Warning: training ends within its warm-up (recipe.warmup_epochs={warm_up:g}), "
                 "so the peak rate is never reached."
@@ -99,7 +117,7 @@ class Fitting:
             options["strategy"] = "ddp_find_unused_parameters_true"
         model_path, resume_path = steps.path(CHECKPOINT_NAME), steps.path(RESUME_NAME)
         checkpoints = EpochCheckpoints(
-            resume_path, partial(save_checkpoint, model_path, classifier), module.recipe.keep
+            resume_path, partial(save_checkpoint, model_path, classifier), self.keep(module.recipe)
         )
         trainer = make_trainer(
             self.job,
@@ -109,7 +127,6 @@ class Fitting:
             accumulate_grad_batches=data.batching.accumulation,
             num_sanity_val_steps=0,
             limit_val_batches=0 if data.validation is None else None,
-            enable_checkpointing=True,
             **options,
         )
         trainer.strategy.checkpoint_io = ResumeFiles()
@@ -130,10 +147,10 @@ class Fitting:
                 "memory; lower it in a new folder, and gradients accumulate to the same batch"
             ) from error
         except RuntimeError as error:
-            if not type(error).__module__.startswith(("torch._dynamo", "torch._inductor")):
+            if not self.config.trainer.compile:
                 raise
             raise VitlabError(
-                f"trainer.compile=true failed ({first_line(error)}); it needs a C++ "
+                f"training with trainer.compile=true failed ({first_line(error)}); compiling needs a C++ "
                 "compiler, or Triton on a GPU; run without it in a new folder"
             ) from error
         return module.history[checkpoints.kept_epoch - 1]
@@ -154,7 +171,7 @@ def _precision(wanted: str, devices: Devices) -> str:
 
 
 def _check_batch_norm(classifier: Classifier, batching: Batching) -> None:
-    if batching.smallest_pass == 1 and any(isinstance(m, _BatchNorm) for m in classifier.network.modules()):
+    if batching.smallest_pass == 1 and any(isinstance(m, _BATCH_NORMS) for m in classifier.network.modules()):
         raise VitlabError(
             f"{classifier.spec.title} has batch normalisation, but a process would get one image at a time; "
             "raise recipe.batch_size or recipe.device_batch_size"

@@ -29,17 +29,18 @@ def train(
     job: Job,
 ) -> Report:
     """`make_module` takes the steps in an epoch, and gives a module that trains `classifier.network`."""
-    fitting, recipe = Fitting(config, job), config.recipe
+    fitting = Fitting(config, job)
+    recipe = config.recipe.model_copy(update={"keep": fitting.keep(config.recipe)})
     data = fitting.data(classifier, splits, recipe, config.seed)
     module = make_module(data.batching.steps)
+    held_out = getattr(splits, splits.reported)
+    loader = None if held_out is None else fitting.loader(classifier, held_out)
     job.begin()
     job.note(*_schedule_notes(recipe, data.batching))
     size = classifier.spec.preprocessing.img_size
     log.info("Training %s on %s at %s px.", classifier.spec.title, counted(len(splits.train), "image"), size)
     kept = fitting.fit(classifier, module, data, fitting.steps)
-    accuracy = None
-    if (held_out := getattr(splits, splits.reported)) is not None:
-        accuracy = evaluate(module, fitting.loader(classifier, held_out), make_trainer(job, fitting.devices))
+    accuracy = None if loader is None else evaluate(module, loader, make_trainer(job, fitting.devices))
     return training_report(
         classifier, module.history, kept, accuracy, splits, recipe, job.path / CHECKPOINT_NAME
     )

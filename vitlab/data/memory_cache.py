@@ -6,13 +6,14 @@ from typing import Any
 from PIL import Image
 
 from vitlab.data.imageset import ArraySet, ImageSet
+from vitlab.data.own import DatasetImages
 
 MEMORY_BYTES = 256 * 2**20  # for one set in one process
 _BYTES_PER_PIXEL = 4  # Pillow pads RGB
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class RememberingSet(ImageSet):
+class CachedSet(ImageSet):
     """The keys are indices of `source`. A picture is kept if it fits its equal share of the memory."""
 
     source: ImageSet
@@ -30,10 +31,11 @@ class RememberingSet(ImageSet):
         return self.source.fingerprint
 
 
-def remembering(images: ImageSet) -> ImageSet:
-    if isinstance(images, ArraySet | RememberingSet):
+def with_memory_cache(images: ImageSet) -> ImageSet:
+    """Return the same images, kept in memory once they are decoded."""
+    if isinstance(images, ArraySet | CachedSet | DatasetImages):
         return images
     keys = tuple(range(len(images)))
-    return RememberingSet(
+    return CachedSet(
         source=images, keys=keys, labels=images.labels, classes=images.classes, cropped=images.cropped
     )

@@ -1,0 +1,3 @@
+# The recipe gives its length, warm-up and least rate.
+_target_: timm.scheduler.CosineLRScheduler
+interval: step
