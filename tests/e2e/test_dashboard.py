@@ -18,7 +18,8 @@ def server():
         def do_POST(self):
             body = self.rfile.read(int(self.headers["Content-Length"]))
             asked = json.loads(gzip.decompress(body) if self.headers["Content-Encoding"] else body)
-            answer = {"data": {"viewer": {"id": "1", "entity": "team", "username": "user"}}}
+            viewer = {"id": "1", "entity": "team", "username": "user", "email": "user@example.invalid"}
+            answer = {"data": {"viewer": viewer}}
             if "upsertView" in asked["query"]:
                 views.append(view := asked["variables"])
                 answer = {"data": {"upsertView": {"view": {"id": "2", "name": view["name"]}}}}
