@@ -118,7 +118,7 @@ def _list_experiments() -> None:
 def _exit_on_signal(number: int, frame: object) -> None:
     # Schedulers signal the whole process group, and PyTorch raises when it sees an image decoder die.
     if hasattr(signal, "SIGCHLD"):
-        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        signal.signal(signal.SIGCHLD, lambda *_: None)  # SIG_DFL would raise for one that is pending
     raise SystemExit(128 + number)
 
 

@@ -33,11 +33,11 @@ CASES = {
     "transfer_cifar100": ("transfer", [START], 384),
     "vitbench": ("retrain", [TINY], 224),
     "distill": ("distill", [TINY, TEACHER], 224),
-    "retrain_cpu": ("retrain", [TINY], 32),
+    "retrain_cpu": ("retrain", ["backbone.name=test_vit", "backbone.pretrained=false"], 32),
     "supernet_cpu": ("supernet_train", ["supernet=micro"], 32),
     "transfer_cpu": ("transfer", [START], 48),
-    "vitbench_cpu": ("retrain", [f"arch={STUDENT}"], 32),
-    "distill_cpu": ("distill", [f"arch={STUDENT}", TEACHER], 32),
+    "vitbench_cpu": ("retrain", [f"arch={STUDENT}"], 16),
+    "distill_cpu": ("distill", [f"arch={STUDENT}", TEACHER], 16),
 }
 # The calibration recipes run in test_calibrate.py.
 RECIPES = {path.stem for path in ROOT.glob("conf/recipe/*") if not path.stem.startswith("calibrate")} - {

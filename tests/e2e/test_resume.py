@@ -14,7 +14,7 @@ SLOW = ("proxy.num_inputs=96", "proxy.estimator=abs", f"benchmark.limit={COUNT}"
 
 def stopped_while_scoring(overrides, number, cwd, scores):
     with started(*overrides, cwd=cwd, env={"OMP_NUM_THREADS": 1}) as process:
-        wait_until(lambda: any(scores.glob("*/*.json")), process)
+        wait_until(lambda: any(scores.rglob("*.json")), process)
         process.send_signal(number)
         return finish(process)
 

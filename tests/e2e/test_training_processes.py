@@ -30,7 +30,7 @@ if "RANK" in os.environ:
         name = f"{module.trainer.default_root_dir}/rank{module.global_rank}.pt"
         torch.save({"state_dict": module.network.state_dict()}, name)
 
-    ClassifierModule.on_train_end = keep
+    ClassifierModule.on_fit_end = keep
 """
 TWO = ("trainer.devices=2", "trainer.accelerator=cpu")
 

@@ -72,7 +72,7 @@ class RunFolder:
 
     def check_inputs(self, stored: Inputs, today: Inputs) -> None:
         """Refuse any `stored` input that has changed. Those that only `today` has are passed over."""
-        for name, source in stored.items():
+        for name, source in sorted(stored.items(), key=lambda item: "path" not in item[1]):  # files say more
             if name in today and today[name]["sha256"] == source["sha256"]:
                 continue
             if name in today and "path" in source:
