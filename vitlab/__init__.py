@@ -10,11 +10,13 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "AutoFormerArch": "spaces.autoformer.architecture",
+    "BlockShape": "spaces.shapes",
     "Budget": "spaces.budget",
     "CalibratorModule": "calibration.module",
     "ClosedFormScorer": "proxies.closed_form",
     "Evolution": "search.strategies",
     "FeatureProxy": "proxies.feature_proxy",
+    "FAMILY_CHECKS": "tasks.use.family_checks",
     "Family": "spaces.family",
     "Feedback": "models.model_spec",
     "ForwardScorer": "proxies.forward",
@@ -43,6 +45,7 @@ _HOMES = {
     "parse_architecture": "spaces.dialects",
     "register_family": "spaces.registry",
     "score": "tasks.use.api",
+    "split_geometry": "spaces.architecture",
 }
 __all__ = list(_HOMES)
 

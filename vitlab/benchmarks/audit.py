@@ -51,7 +51,7 @@ class Audit(NamedTuple):
 def audit(
     archs: Sequence[Architecture], scores: Sequence[float], accuracies: Sequence[float], seed: int = 0
 ) -> Audit:
-    """Over the rows whose score is finite. Their order does not matter."""
+    """Compare the scores with plain sizes as rankers, over the rows whose score is finite."""
     kept = sorted((i for i, score in enumerate(scores) if math.isfinite(score)), key=lambda i: archs[i].text)
     archs, truth = [archs[i] for i in kept], np.array([accuracies[i] for i in kept], dtype=float)
     columns = {
@@ -83,7 +83,7 @@ def audit(
 
 
 def partial_spearman(x: np.ndarray, y: np.ndarray, fixed: np.ndarray) -> float | None:
-    """The correlation of what a straight line in the ranks of `fixed` leaves of those of `x` and `y`."""
+    """Return the rank correlation of `x` and `y`, controlled for `fixed`."""
     if len(x) <= FEWEST_ROWS:
         return None
     a, b, c = (stats.rankdata(column) - (len(x) + 1) / 2 for column in (x, y, fixed))
@@ -114,7 +114,7 @@ def _mean_within(groups: Sequence[Group], name: str) -> float | None:
 
 
 def _top_picks(ranked: np.ndarray) -> tuple[float | None, float | None]:
-    """Precision and regret, from accuracies in the order of a ranking. A tie for the top tenth is in it."""
+    """Return precision and regret, from accuracies in ranked order. Ties for the top tenth count as in."""
     if not len(ranked):
         return None, None
     count = max(1, round(TOP_SHARE * len(ranked)))

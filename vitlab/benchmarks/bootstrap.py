@@ -27,7 +27,7 @@ class Interval(NamedTuple):
 
 
 def resampled_spearman(columns: Sequence[np.ndarray], target: np.ndarray, seed: int) -> np.ndarray:
-    """[columns, resamples]: each column's ρ with `target`, all on the same resamples. NaN where undefined.
+    """Return each column's ρ with `target` on shared resamples, [columns, resamples]; NaN if undefined.
 
     A resample only changes how often each row counts, so its ranks follow from one sort of the whole.
     `scipy.stats.bootstrap` sorts each one anew, which is several times slower.
@@ -69,6 +69,6 @@ def _centred_ranks(level: np.ndarray, counts: np.ndarray) -> np.ndarray:
 
 
 def percentile_interval(values: np.ndarray) -> Interval:
-    """Over the resamples in which the value is defined."""
+    """Return the interval over the resamples in which the value is defined."""
     defined = values[np.isfinite(values)]
     return Interval(*np.percentile(defined, [2.5, 97.5]).tolist()) if len(defined) else Interval(None, None)

@@ -17,7 +17,7 @@ class Correlation(NamedTuple):
 
 
 def correlate(scores: ArrayLike, accuracies: ArrayLike) -> Correlation:
-    """Over the rows whose score is finite."""
+    """Return the rank correlations over the rows whose score is finite."""
     x, y = np.asarray(scores, dtype=float), np.asarray(accuracies, dtype=float)
     x, y = x[np.isfinite(x)], y[np.isfinite(x)]
     if len(x) < FEWEST_ROWS or np.ptp(x) == 0 or np.ptp(y) == 0:

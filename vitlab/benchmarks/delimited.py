@@ -110,7 +110,7 @@ def _is_header(cells: list[str]) -> bool:
 
 
 def _refuse_rows_above(text: str, header: Line) -> None:
-    """Sorting a file moves its header down, and the rows above it must not pass for a title."""
+    """Refuse rows above the header, which sorting a file leaves there and which would pass for a title."""
     for number, delimiter, cells in _first_lines(text):
         is_row = any(map(is_canonical, cells)) or sum(map(is_single, cells)) > 1
         has_shape = delimiter == header.delimiter and len(cells) >= len(header.cells)

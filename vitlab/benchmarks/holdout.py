@@ -38,7 +38,10 @@ class Holdout(NamedTuple):
 def holdouts(
     predictor: Predictor, accuracies: Sequence[float], labels: int, trials: int, seed: int
 ) -> list[Holdout]:
-    """`accuracies` are those of the predictor's first rows. A draw whose labels are all equal is left out."""
+    """Fit the predictor to random draws of labels, and test it on the other rows.
+
+    `accuracies` are those of the predictor's first rows. A draw whose labels are all equal is left out.
+    """
     truth, found = np.array(accuracies), []
     check_labels(truth)
     for trial in range(trials):

@@ -14,7 +14,7 @@ PICKLE_SUFFIXES = (".pth", ".pt")
 
 
 def pickled_records(path: Path) -> list[Record]:
-    """The rows of a file in ViT-Bench's format."""
+    """Return the rows of a file in ViT-Bench's format."""
     content = read_bytes(path)
     import torch  # takes seconds, which no other format should cost
 

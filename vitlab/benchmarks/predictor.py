@@ -77,7 +77,7 @@ class Predictor:
         self.scales = np.repeat(_scale_draws(len(groups)), [group.shape[1] for group in groups], axis=1)
 
     def fit(self, rows: ArrayLike, values: ArrayLike) -> Posterior:
-        """The mean has a flat prior and the noise Jeffreys', so the labels' unit does not matter."""
+        """Return the posterior. The priors (flat mean, Jeffreys' noise) ignore the labels' unit."""
         check_labels(values)
         rows, labels = np.asarray(rows), _without_collapses(np.asarray(values, dtype=float))
         features, centred = self.features - self.features[rows].mean(0), labels - labels.mean()

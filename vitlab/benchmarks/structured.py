@@ -16,7 +16,7 @@ YAML_SUFFIXES = (".yaml", ".yml")
 
 
 def document_records(text: str, json_only: bool) -> list[Record]:
-    """The rows of JSON, JSON Lines or YAML. A document that is no collection of rows is one row."""
+    """Return the rows of JSON, JSON Lines or YAML. A document that is no collection of rows is one row."""
     numbered = enumerate(text.split("\n"), 1)
     lines = [(index, line) for index, line in numbered if not re.match(r"\s*($|#|//)", line)]
     if len(lines) > 1 and _is_whole_json(lines[0][1]):
@@ -72,12 +72,12 @@ def _is_row(value: Any) -> bool:
 
 
 def _lists(document: dict[Any, Any]) -> list[Any]:
-    """The keys under which a wrapper such as `{"title": …, "results": […]}` has rows."""
+    """Return the keys under which a wrapper such as `{"title": …, "results": […]}` has rows."""
     return [key for key, value in document.items() if isinstance(value, list) and any(map(_is_row, value))]
 
 
 def _from_columns(document: dict[Any, Any]) -> list[Record]:
-    """The rows of `{column: [cells]}` or pandas' `{column: {index: cell}}`; none for one architecture."""
+    """Return the rows of `{column: [cells]}` or `{column: {index: cell}}`; none for one architecture."""
     columns = {
         name: dict(enumerate(cells, 1)) if isinstance(cells, list) else cells
         for name, cells in document.items()
@@ -96,7 +96,7 @@ def _from_columns(document: dict[Any, Any]) -> list[Record]:
 
 
 def _from_split(columns: list[Any], rows: list[Any]) -> list[Record]:
-    """The rows of `{"columns": […], "data": [[…]]}`, as pandas and W&B write tables."""
+    """Return the rows of `{"columns": […], "data": [[…]]}`, as pandas and W&B write tables."""
     names = list(map(str, columns))
     if len(set(names)) < len(names):
         raise VitlabError("`columns` has the same name twice")

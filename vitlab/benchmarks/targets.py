@@ -104,7 +104,7 @@ def _leaves(value: Any, keys: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...]
 
 
 def _name(keys: tuple[str, ...]) -> str:
-    """`performance.Imagenet.corruption["Gaussian Noise"]["2"]` is `gaussian_noise_2`; severity 1 is bare."""
+    """Return a nested cell's flat name, such as `gaussian_noise_2`. Severity 1 has no number."""
     if len(keys) > 1 and folded(keys[0]) == "performance":
         if "corruption" in map(folded, keys) and keys[-1] == "1":
             keys = keys[:-1]

@@ -62,7 +62,11 @@ def differences(stored: Settings, today: Settings) -> Iterator[Difference]:
         if values[0] != values[1] and _is_binding(key, stored, today) and not _is_empty_group(key, values):
             is_set = key in set_keys or is_within(key, sections)
             is_chosen = key.endswith(".name") and key.removesuffix(".name") in set_keys
-            yield Difference(key, *values, is_set or is_chosen or stored.choices != today.choices)
+            # A stored file never chooses what is imported.
+            names_code = key.endswith(("_target_", "proxy.function")) and old.get(key) is not None
+            yield Difference(
+                key, *values, is_set or is_chosen or names_code or stored.choices != today.choices
+            )
 
 
 def continued_values(stored: Settings, today: Settings) -> dict[str, Any]:

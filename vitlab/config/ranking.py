@@ -34,6 +34,12 @@ class SupernetConfig(Section):
     checkpoint: str | None = None
     qkv_order: Literal["auto", "interleaved", "plain"] = "auto"
 
+    @model_validator(mode="before")
+    @classmethod
+    def _target_replaces_auto(cls, values: Any) -> Any:
+        is_added = isinstance(values, dict) and TARGET in values and values.get("name") == "auto"
+        return values | {"name": "custom"} if is_added else values
+
     @property
     def stated_space(self) -> Space | None:
         if TARGET in (values := self.model_extra or {}):

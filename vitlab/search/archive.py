@@ -53,7 +53,7 @@ class Archive:
     def with_ranked_generation(
         self, archs: Sequence[Architecture], parts: Sequence[Parts], combine: Combine
     ) -> "Archive":
-        """For a score made of ranks, which every newcomer changes for all."""
+        """Return a new archive with `archs`, in which every score is computed afresh from all ranks."""
         generation = self.generations
         trials = [*self.trials, *(Trial(a, 0, generation, own) for a, own in zip(archs, parts, strict=True))]
         scores = combine([trial.parts or {} for trial in trials])

@@ -41,7 +41,7 @@ class GuidedSearch:
     def propose(
         self, measured: Mapping[Architecture, float], waiting: Sequence[Architecture], count: int, rng: Random
     ) -> list[Architecture]:
-        """At most `count` new ones, each chosen as if those before it and `waiting` had been measured."""
+        """Return up to `count` new ones, each chosen as if those before it and `waiting` were measured."""
         labels = {arch: value for arch, value in measured.items() if math.isfinite(value)}
         taken = {*measured, *waiting}
         if len(labels) < FEWEST_LABELS or len(set(labels.values())) == 1:
@@ -73,7 +73,7 @@ def _most_promising(posterior: Posterior, is_open: np.ndarray, count: int) -> li
 
 
 def random_regret(values: Sequence[float], count: int) -> float:
-    """How far below the best of `values` the best of `count` random ones falls, on average."""
+    """Return how far below the best of `values` the best of `count` random ones falls, on average."""
     ordered = np.sort(values)[::-1]
     # The chance that the draw misses all of the first k, for k from 1.
     left = len(ordered) - np.arange(len(ordered) - 1)

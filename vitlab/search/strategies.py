@@ -24,7 +24,7 @@ BREEDING_TRIES, FOUNDING_TRIES = 200, 3000
 
 class Strategy(Protocol):
     def ask(self, archive: Archive, rng: Random) -> list[Architecture]:
-        """The next generation: admissible and new. It is empty when no more can be found."""
+        """Return the next generation, new and within the budget, or nothing if no more can be found."""
 
 
 def check_budget(space: Space, budget: Budget) -> None:

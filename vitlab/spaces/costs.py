@@ -2,17 +2,19 @@
 
 from vitlab.spaces.architecture import Architecture
 from vitlab.spaces.registry import family_named
-from vitlab.spaces.shapes import BlockSum, block_shapes
+from vitlab.spaces.shapes import BlockShape, BlockSum, block_shapes
 
 
 class Count(BlockSum[int]):
-    """One of the costs that every architecture states. Only `trunk` and `block` need block shapes."""
+    """A cost, or the depth, which every architecture states. Only `trunk` and `block` need block shapes."""
 
     def __init__(self, name: str) -> None:
         self.name = name
-        super().__init__(
-            lambda arch: self(arch) - sum(map(self.block, block_shapes(arch))),
-            lambda shape: getattr(family_named(shape.family).block_costs(shape), name),
+        super().__init__(lambda arch: self(arch) - sum(map(self.block, block_shapes(arch))), self._block)
+
+    def _block(self, shape: BlockShape) -> int:
+        return (
+            1 if self.name == "depth" else getattr(family_named(shape.family).block_costs(shape), self.name)
         )
 
     def __call__(self, arch: Architecture) -> int:
@@ -20,5 +22,6 @@ class Count(BlockSum[int]):
 
 
 count_params = Count("params")
+count_depth = Count("depth")
 count_macs = Count("macs")
 count_flops = Count("flops")

@@ -31,7 +31,7 @@ _SYNONYMS = {
 
 @lru_cache(maxsize=4096, typed=True)
 def folded(key: object) -> str:
-    """`key` without case, spaces and punctuation, so that `MLP Ratio` equals `mlp_ratio`."""
+    """Return `key` without case, spaces and punctuation, so that `MLP Ratio` equals `mlp_ratio`."""
     return re.sub(r"[\W_]+", "", str(key).casefold())
 
 
@@ -40,7 +40,7 @@ _NAMES = {folded(spelling): name for name, others in _SYNONYMS.items() for spell
 
 @lru_cache(maxsize=4096, typed=True)
 def standard_name(key: object) -> str | None:
-    """vitlab's name for `key`, such as `num_heads` or NNI's `num_heads_0`. None for a foreign key."""
+    """Return vitlab's name for `key`, such as `num_heads` or NNI's `num_heads_0`, if it has one."""
     per_block = re.fullmatch(r"(\D+)(\d{1,3})", folded(key))
     if per_block and (name := _NAMES.get(per_block[1])) in ("num_heads", "mlp_ratio"):
         return f"{name}_{int(per_block[2])}"
@@ -48,7 +48,7 @@ def standard_name(key: object) -> str | None:
 
 
 def standard_fields(mapping: Mapping[Any, Any]) -> dict[str, Any]:
-    """The entries that are not blank, under vitlab's names. Foreign keys, such as a label, are left out."""
+    """Return the entries that are not blank, under vitlab's names. Foreign keys are left out."""
     fields: dict[str, Any] = {}
     spellings: dict[str, Any] = {}
     for key, value in mapping.items():
@@ -68,7 +68,7 @@ def standard_fields(mapping: Mapping[Any, Any]) -> dict[str, Any]:
 
 
 def missing_genes(names: Iterable[str | None]) -> list[str]:
-    """Which of the width, the heads and the ratios are not among these standard names."""
+    """Return which of the width, the heads and the ratios are not among these standard names."""
     given = {"embed_dim" if name == "base_dim" else re.sub(r"_\d+$", "", name) for name in names if name}
     return [gene for gene in ("embed_dim", "num_heads", "mlp_ratio") if gene not in given]
 
@@ -90,7 +90,7 @@ def has_blank_gene(row: Mapping[Any, Any]) -> bool:
 
 
 def describes_architecture(keys: Iterable[object]) -> bool:
-    """Whether a mapping or a table with these keys has all that an architecture needs."""
+    """Return whether a mapping or a table with these keys has all that an architecture needs."""
     names = {standard_name(key) for key in keys}
     return bool(names.intersection(WRAPPER_KEYS)) or not missing_genes(names)
 

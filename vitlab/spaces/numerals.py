@@ -26,7 +26,7 @@ def shown(value: Any) -> str:
 
 
 def is_blank(value: Any) -> bool:
-    """Whether `value` is one of the ways in which tables say that there is none."""
+    """Return whether `value` is one of the ways in which tables say that there is none."""
     if isinstance(value, str):
         return value.strip().casefold() in _BLANKS
     return value is None or (isinstance(value, float) and math.isnan(value))
@@ -57,7 +57,7 @@ def whole(name: str, value: Any, most: int) -> int:
 
 
 def is_single(value: Any) -> bool:
-    """Whether `value` is a bare number, as opposed to a list of any length."""
+    """Return whether `value` is a bare number, as opposed to a list of any length."""
     return bool(_NUMBER.fullmatch(value.strip())) if isinstance(value, str) else isinstance(value, Real)
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from vitlab.spaces.costs import count_flops, count_params
+from vitlab.spaces.costs import count_depth, count_flops, count_params
 from vitlab.spaces.shapes import BlockSum
 
 Inputs = Literal["ones", "gaussian", "images", "labelled"]
@@ -44,7 +44,7 @@ _HERE = "vitlab.proxies.baselines"
 BASELINES: dict[str, Baseline | Size] = {
     "params": Size("parameter count", count_params),
     "flops": Size("FLOPs", count_flops),
-    "depth": Size("depth", BlockSum(lambda arch: 0, lambda shape: 1)),
+    "depth": Size("depth", count_depth),
     "snip": Baseline("SNIP", f"{_HERE}.loss_gradients.snip", "labelled"),
     "grasp": Baseline("GraSP", f"{_HERE}.loss_gradients.grasp", "labelled"),
     "zico": Baseline("ZiCo", f"{_HERE}.loss_gradients.zico", "labelled", batches=2),

@@ -27,7 +27,7 @@ class Cell:
         return [self.build([choice]).shapes[0] for choice in range(len(self.space.block_choices))]
 
     def build(self, choices: Sequence[int]) -> AutoFormerArch:
-        """`choices` index the space's block choices."""
+        """Return the member whose blocks are the space's block choices at the indices `choices`."""
         blocks = self.space.block_choices
         return self.space.build(self.width, [blocks[choice] for choice in choices])
 

@@ -97,8 +97,11 @@ def _row(cell: Cell, limit: Limit, below: float, above: float) -> _Row:
 
 
 def _solve(cell: Cell, gains: NDArray[Any], rows: Sequence[_Row], gap: float) -> Any:
-    """Two variables follow the counts: the totals of heads and of MLP channels. Very many counts share
-    a pair of totals and hence a cost, and a branch on a total rules them all out at once."""
+    """Return the solver's result.
+
+    Two variables follow the counts: the totals of heads and of MLP channels. Very many counts share
+    a pair of totals and hence a cost, and a branch on a total rules them all out at once.
+    """
     from scipy.optimize import Bounds, LinearConstraint, milp  # slow to import, and only searches need it
 
     sizes = np.array([(shape.heads, shape.hidden) for shape in cell.shapes]).T

@@ -10,7 +10,7 @@ from vitlab.storage.locations import user_path
 
 
 def given_arch(source: str, job: Job) -> tuple[Architecture, str]:
-    """The one architecture, and the name of the form that it had."""
+    """Return the one architecture, and the name of the form that it had."""
     _recorded_file(source, job)
     return read_architecture(source)
 

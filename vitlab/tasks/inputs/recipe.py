@@ -5,14 +5,15 @@ from vitlab.config.training import RecipeConfig
 from vitlab.data.batching import Batching
 from vitlab.errors import VitlabError
 from vitlab.runtime.job import Job
+from vitlab.storage.locations import conf_dir
 from vitlab.training.recipe import Recipe
 
-_RECIPES = {
-    "retrain": "retrain_tiny, retrain_small, retrain_base, retrain_pit, retrain_cpu, vitbench, vitbench_cpu",
-    "transfer": "transfer_cifar10, transfer_cifar100, transfer_cpu",
-    "distill": "distill, distill_cpu, distill_logits, distill_logits_cpu",
-    "supernet_train": "supernet, supernet_cpu",
-    "calibrate": "calibrate_cifar100, calibrate_imagenet, calibrate_cpu",
+# By the first word of a recipe's name. Any other is for training from scratch.
+_TASKS = {
+    "transfer": "transfer",
+    "distill": "distill",
+    "supernet": "supernet_train",
+    "calibrate": "calibrate",
 }
 _SET_BY_A_DATA_MODULE = {
     *("recipe.min_crop", "recipe.flip", "recipe.auto_augment", "recipe.repeats"),
@@ -28,7 +29,9 @@ def checked_recipe(config: Config) -> RecipeConfig:
         cause = "has no distillation settings" if task == "distill" else "is for +experiment=distill"
     else:
         return recipe
-    raise VitlabError(f"recipe={recipe.name} {cause}; valid choices for {task}: {_RECIPES[task]}")
+    names = sorted({path.stem for path in conf_dir().glob("recipe/*.yaml")} - {"none"})
+    valid = [name for name in names if _TASKS.get(name.partition("_")[0], "retrain") == task]
+    raise VitlabError(f"recipe={recipe.name} {cause}; valid choices for {task}: {', '.join(valid)}")
 
 
 def check_recipe_for_module(recipe: Recipe, batching: Batching, job: Job) -> None:

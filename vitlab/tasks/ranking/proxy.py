@@ -13,6 +13,7 @@ from vitlab.reports.report import Report
 from vitlab.runtime.devices import choose_devices
 from vitlab.runtime.job import Job
 from vitlab.runtime.trainer import ProgressBar, make_trainer
+from vitlab.spaces.shapes import has_blocks
 from vitlab.tasks.inputs.candidates import Candidates, choose_candidates
 from vitlab.tasks.inputs.ranker import with_list_ranker
 from vitlab.tasks.inputs.scorers import make_scorer
@@ -50,7 +51,7 @@ def run(config: Config, job: Job) -> Report:
 
 def _scores(module: ProxyModule) -> Scores:
     scorer, limits = module.scorer, None
-    if isinstance(scorer, ForwardScorer) and has_closed_form(scorer.proxy):
+    if isinstance(scorer, ForwardScorer) and has_closed_form(scorer.proxy) and has_blocks(module.archs[0]):
         limits = list(map(closed_form(scorer.proxy), module.archs))
     timing = module.scoring_seconds, module.from_cache
     return Scores(module.archs, module.scores, module.parts, str(scorer), *timing, limits)
