@@ -12,6 +12,41 @@ settings.load_profile("quick")
 
 DATA = Path(os.environ["VITLAB_DATA"]).resolve() if os.environ.get("VITLAB_DATA") else None
 
+# Folders, files and tests that `make check` leaves out: whole commands, several processes and long searches.
+SLOW = (
+    "e2e",
+    "tasks",
+    "test_devices.py",
+    "test_public_api.py::test_the_example_runs",
+    "benchmarks/test_limits.py",
+    "calibration/test_module.py::test_both_stages_train",
+    "data/test_archives.py::test_the_cifar_subset",
+    "data/test_probe.py::test_gaussian_images_need_no_image_library",
+    "experiments/test_gpu_check.py",
+    "experiments/test_paper_tables.py::test_scores_are_those_of_the_command",
+    "experiments/test_rankers.py",
+    "models/test_classifier.py::test_autoformer_needs_no_timm",
+    "models/test_exporting.py",
+    "models/test_latency.py",
+    "proxies/test_inherited.py",
+    "proxies/test_module.py",
+    "proxies/test_recommended.py",
+    "search/test_optimum.py",
+    "search/test_strategies.py",
+    "training/test_classifier.py",
+    "training/test_resuming.py",
+)
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        file = item.path.relative_to(Path(__file__).parent)
+        if any(
+            place in SLOW
+            for place in (file.parts[0], file.as_posix(), f"{file.as_posix()}::{item.originalname}")
+        ):
+            item.add_marker(pytest.mark.slow)
+
 
 @pytest.fixture(autouse=True)
 def isolated_environment(tmp_path_factory, monkeypatch):
