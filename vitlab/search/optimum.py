@@ -6,7 +6,7 @@ from random import Random
 from typing import Any
 
 from vitlab.spaces.architecture import Architecture
-from vitlab.spaces.budget import Budget, admissible_draws
+from vitlab.spaces.budget import Budget, Cost, admissible_draws
 from vitlab.spaces.ranking import rank_key, tie_floor
 from vitlab.spaces.shapes import BlockSum
 from vitlab.spaces.space import MAX_LISTED, Solvable, Space, UndecidedError, all_members, extreme_members
@@ -37,13 +37,13 @@ def can_be_met(space: Space, budget: Budget) -> bool:
     return next(_admissible(space, budget), None) is not None
 
 
-def span_within(space: Space, budget: Budget, cost: BlockSum[Any]) -> tuple[float, float] | None:
+def span_within(space: Space, budget: Budget, cost: Cost) -> tuple[float, float] | None:
     """Return the least and the greatest `cost` of the members within `budget`.
 
     Each is a member's own. A solver's is within about `SPAN_GAP` of the true one, whose proof would be a
     subset-sum problem. A space that can be neither solved nor listed is sampled.
     """
-    if isinstance(space, Solvable):
+    if isinstance(space, Solvable) and isinstance(cost, BlockSum):
         members = [arch for sign in (cost, -cost) for arch in space.contenders(budget, sign, SPAN_GAP)]
     else:
         members = list(_admissible(space, budget))

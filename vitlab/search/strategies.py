@@ -14,7 +14,7 @@ from vitlab.search.archive import Archive, Trial
 from vitlab.search.genetics import Genetics
 from vitlab.search.optimum import can_be_met, optimum
 from vitlab.spaces.architecture import Architecture
-from vitlab.spaces.budget import ENUMERABLE, Budget
+from vitlab.spaces.budget import ENUMERABLE, Budget, Cost
 from vitlab.spaces.shapes import BlockSum
 from vitlab.spaces.space import MutationRates, Space, all_members
 
@@ -109,7 +109,7 @@ class Evolution(RandomSearch):
 
 
 def pareto_front(
-    archive: Archive, cost: BlockSum[Any], admits: Callable[[Architecture], bool] = lambda arch: True
+    archive: Archive, cost: Cost, admits: Callable[[Architecture], bool] = lambda arch: True
 ) -> list[Trial]:
     """Return the trials that no other matches in score at a lower cost, or beats at the same; cheapest first.
 
@@ -133,7 +133,7 @@ class ParetoSearch(Evolution):
         self,
         space: Space,
         budget: Budget,
-        cost: BlockSum[Any],
+        cost: Cost,
         *,
         starts: Sequence[Architecture] = (),
         **options: Any,

@@ -1,6 +1,6 @@
 """What a search space is, and the capabilities that it may offer besides."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from random import Random
 from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar, cast, runtime_checkable
@@ -114,12 +114,12 @@ class UndecidedError(VitlabError):
     """The best member within a budget cannot be proved."""
 
 
-def require(space: Space, capability: type[Capability], needed_by: str) -> Capability:
+def require(space: Space, capability: Callable[..., Capability], needed_by: str) -> Capability:
     """Return `space` if it has `capability`, one of the protocols above, or else refuse it."""
-    if not isinstance(space, capability):
+    if not isinstance(space, cast(type, capability)):
         wanted = str(capability.__doc__).removeprefix("A ").removesuffix(".")
         raise VitlabError(f"{needed_by} needs a {wanted}, which {space.name} ({space.family}) is not")
-    return space
+    return cast(Capability, space)
 
 
 def all_members(space: Space, most: int = MAX_LISTED) -> Iterator[Architecture] | None:

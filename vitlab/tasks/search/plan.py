@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from random import Random
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -25,7 +25,7 @@ from vitlab.search.strategies import (
     check_budget,
 )
 from vitlab.spaces.architecture import Architecture
-from vitlab.spaces.budget import Budget, Limit, optional_limit
+from vitlab.spaces.budget import Budget, Cost, Limit, optional_limit
 from vitlab.spaces.costs import count_flops, count_params
 from vitlab.spaces.counts import short_count
 from vitlab.spaces.shapes import BlockSum, block_shapes, has_blocks
@@ -39,7 +39,7 @@ if TYPE_CHECKING:
 # AutoFormer-Base (1.7 times), AutoFormer-Small (2.2 times) and PiT it loses.
 WIDE_BUDGET = 1.5
 PARETO_STARTS = 16
-Costs = Mapping[str, BlockSum[Any]]
+Costs = Mapping[str, Cost]
 COUNTED: Costs = {"params": count_params, "flops": count_flops}
 
 
@@ -146,7 +146,7 @@ class SearchPlan:
             "tables; raise search.min_params to compare networks of like size, or use proxy=recommended."
         ]
 
-    def _span(self, cost: BlockSum[Any]) -> tuple[float, float]:
+    def _span(self, cost: Cost) -> tuple[float, float]:
         span = span_within(self.space, self.budget, cost)
         assert span, "the budget has been checked"
         return span
