@@ -98,7 +98,7 @@ def test_a_run_continues_on_a_copy_of_the_images(tmp_path, keys, task):
 
 
 def test_a_supernet_of_no_bundled_space_needs_its_space_named(tmp_path, keys):
-    run_here(*BUILD, *keys, cwd=tmp_path).refused("supernet", "name the AutoFormer space")
+    run_here(*BUILD, *keys, cwd=tmp_path).refused("supernet", "name the space")
 
 
 def test_the_official_layout_on_corrupted_images(tmp_path, data_file):

@@ -110,7 +110,7 @@ def test_an_unreadable_image_is_named(tmp_path, workers):
         (f"distill arch={STUDENT} {' '.join(CNN)}", "the teacher test_resnet is untrained"),
         (f"distill arch={STUDENT} recipe=vitbench", "valid choices for distill: distill, distill_cpu"),
         (f"distill arch={STUDENT} recipe.distillation.blocks=[0]", "need the same length"),
-        ("supernet_train supernet=pit", "only AutoFormer spaces"),
+        ("supernet_train supernet=pit", "slices of one supernet"),
         (f"supernet_train arch={STUDENT}", "arch: the supernet_train task does not read it"),
         ("supernet_train trainer.compile=true", "trainer.compile"),
     ],

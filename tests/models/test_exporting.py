@@ -1,10 +1,12 @@
 import json
+import sys
 
 import onnxruntime
 import pytest
 import torch
 from torch import nn
 
+from tests.e2e.commands import run_here
 from tests.models.classifiers import PIT, SUBNET, pictures, trained
 from vitlab.errors import VitlabError
 from vitlab.models.classifier import Classifier
@@ -41,3 +43,12 @@ def test_a_wrong_graph_is_not_written(tmp_path, network, message):
     with pytest.raises(VitlabError, match=f"{message}.*export.onnx=false"):
         write_onnx(tmp_path / "model.onnx", Classifier(network(), ModelSpec.of_arch(SUBNET)))
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("package", ["onnx", "onnxscript", "onnxruntime"])
+def test_a_missing_onnx_package_is_asked_for_before_any_work(tmp_path, monkeypatch, package):
+    monkeypatch.setitem(sys.modules, package, None)
+    keys = ("+experiment=export", "arch=autoformer:d8:h1:r1:i16:p8:c2", "logger=none", "hydra.run.dir=run")
+    run_here(*keys, cwd=tmp_path).refused(f"ONNX needs {package};", "[onnx]", "export.onnx=false")
+    assert not (tmp_path / "run").exists()
+    run_here(*keys, "export.onnx=false", cwd=tmp_path).succeeded()

@@ -44,7 +44,7 @@ def test_inspection_needs_no_normalisation(run):
         ((*EXPORT, "backbone=test_vit", "backbone.std=[1,1]"), "one number, or three"),
         ((*EXPORT, "checkpoint=pit.ckpt", "supernet.checkpoint=supernet.ckpt"), "only one"),
         ((f"arch={SUBNET.text}", "checkpoint=pit.ckpt", "supernet.checkpoint=supernet.ckpt"), "only one"),
-        ((f"arch={SUBNET.text}", "checkpoint=pit.ckpt"), "only AutoFormer"),
+        ((f"arch={SUBNET.text}", "checkpoint=pit.ckpt"), "is no supernet"),
     ],
 )
 def test_refusals(run, options, words):

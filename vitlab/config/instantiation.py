@@ -45,7 +45,7 @@ def instantiate(key: str, values: Mapping[str, Any], kind: type, **offered: Any)
             name: value for name, value in offered.items() if name in parameters and name not in values
         }
         made = utils.instantiate(dict(values), **arguments, _convert_="all")
-    except (HydraException, TypeError) as error:
+    except (HydraException, TypeError, ValueError) as error:
         raise VitlabError(f"{place}: {first_line(error.__cause__ or error)}") from error
     if not isinstance(made, kind):
         raise VitlabError(f"{place}: gives a {type(made).__name__}, but a {kind.__name__} is needed")

@@ -206,7 +206,7 @@ def _timm_spec(name: str, kwargs: Mapping[str, Any], settings: Mapping[str, Any]
 
 
 def _timm_weights(name: str, published: bool = True) -> Mapping[str, Tensor]:
-    """timm knows each model's source and its quirks, so it loads them into a network of its own."""
+    """Return the pretrained weights as timm loads them, since it knows each model's source and quirks."""
     if not published:
         raise VitlabError("has no pretrained weights; set backbone.pretrained=false")
     try:

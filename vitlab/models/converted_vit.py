@@ -31,7 +31,7 @@ class ConvertedViT(VisionTransformer):
         return torch.cat([pooled, x[:, 1:].mean(1)], -1) if self.mean_in_head else pooled
 
     def with_resized_positions(self, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        """`weights` with positions for this grid. Transformers, unlike timm, does not antialias."""
+        """Return `weights` with positions for this grid. Transformers, unlike timm, does not antialias."""
         table = weights.get("pos_embed")
         if table is None or table.dim() != 3 or math.isqrt(table.shape[1] - 1) ** 2 != table.shape[1] - 1:
             return dict(weights)  # loading names the fault

@@ -11,7 +11,7 @@ def parameter_count(network: nn.Module) -> int:
 
 
 def measured_costs(network: nn.Module, img_size: int) -> tuple[int, int]:
-    """Parameters, and the multiply-accumulates of one image."""
+    """Return the parameters, and the multiply-accumulates of one image."""
     # The counter does not see inside the CPU's fused attention.
     with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
         network.eval()(torch.zeros(1, 3, img_size, img_size))

@@ -30,16 +30,17 @@ class Agreement(NamedTuple):
     largest: float  # of PyTorch's outputs, in magnitude
 
 
-def require_onnx() -> None:
-    """Refuse to start an export to ONNX unless its optional packages are installed."""
+def require_onnx(otherwise: str = _WITHOUT) -> None:
+    """Refuse to go on without ONNX's optional packages. `otherwise` says how to do without them."""
     if missing := [name for name in ("onnx", "onnxscript", "onnxruntime") if find_spec(name) is None]:
         raise VitlabError(
-            f"ONNX needs {', '.join(missing)}; pip install 'vitlab[onnx]' adds the extra, or {_WITHOUT}"
+            f"ONNX needs {', '.join(missing)}; "
+            f"install vitlab's extra (pip install -e '.[onnx]'); or {otherwise}"
         )
 
 
 def write_safetensors(folder: Path, classifier: Classifier) -> list[Path]:
-    """The weights carry the config too, so that they still load when they are copied without it."""
+    """Write the weights and the config. The weights hold a copy of it, so that they load alone."""
     config, paths = header(classifier.spec), [folder / "model.safetensors", folder / "config.json"]
     metadata = {"format": "pt", METADATA_KEY: json.dumps(config)}
     write_bytes(paths[0], save(plain_tensors(classifier), metadata))
@@ -63,7 +64,7 @@ def write_onnx(path: Path, classifier: Classifier, seed: int = 0) -> Agreement:
 
 
 def onnx_model(classifier: Classifier) -> bytes:
-    """A graph from `images` [batch, 3, size, size] to `logits`, or to `features` where there is no head."""
+    """Return a graph from `images` [batch, 3, size, size] to `logits`, or without a head `features`."""
     network, spec = classifier.network.eval(), classifier.spec
     if sum(tensor.nbytes for tensor in network.state_dict().values()) >= MAX_ONNX_BYTES:
         raise VitlabError(f"{spec.title}: its weights exceed the 2 GiB that one ONNX file holds; {_WITHOUT}")
@@ -92,7 +93,7 @@ def onnx_model(classifier: Classifier) -> bytes:
 
 @torch.no_grad()
 def compare_onnx(model: bytes, classifier: Classifier, seed: int) -> Agreement:
-    """On Gaussian images, in batches of other sizes than the traced one."""
+    """Compare ONNX Runtime with PyTorch on Gaussian images, in batches of sizes that were not traced."""
     import onnxruntime
 
     options, size = onnxruntime.SessionOptions(), classifier.spec.preprocessing.img_size
@@ -111,7 +112,7 @@ def compare_onnx(model: bytes, classifier: Classifier, seed: int) -> Agreement:
 
 @contextmanager
 def _quietly() -> Iterator[None]:
-    """The exporter reports on its own internals through several loggers."""
+    """Silence the exporter, which reports on its own internals through several loggers."""
     before = logging.root.manager.disable
     logging.disable(logging.ERROR)
     try:

@@ -1,4 +1,4 @@
-"""Bringing together what each process of a Lightning module has found."""
+"""Gathering each process's results in a Lightning module."""
 
 from typing import TypeVar
 
@@ -9,7 +9,7 @@ Part = TypeVar("Part")
 
 
 def gathered(part: Part, trainer: Trainer) -> list[Part]:
-    """Every process's `part`, in the order of their ranks. All of them must call this."""
+    """Return every process's `part`, in the order of their ranks. All of them must call this."""
     parts = [part] * trainer.world_size
     if len(parts) > 1:
         dist.all_gather_object(parts, part)

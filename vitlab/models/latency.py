@@ -52,11 +52,11 @@ class Stopwatch:
     seconds: float = ENOUGH_SECONDS  # of timing, after which no further round starts
 
     def time_networks(self, archs: Iterable[Architecture]) -> list[float]:
-        """Milliseconds of each whole network."""
+        """Return the milliseconds of each whole network."""
         return list(self.milliseconds(self.networks(archs)).values())
 
     def time_parts(self, archs: Iterable[Architecture]) -> dict[str, float]:
-        """Milliseconds of every distinct trunk and block shape of `archs`."""
+        """Return the milliseconds of every distinct trunk and block shape of `archs`."""
         return self.milliseconds(self.parts(archs))
 
     def networks(self, archs: Iterable[Architecture]) -> dict[str, Work]:
@@ -106,8 +106,11 @@ class Stopwatch:
         return 1000 * (time.perf_counter() - start)
 
     def milliseconds(self, works: Mapping[str, Work]) -> dict[str, float]:
-        """Medians over rounds that run each work once. So a drift of the machine touches all alike, and a
-        block's weights leave the processor's cache between calls, as they do in a whole network."""
+        """Return each work's median time over rounds that run every work once.
+
+        A drift of the machine then affects all alike, and a block's weights leave the processor's cache
+        between calls, as they do in a whole network.
+        """
         rounds: list[list[float]] = []
         with torch.inference_mode(), self._own_threads():
             while len(rounds) <= FEWEST_ROUNDS or (

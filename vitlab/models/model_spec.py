@@ -132,7 +132,7 @@ class ModelSpec(_Checked):
         return f"the supernet {name}" if self.is_supernet else name
 
     def changed(self, *, classes: Sequence[str] | int | None = None, **preprocessing: Any) -> Self:
-        """For other classes (names, or only their number) or other preprocessing. None keeps a setting."""
+        """Return a copy with other classes (names or a number) or preprocessing. None keeps a setting."""
         steps = replace(self.preprocessing, **{k: v for k, v in preprocessing.items() if v is not None})
         count, names = self.num_classes, self.classes
         if isinstance(classes, int):

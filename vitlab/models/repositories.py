@@ -48,7 +48,7 @@ class Repository:
         return None
 
     def document(self, name: str) -> dict[str, Any]:
-        """A JSON object; empty where the file is absent."""
+        """Return the JSON object in the file `name`, or an empty one if the file is absent."""
         if (path := self.file(name)) is None:
             return {}
         text = read_text(path)

@@ -69,14 +69,14 @@ def build_timm(spec: ModelSpec, seed: int, drop_path: float) -> tuple[nn.Module,
 
 
 def head_prefixes(network: Any) -> tuple[str, ...]:
-    """What the keys of the head's tensors start with. A distilled model has two heads."""
+    """Return what the keys of the head's tensors start with. A distilled model has two heads."""
     found = network.get_classifier()
     heads = found if isinstance(found, tuple | list) else (found,)
     return tuple(f"{name}." for name, module in network.named_modules() if any(module is h for h in heads))
 
 
 def translated(weights: Mapping[str, Tensor], network: nn.Module, spec: ModelSpec) -> dict[str, Tensor]:
-    """`weights` after the model's own filter, which resizes positions and renames its authors' keys."""
+    """Return `weights` after timm's filter, which resizes positions and renames the authors' keys."""
     if isinstance(network, ConvertedViT):
         return network.with_resized_positions(weights)
     home = sys.modules[model_entrypoint(split_model_name_tag(str(spec.timm_name))[0]).__module__]
@@ -105,7 +105,7 @@ def _stem_stride(network: Any) -> int:
 
 
 def _resized_positions(table: Tensor | None, network: Any) -> dict[str, Tensor]:
-    """For a plain table [1, tokens, width] that the filter left alone, as CaiT's does."""
+    """Return a plain table [1, tokens, width] resized, for models such as CaiT whose filter does not."""
     grid = getattr(getattr(network, "patch_embed", None), "grid_size", None)
     wanted = getattr(network, "pos_embed", None)
     if table is None or not grid or not isinstance(wanted, Tensor) or (table.dim(), wanted.dim()) != (3, 3):

@@ -42,7 +42,7 @@ _FUSED = {"attn.qkv": ("attn.q", "attn.k", "attn.v"), "mlp.fc1": ("mlp.gate_proj
 
 
 def converted_weights(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """The same tensors under timm's names, with Q, K and V in one layer."""
+    """Return the same tensors under timm's names, with Q, K and V in one layer."""
     weights = {}
     for key, tensor in tensors.items():
         key = re.sub(r"^(vit|dinov2)\.", "", key)
@@ -59,7 +59,7 @@ def converted_weights(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
 
 
 def transformers_spec(config: Mapping[str, Any], processor: Mapping[str, Any], origin: str) -> ModelSpec:
-    """From `config.json` and `preprocessor_config.json`. Absent keys have the library's defaults."""
+    """Return the spec from a model's two config files. Absent keys have the library's defaults."""
     if (kind := config.get("model_type")) not in MODEL_TYPES:
         raise VitlabError(f"config.json: {unknown_name('model_type', kind, MODEL_TYPES)}")
     if (activation := config.get("hidden_act", "gelu")) not in list(_ACTIVATIONS):

@@ -1,4 +1,4 @@
-"""A ViT as a stream of layers that can be read and entered anywhere, with token feedback or without."""
+"""Running a ViT layer by layer, with or without token feedback."""
 
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
@@ -37,7 +37,7 @@ class TwoPass(nn.Module):
 
 
 class Trace(NamedTuple):
-    """The pass that decides. `tokens[l]` is the output of layer l, and `tokens[0]` the embedding."""
+    """The final pass. `tokens[l]` is the output of layer l, and `tokens[0]` the embedding."""
 
     tokens: list[Tensor]
     offsets: Mapping[int, AttentionOffset]
@@ -53,7 +53,7 @@ class Stream:
         self.depth = self.layout.depth
 
     def trace(self, images: Tensor, until: int | None = None) -> Trace:
-        """Up to the output of layer `until`, by default the last."""
+        """Run the network up to the output of layer `until`, by default the last."""
         tokens, offsets = [self.layout.embed(images)], {}
         if self.two_pass is not None:
             for layer in range(1, self.two_pass.feedback.spec.layers[0]):
@@ -103,7 +103,7 @@ class Stream:
 def with_feedback(
     plain: Classifier, spec: Feedback, weights: Mapping[str, Tensor] | None = None, *, seed: int = 0
 ) -> Classifier:
-    """Around the same backbone. Without `weights` for the feedback, the logits are the backbone's."""
+    """Return a two-pass model around the same backbone. Without `weights`, its logits are the backbone's."""
     network = TwoPass(plain.network, spec, seed=seed)
     if weights is not None:
         load_exactly(network.feedback, weights, "the token feedback")
@@ -119,7 +119,7 @@ def without_feedback(classifier: Classifier) -> Classifier:
 
 
 def through_feedback(classifier: Classifier, change: Callable[[Classifier], Classifier]) -> Classifier:
-    """The model with `change` made to its backbone."""
+    """Return the model with `change` made to its backbone."""
     changed, network = change(without_feedback(classifier)), classifier.network
     if not isinstance(network, TwoPass):
         return changed

@@ -59,7 +59,7 @@ class Weights(NamedTuple):
 
 
 def header(spec: ModelSpec) -> dict[str, Any]:
-    """What vitlab's own files hold beside the tensors."""
+    """Return what vitlab's own files hold beside the tensors."""
     return {"format": FORMAT, "version": VERSION, "spec": spec.to_primitives()}
 
 
@@ -75,7 +75,7 @@ def _stated_spec(content: Any) -> ModelSpec | None:
 
 
 def _load_safetensors(path: Path) -> dict[str, Any]:
-    """The tensors; if vitlab wrote them, laid out as in its own checkpoints."""
+    """Return the tensors. Those of vitlab's own export come with its header, as in a checkpoint."""
     with safe_open(path, "pt") as file:
         tensors, stated = {key: file.get_tensor(key) for key in file.offset_keys()}, file.metadata() or {}
     return json.loads(stated[METADATA_KEY]) | {"state_dict": tensors} if METADATA_KEY in stated else tensors
@@ -112,7 +112,7 @@ def _is_state_dict(value: Any) -> bool:
 
 
 def unwrapped(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """Without the prefixes that DDP and torch.compile add."""
+    """Return the tensors without the prefixes that DDP and torch.compile add."""
     return {_WRAPPERS.sub("", str(key)): tensor for key, tensor in tensors.items()}
 
 

@@ -61,7 +61,7 @@ class Frontier:
             self.waiting[Group(level, sublayer, node.output.shape)].append(Branch(node, level, fork))
 
     def take(self) -> tuple[Sublayer, list[Branch]]:
-        """A batch from the shallowest level, which gives the deeper groups time to fill."""
+        """Return a batch from the shallowest level, which gives the deeper groups time to fill."""
         group = min(self.waiting)
         parents = self.waiting.pop(group)
         if rest := parents[self.batch_size :]:
@@ -79,7 +79,7 @@ class TreeEngine:
         self.prefixes = PrefixStore(prefix_bytes)
 
     def __call__(self, paths: Sequence[Path]) -> Tensor:
-        """[paths, statistics], in the recorder's order of statistics."""
+        """Return [paths, statistics], in the recorder's order of statistics."""
         frontier = Frontier(paths, self.batch_size)
         for branch in self._starts(paths):
             frontier.add(branch)
@@ -94,7 +94,7 @@ class TreeEngine:
         return torch.stack([frontier.totals[index] for index in range(len(paths))])
 
     def _starts(self, paths: Sequence[Path]) -> list[Branch]:
-        """Where the paths start: at their longest stored prefixes, or at the root."""
+        """Return where the paths start: at their longest stored prefixes, or at the root."""
         starts: dict[Path, Branch] = {}
         for index, path in enumerate(paths):
             length, node = self.prefixes.longest(path) or (0, self.root)

@@ -1,16 +1,15 @@
 """Checksums of the code that a cached number depends on, so that an edit cannot serve stale ones."""
 
 import sys
-from functools import cache
+from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
 from vitlab import models, proxies, spaces
-from vitlab.models.family import BuiltByFunction, networks_of
 from vitlab.proxies.sources import module_sources
-from vitlab.spaces.architecture import Architecture
+from vitlab.spaces.family import Family
 from vitlab.storage.checksums import file_sha256, value_sha256
 
 _THIS_PROCESS = uuid4().hex
@@ -24,13 +23,20 @@ def code_sha256() -> str:
     return value_sha256([*contents, *map(version, ("torch", "timm", "numpy"))])
 
 
-def family_sha256(arch: Architecture) -> str | None:
-    """Return a checksum of the code of a user's family and all that it imports; None for vitlab's own."""
-    networks = networks_of(arch)
-    builder: Any = networks.function if isinstance(networks, BuiltByFunction) else networks
-    builder = getattr(builder, "func", builder)  # of a functools.partial
-    names = {name for name in (type(arch).__module__, builder.__module__) if name.split(".")[0] != "vitlab"}
-    return value_sha256(sorted(map(_module_sha256, names))) if names else None
+def is_users(family: Family) -> bool:
+    return not _home(family.parse).startswith("vitlab.")
+
+
+def family_sha256(family: Family) -> str:
+    """Return a checksum of a family's own code, and of all that it imports apart from vitlab."""
+    parts = family.parse, family.parse(family.example), family.load_networks()
+    names = {name for name in map(_home, parts) if not name.startswith("vitlab.")}
+    return value_sha256(sorted(map(_module_sha256, names)))
+
+
+def _home(part: Any) -> str:
+    """Return the name of the module that defines a function, a class or an object's class."""
+    return (part.func if isinstance(part, partial) else part).__module__
 
 
 def _module_sha256(name: str) -> str:

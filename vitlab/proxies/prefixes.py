@@ -23,7 +23,7 @@ class PrefixStore:
         self._nodes: OrderedDict[Path, Node] = OrderedDict()
 
     def longest(self, path: Path) -> tuple[int, Node] | None:
-        """The length and node of the longest stored prefix of `path`. The shorter ones count as used too."""
+        """Return the length and node of the longest stored prefix of `path`, and mark each one used."""
         found = None
         for length in range(1, len(path) + 1 if self._nodes else 0):
             if (prefix := path[:length]) in self._nodes:

@@ -9,16 +9,17 @@ import torch
 from vitlab.models.family import networks_of
 from vitlab.proxies.fingerprint import code_sha256, family_sha256
 from vitlab.spaces.architecture import Architecture
+from vitlab.spaces.registry import family_of
 from vitlab.storage.cache import NumberCache
 
 Numbers = Mapping[str, float]
 
 
-def cache_setting(arch: Architecture, device: torch.device | str) -> dict[str, str | None]:
+def cache_setting(arch: Architecture, device: torch.device | str) -> dict[str, str]:
     """Return the part of a cache key that tells apart kinds of device, precisions and a family's code."""
     device = torch.device(device)
     return {
-        "family": family_sha256(arch),
+        "family": family_sha256(family_of(arch)),
         "device": torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
         "dtype": str(torch.get_default_dtype()),
         "matmul_precision": torch.get_float32_matmul_precision(),

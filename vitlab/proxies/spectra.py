@@ -17,7 +17,7 @@ FLOOR = 1e-12  # of the largest value; below it lies the rounding of float32 fea
 
 
 class Spectrum(NamedTuple):
-    """Over layers and images. Index i averages the matrices that have more than i variables."""
+    """A spectrum over layers and images. Index i averages the matrices that have more than i variables."""
 
     log_mean: np.ndarray
     log_deviation: np.ndarray
@@ -25,7 +25,7 @@ class Spectrum(NamedTuple):
 
 
 def covariance_values(matrix: Tensor, axis: str) -> np.ndarray:
-    """Of a tokens × channels matrix, in descending order, one for each variable."""
+    """Return the covariance's eigenvalues for a tokens × channels matrix, in descending order."""
     variables = (matrix if axis == "token" else matrix.T).double()
     count, length = variables.shape
     values = torch.linalg.svdvals(variables - variables.mean(1, keepdim=True)) ** 2 / max(1, length - 1)
@@ -43,7 +43,7 @@ def spectrum(matrices: Sequence[Tensor], axis: str) -> Spectrum:
 
 
 def noise_like(matrices: Sequence[Tensor], seed: int) -> list[Tensor]:
-    """Independent Gaussian entries with each matrix's shape and spread: what no collapse looks like."""
+    """Return Gaussian matrices of the same shapes and spreads, as a reference without collapse."""
     generator = torch.Generator().manual_seed(seed)
     return [torch.randn(matrix.shape, generator=generator) * matrix.std(correction=0) for matrix in matrices]
 
@@ -52,7 +52,7 @@ def noise_like(matrices: Sequence[Tensor], seed: int) -> list[Tensor]:
 def feature_matrices(
     network: nn.Module, arch: Architecture, images: Tensor, features: Collection[str]
 ) -> dict[str, list[Tensor]]:
-    """For each feature, a tokens × channels matrix for each image and layer, on the CPU."""
+    """Return for each feature a tokens × channels matrix for each image and layer, on the CPU."""
     wanted, found = {SAME_TENSOR.get(name, name) for name in features}, defaultdict(list)
 
     def keep(feature: str, tensor: Tensor) -> None:

@@ -11,7 +11,7 @@ from vitlab.proxies.baselines.catalogue import Baseline
 def baseline_inputs(
     proxy: Baseline, source: Source, *, count: int, size: int, seed: int, noise: float = 0.0
 ) -> Probe:
-    """`count` images for each of its batches. They have labels only where it reads them."""
+    """Return `count` images for each of the proxy's batches, with labels if it reads them."""
     notes: tuple[str, ...] = ()
     if proxy.inputs in ("ones", "gaussian") and source.name != "gaussian":
         notes, source = (f"{proxy.title} defines its own input, and reads no data set.",), Source("gaussian")

@@ -55,14 +55,14 @@ def _ones_pass(network: nn.Module, batch: ProxyBatch) -> _Pass:
 
 
 def _nuclear_norm(matrix: Tensor) -> Tensor:
-    """From the smaller Gram matrix: in float64 that is as exact as float32's SVD, and twice as fast."""
+    """Return it from the smaller Gram matrix in float64: as exact as float32's SVD, and twice as fast."""
     matrix = matrix.flatten(1)  # a convolution's has four dimensions
     wide = (matrix if len(matrix) <= matrix.shape[1] else matrix.T).double()
     return torch.linalg.eigvalsh(wide @ wide.T).clamp_min(0).sqrt().sum()
 
 
 def _known_norm(weight: Tensor) -> float:
-    """The networks of one space share most of their weight matrices."""
+    """Return the nuclear norm, cached, since the networks of one space share most of their matrices."""
     if (key := tensors_sha256([weight])) not in _WEIGHT_NORMS:
         _WEIGHT_NORMS[key] = float(_nuclear_norm(weight))
     return _WEIGHT_NORMS[key]

@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 
 
 class BaselineScorer:
-    """Every network has the weights that `ForwardScorer` gives it, and is the function's own to change.
+    """Calls a proxy's function on a fresh network, with the weights that `ForwardScorer` would use.
 
     `images` are [inputs, 3, size, size]. `make_function` stands in for importing `proxy.function`. The other
     arguments are as for `ForwardScorer`.
@@ -148,7 +148,7 @@ class BaselineScorer:
 
     @cached_property
     def _cache(self) -> ScoreCache:
-        """Proxies that only combine one function's parts differently share it."""
+        """The cache of parts, shared by proxies that only combine one function's parts differently."""
         context = {
             "function": [self.proxy.function, self.proxy.arguments, self.sources.sha256, self.proxy.variant],
             "weights": tensors_sha256(self.supernet.parameters()) if self.supernet else None,

@@ -13,11 +13,13 @@ from vitlab.proxies.baselines.inputs import baseline_inputs
 from vitlab.proxies.baselines.scorer import BaselineScorer
 from vitlab.proxies.closed_form import ClosedFormScorer
 from vitlab.proxies.feature_proxy import FeatureProxy
+from vitlab.proxies.fingerprint import family_sha256, is_users
 from vitlab.proxies.forward import ForwardScorer
 from vitlab.proxies.recommended import Recommended, RecommendedScorer
 from vitlab.proxies.scorer import Scorer
 from vitlab.runtime.job import Job
 from vitlab.spaces.architecture import Geometry
+from vitlab.spaces.registry import families
 from vitlab.storage.locations import cache_dir
 from vitlab.tasks.inputs.model import load_supernet
 
@@ -27,6 +29,7 @@ _STATISTIC_KEYS = {"name", "features", "axis", "u", "estimator"}
 def make_scorer(
     config: Config, geometry: Geometry, job: Job, *, cached: bool = True, prefix_bytes: int = 0
 ) -> Scorer:
+    _record_own_families(job)
     # Given both keys, scoring reads its own.
     proxy, checkpoint = config.proxy, config.supernet.checkpoint or config.checkpoint
     definition = proxy.definition
@@ -71,6 +74,12 @@ def make_scorer(
         prefix_bytes=prefix_bytes,
         **common,
     )
+
+
+def _record_own_families(job: Job) -> None:
+    """Record the code of users' families, so that a continued run cannot mix the scores of two versions."""
+    for family in filter(is_users, families().values()):
+        job.record_input(f"family {family.name}", family_sha256(family))
 
 
 def _forward_pass(config: Config) -> dict[str, Any]:

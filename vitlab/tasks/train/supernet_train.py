@@ -50,4 +50,5 @@ def _space(config: Config, job: Job) -> SharesWeights:
             raise VitlabError(f"{key}: supernet_train trains the space of supernet= from scratch; omit it")
     if config.trainer.compile:
         raise VitlabError("trainer.compile: every subnet would be compiled anew; valid choice here: false")
-    return require(configured_space(config.supernet, job), SharesWeights, "supernet_train")
+    space = configured_space(config.supernet, job)
+    return require(space, SharesWeights, "supernet_train")  # type: ignore[type-abstract]
