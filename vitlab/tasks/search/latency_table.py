@@ -8,6 +8,7 @@ from functools import partial
 import torch
 
 from vitlab.config.search import SearchConfig
+from vitlab.errors import VitlabError
 from vitlab.models.latency import Stopwatch, is_timed_in_parts, part_keys, predicted_latency
 from vitlab.proxies.fingerprint import code_sha256
 from vitlab.proxies.score_cache import cache_setting
@@ -15,7 +16,7 @@ from vitlab.runtime.devices import Devices
 from vitlab.runtime.job import Job
 from vitlab.runtime.provenance import cpu_name, usable_cores
 from vitlab.spaces.architecture import Architecture
-from vitlab.spaces.space import Space, extreme_members
+from vitlab.spaces.space import Solvable, Space, extreme_members
 from vitlab.storage.cache import NumberCache
 from vitlab.storage.locations import cache_dir
 from vitlab.storage.steps import Record, Steps
@@ -48,6 +49,11 @@ class LatencyTable:
         members = list(extreme_members(space) or ())
         if not members or not is_timed_in_parts(members[0]):
             members = []  # each candidate is timed whole, when the search first meets it
+            if isinstance(space, Solvable):
+                raise VitlabError(
+                    f"the solver of {space.name} needs latency as a sum over blocks; "
+                    "give its family Networks.shallowest, or search without latency"
+                )
         saved = self._steps.read(LATENCY_NAME, partial(_parsed, members))
         self.parts_setting, self.parts = saved or (self.setting, self._measured(members, cached))
         self.predict: Callable[[Architecture], float] = (
