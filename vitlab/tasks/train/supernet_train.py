@@ -51,4 +51,4 @@ def _space(config: Config, job: Job) -> SharesWeights:
     if config.trainer.compile:
         raise VitlabError("trainer.compile: every subnet would be compiled anew; valid choice here: false")
     space = configured_space(config.supernet, job)
-    return require(space, SharesWeights, "supernet_train")  # type: ignore[type-abstract]
+    return require(space, SharesWeights, "supernet_train")
