@@ -1,3 +1,2 @@
 # The recipe gives its length, warm-up and least rate.
 _target_: timm.scheduler.CosineLRScheduler
-interval: step

@@ -3,6 +3,7 @@
 import re
 import shlex
 import sys
+from dataclasses import replace
 
 import pytest
 import torch
@@ -10,6 +11,7 @@ import torch
 import vitlab
 from tests.e2e.commands import ROOT, read_result, read_rows, run, run_here
 from tests.e2e.training_runs import assert_identical, weights
+from vitlab.training.evaluation import ExactAccuracy
 
 BLOCKS = {
     name: text
@@ -23,8 +25,6 @@ from PIL import Image
 from torch.utils.data import Dataset, SubsetRandomSampler
 
 class Watch(Callback):
-    def __init__(self, fail_in=None):
-        self.steps = []
     def on_train_batch_start(self, trainer, module, *_):
         self.before = [p.detach().clone() for p in module.parameters()]
     def on_train_batch_end(self, trainer, module, outputs, batch, index):
@@ -153,10 +153,6 @@ def test_own_data_module_sgd_early_stopping_tensorboard_and_clipping(tmp_path):
 
 
 def test_an_early_stopped_run_keeps_its_best_epoch_under_a_recipe_that_keeps_the_last(tmp_path, monkeypatch):
-    from dataclasses import replace
-
-    from vitlab.training.evaluation import ExactAccuracy
-
     real, scores = ExactAccuracy.result, iter([10, 60, 30, 50])
     monkeypatch.setattr(ExactAccuracy, "result", lambda self: replace(real(self), top1=next(scores)))
     stopping = "callbacks=early_stopping", "callbacks.early_stopping.patience=1", "recipe.epochs=9"
@@ -193,6 +189,8 @@ def test_each_image_counts_once_on_two_processes_and_a_stopped_run_continues_exa
 def test_a_test_loader_that_repeats_validation_gives_no_test_figure(tmp_path):
     said = run_here(*TRAIN, *module("TestIsVal"), "hydra.run.dir=run", cwd=tmp_path).succeeded()
     assert "There is no test figure" in said and read_result(tmp_path / "run")["details"]["split"] == "val"
+    (tmp_path / "my_data.py").write_text(BLOCKS["my_data.py"].replace("shuffle=True", "") + VARIANTS)
+    run_here(*TRAIN, *module("TestIsVal"), "hydra.run.dir=run", cwd=tmp_path).refused("earlier version")
 
 
 def test_own_datasets_are_held_out_and_rid_of_copies_like_a_folder(tmp_path):
@@ -221,7 +219,7 @@ def test_calibration_takes_a_data_module(tmp_path):
     ("keys", "words"),
     [
         ("dataset._target_=my_data.Dicts", ("a batch must be", "not dict")),
-        ("dataset._target_=my_data.Watch", ("dataset._target_=my_data.Watch", "batch_size")),
+        ("dataset._target_=collections.Counter", ("gives a Counter", "LightningDataModule")),
         ("+dataset.typo=1", ("my_data.Stripes", "typo")),
         ("recipe.img_size=16", ("32 px", "reads 16 px")),
         ("recipe.flip=0", ("recipe.flip", "data module")),

@@ -1,5 +1,10 @@
 """The modules under a user's own Trainer and loaders."""
 
+import os
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
 import timm
 import torch
@@ -39,3 +44,24 @@ def test_a_proxy_module_logs_under_test():
     scorer = vitlab.ClosedFormScorer(vitlab.FeatureProxy())
     (logged,) = Trainer(**QUIET).test(vitlab.ProxyModule(scorer, archs), verbose=False)
     assert (logged["proxy/n"], logged["proxy/best_score"]) == (2, pytest.approx(max(scorer(archs))))
+
+
+SCRIPT = """
+import timm, torch, vitlab
+from lightning import Trainer
+from torch.utils.data import DataLoader, TensorDataset
+
+torch.manual_seed(0)
+images, labels = torch.randn(7, 3, 32, 32), torch.arange(7) % 2
+network = timm.create_model("test_vit", num_classes=2, img_size=32)
+trainer = Trainer(accelerator="cpu", devices=2, strategy="ddp", logger=False, enable_progress_bar=False)
+module = vitlab.CalibratorModule(network, vitlab.Recipe(), 1)
+(found,) = trainer.validate(module, DataLoader(TensorDataset(images, labels), batch_size=3), verbose=False)
+assert abs(found["val_loss"] - torch.nn.functional.cross_entropy(network.eval()(images), labels)) < 1e-6
+"""
+
+
+def test_a_plain_loader_on_two_processes_counts_each_image_once(tmp_path):
+    (tmp_path / "script.py").write_text(SCRIPT)
+    env = os.environ | {"PYTHONPATH": str(Path(vitlab.__file__).parents[1])}
+    subprocess.run([sys.executable, "script.py"], cwd=tmp_path, env=env, check=True)

@@ -22,7 +22,7 @@ def with_own_source(values: Any) -> Any:
         return values
     if TARGET in values:  # all the other keys are the data module's arguments
         return OwnSource(str(values[TARGET]), val_fraction=0, targets={MODULE: dict(values)})
-    if not (targets := {split: values[split] for split in SPLITS if values.get(split)}):
+    if not (targets := {str(split): values[split] for split in SPLITS if values.get(split)}):
         return values
     for key in values.keys() - {*SPLITS, *_BESIDE_SPLITS}:
         raise VitlabError(f"dataset.{key}: {unknown_name('key', key, (*SPLITS, *_BESIDE_SPLITS))}")

@@ -13,6 +13,7 @@ from vitlab.training.recipe import Recipe
 ADAMW = {TARGET: "torch.optim.AdamW"}
 COSINE = {TARGET: "timm.scheduler.CosineLRScheduler", "interval": "step"}
 INTERVALS = ("step", "epoch")
+_MADE_FOR_STEPS = (".CosineLRScheduler", ".OneCycleLR", ".CyclicLR")
 
 
 class RecipeConfig(Recipe, Section):
@@ -29,8 +30,8 @@ def _without_recipe_keys(values: dict[str, Any]) -> dict[str, Any]:
 
 
 def _with_interval(values: dict[str, Any]) -> dict[str, Any]:
-    """As in Lightning, a scheduler counts epochs unless it says otherwise."""
-    values = {"interval": "epoch"} | values
+    """As in Lightning, a scheduler counts epochs, unless it is made for steps or the config says so."""
+    values = {"interval": "step" if values[TARGET].endswith(_MADE_FOR_STEPS) else "epoch"} | values
     if values["interval"] not in INTERVALS:
         raise VitlabError(unknown_name("scheduler.interval", values["interval"], INTERVALS))
     return values

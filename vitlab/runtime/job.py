@@ -1,5 +1,6 @@
 """One run of one task, as that task sees it."""
 
+import inspect
 import logging
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ from vitlab.runtime.run_folder import LOG_FILE, RunFolder
 from vitlab.runtime.tracking import WandbRun
 from vitlab.storage.checksums import file_sha256
 
+_LIBRARIES = ("lightning", "torch", "torchvision", "timm")
 log = logging.getLogger(__name__)
 
 
@@ -101,6 +103,11 @@ class Job:
             if is_file
             else {"sha256": str(source)}
         )
+
+    def record_code(self, name: str, definition: Any) -> None:
+        """Record the file of a user's class or function, so that an edit does not reprint an old result."""
+        if definition.__module__.partition(".")[0] not in _LIBRARIES:
+            self.record_input(name, Path(inspect.getfile(definition)), may_change=True)
 
     def begin(self) -> None:
         """Claim the folder and start logging. A finished run ends here, once its inputs are compared."""

@@ -1,6 +1,5 @@
 """The user's Trainer arguments, callbacks and logger, built from the config for one job."""
 
-import inspect
 from pathlib import Path
 from typing import Any
 
@@ -44,5 +43,4 @@ class ConfiguredOptions:
 def record_callbacks(job: Job) -> None:
     """Build the callbacks once, so that a bad one is refused early, and record the code of the user's own."""
     for name, callback in job.lightning.callbacks().items():
-        if not type(callback).__module__.startswith("lightning."):
-            job.record_input(f"callback {name}", Path(inspect.getfile(type(callback))), may_change=True)
+        job.record_code(f"callback {name}", type(callback))

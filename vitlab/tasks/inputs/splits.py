@@ -18,6 +18,8 @@ def training_splits(config: Config, job: Job, history: History, *, with_test: bo
     splits = open_splits(config.dataset, config.seed, history, with_test=with_test)
     for split, images in splits.found.items():
         _record(f"{split} split", images, job, may_change=split == "test")
+    if isinstance(splits.train, ModuleImages):  # its sampler and its hooks act beyond what the checksums see
+        job.record_code("data module", type(splits.train.module))
     job.record_input("list of splits", " ".join(splits.found), may_change=True)
     job.note(*splits.left_out.values())
     if len(set(splits.train.labels)) < 2:

@@ -64,7 +64,7 @@ class Fitting:
         self.steps = run_steps(job, self.devices)
         self.workers = self.devices.data_workers(config.trainer.workers)
         self.precision = _precision(config.trainer.precision, self.devices)
-        self.optimization = configured_optimization(config)
+        self.optimization = configured_optimization(config, job)
         self._cached = cache(with_memory_cache)  # so that a picture is decoded once for all the fits
 
     def data(self, classifier: Classifier, splits: Splits, recipe: Recipe, seed: int) -> TrainingData:
