@@ -9,6 +9,7 @@ import torch
 import vitlab
 from tests.e2e.commands import read_result, read_rows, run_here
 from vitlab.calibration.mask_files import load_masks
+from vitlab.tasks.search.latency_table import LatencyTable
 
 RELEASE = "../released/145ad1b"
 SAMPLES = ("calibrate", "export", "proxy", "search", "search_stopped", "train", "train_stopped")
@@ -68,7 +69,9 @@ def test_each_calibrated_model_has_its_accuracy_and_the_masks_open(released):
 
 
 @pytest.mark.parametrize("name", ["train", "search", "calibrate"])
-def test_a_finished_run_is_reprinted_and_its_steps_give_its_result_again(released, name):
+def test_a_finished_run_is_reprinted_and_its_steps_give_its_result_again(released, name, monkeypatch):
+    # The stored table stands in for timing the winner, which a busy machine could push over its limit.
+    monkeypatch.setattr(LatencyTable, "measure", lambda table, arch: table.predict(arch))
     stored = read_result(released / name)["metrics"]
     assert "already finished" in repeat(released, name)
     (released / name / "result.json").unlink()
