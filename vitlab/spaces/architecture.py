@@ -22,7 +22,7 @@ def whole_number(name: str, value: Any, most: int) -> int:
     """Return `value` as an int from 1 to `most`. 4.0 counts as 4."""
     if type(value) is int and 1 <= value <= most:
         return value
-    if isinstance(value, bool) or not isinstance(value, Real) or not 1 <= float(value) <= most or value % 1:
+    if isinstance(value, bool) or not isinstance(value, Real) or value < 1 or not value <= most or value % 1:
         raise VitlabError(f"{name} must be a whole number from 1 to {most}, not {value!r}")
     return int(float(value))
 

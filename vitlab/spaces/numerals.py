@@ -66,10 +66,11 @@ def is_bare_number(value: Any) -> bool:
     return is_single(value) and "," not in str(value)
 
 
-def numbers(name: str, value: Any, decimal_commas: bool = False) -> list[int | float]:
+def numbers(name: str, value: Any, decimal_commas: bool = False) -> list[Any]:
     """Parse a list, one number, or text such as `[3, 4]`, `3 4` and `3-4`.
 
     With `decimal_commas`, `3,5 4` is two numbers: a comma cannot separate where something else does.
+    The architecture that gets them checks that they are whole and in range.
     """
     entries = value if isinstance(value, list | tuple) else [value]
     if isinstance(value, str):
@@ -86,16 +87,9 @@ def numbers(name: str, value: Any, decimal_commas: bool = False) -> list[int | f
     return [number(f"each entry of {name}", entry) for entry in entries]
 
 
-def wholes(name: str, value: Any, most: int) -> list[int]:
-    """Parse a list of whole numbers from 1 to `most`."""
-    if is_bare_number(value):
-        return [whole(name, value, most)]
-    return [whole_number(name, entry, most) for entry in numbers(name, value)]
-
-
 def shared_size(name: str, value: Any, most: int, count: int | None = None) -> int:
     """Parse a size that the whole network shares. Some dialects repeat it `count` times."""
-    entries = [whole(name, value, most)] if is_single(value) else wholes(name, value, most)
+    entries = [whole(name, value, most)] if is_single(value) else numbers(name, value)
     if len(set(entries)) > 1:
         raise VitlabError(f"{name} must be the same throughout, but lists {shown(sorted(set(entries)))}")
     if count is not None and len(entries) not in (1, count):

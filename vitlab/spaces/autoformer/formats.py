@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from vitlab.errors import VitlabError
-from vitlab.spaces.architecture import MAX_DEPTH, MAX_HEADS, MAX_WIDTH, Geometry, split_geometry
+from vitlab.spaces.architecture import MAX_DEPTH, MAX_WIDTH, Geometry, split_geometry
 from vitlab.spaces.autoformer.architecture import AutoFormerArch
 from vitlab.spaces.family import Fields
-from vitlab.spaces.numerals import is_bare_number, is_single, number, numbers, shared_size, whole, wholes
+from vitlab.spaces.numerals import is_bare_number, is_single, number, numbers, shared_size, whole
 
 FORMS = {
     "retrain": "AutoFormer RETRAIN block",
@@ -23,8 +23,8 @@ def from_line(kind: type[AutoFormerArch], text: str) -> AutoFormerArch:
     genes, geometry = split_geometry(text.lower())
     if not (match := re.fullmatch(rf"{kind.family}:d(\d+):h([\d-]+):r([\d.e-]+)", genes)):
         raise ValueError(text)
-    width, heads = whole("embed_dim", match[1], MAX_WIDTH), wholes("num_heads", match[2], MAX_HEADS)
-    return kind(width, tuple(heads), tuple(numbers("mlp_ratio", match[3])), geometry)
+    heads = tuple(map(int, match[2].split("-")))
+    return kind(int(match[1]), heads, tuple(numbers("mlp_ratio", match[3])), geometry)
 
 
 def from_tuple(entries: Sequence[Any]) -> tuple[AutoFormerArch, str]:
@@ -36,9 +36,8 @@ def from_tuple(entries: Sequence[Any]) -> tuple[AutoFormerArch, str]:
             f"a tuple (depth, *ratios, *heads, width) of depth {depth} has {2 * depth + 2} entries, "
             f"not {len(values)}"
         )
-    heads = wholes("num_heads", values[depth + 1 : -1], MAX_HEADS)
-    width = whole("the tuple's last entry, the width,", values[-1], MAX_WIDTH)
-    return AutoFormerArch(width, tuple(heads), tuple(values[1 : depth + 1])), "AutoFormer log tuple"
+    ratios, heads = tuple(values[1 : depth + 1]), tuple(values[depth + 1 : -1])
+    return AutoFormerArch(values[-1], heads, ratios), "AutoFormer log tuple"
 
 
 def to_fields(arch: AutoFormerArch) -> Fields:
@@ -53,7 +52,7 @@ def from_fields(kind: type[AutoFormerArch], fields: Fields, geometry: Geometry) 
         if depth is None:
             raise VitlabError("num_heads and mlp_ratio are single numbers; add depth, or list every block's")
         heads, ratios = [heads] * depth, [ratios] * depth
-    heads = wholes("num_heads", heads, MAX_HEADS)
+    heads = numbers("num_heads", heads)
     ratios = numbers("mlp_ratio", ratios, decimal_commas=True)
     for name, entries in (("num_heads", heads), ("mlp_ratio", ratios)):
         if depth is not None and len(entries) != depth:

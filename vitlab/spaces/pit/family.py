@@ -5,10 +5,10 @@ import re
 from pydantic import BaseModel, Field
 
 from vitlab.errors import VitlabError
-from vitlab.spaces.architecture import MAX_DEPTH, MAX_HEADS, MAX_WIDTH, Geometry, split_geometry
+from vitlab.spaces.architecture import MAX_WIDTH, Geometry, split_geometry
 from vitlab.spaces.family import Dialect, Family, Fields
 from vitlab.spaces.grid import GridSpace
-from vitlab.spaces.numerals import is_single, number, numbers, shared_size, shown, whole, wholes
+from vitlab.spaces.numerals import is_single, number, numbers, shared_size, shown
 from vitlab.spaces.pit.architecture import PIT_STAGES, PitArch
 from vitlab.spaces.space_fields import Choices, Ratio, Whole, validated
 
@@ -17,13 +17,8 @@ def _from_line(text: str) -> PitArch:
     genes, geometry = split_geometry(text.lower())
     if not (match := re.fullmatch(r"pit:b(\d+):l([\d-]+):h([\d-]+):r([\d.e-]+)", genes)):
         raise ValueError(text)
-    return PitArch(
-        whole("base_dim", match[1], MAX_WIDTH),
-        tuple(wholes("depth", match[2], MAX_DEPTH)),
-        tuple(wholes("num_heads", match[3], MAX_HEADS)),
-        number("mlp_ratio", match[4]),
-        geometry,
-    )
+    depths, heads = (tuple(map(int, entries.split("-"))) for entries in match.group(2, 3))
+    return PitArch(int(match[1]), depths, heads, number("mlp_ratio", match[4]), geometry)
 
 
 def _from_fields(fields: Fields, geometry: Geometry) -> PitArch:
@@ -36,8 +31,8 @@ def _from_fields(fields: Fields, geometry: Geometry) -> PitArch:
         raise VitlabError(f"a PiT has one mlp_ratio for the whole network, not {shown(ratios)}")
     return PitArch(
         shared_size("base_dim", fields["base_dim"], MAX_WIDTH, count=PIT_STAGES),
-        tuple(wholes("depth", fields["depth"], MAX_DEPTH)),
-        tuple(wholes("num_heads", fields["num_heads"], MAX_HEADS)),
+        tuple(numbers("depth", fields["depth"])),
+        tuple(numbers("num_heads", fields["num_heads"])),
         ratios[0],
         geometry,
     )
