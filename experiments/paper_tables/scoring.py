@@ -82,21 +82,18 @@ def _feature_scores(
 ) -> list[Scores]:
     scorer, archs = forward_scorer(protocol, setting, proxies, cache), protocol.rows(setting, proxies[0])
     scorer.prepare(archs)
-    store = scorer.cache_on(protocol.device)
-    assert store
-    done = store.read(list({str(term) for proxy in proxies for term in proxy.statistics}))
-    chunks = scorer.chunks(
-        [arch for arch in archs if arch.text not in done], torch.device(protocol.device), 1
-    )
+    names = list({str(term) for proxy in proxies for term in proxy.statistics})
+    done = scorer.cache.read(archs, protocol.device, names)
+    chunks = scorer.chunks([arch for arch in archs if arch not in done], torch.device(protocol.device), 1)
     for chunk in _shown(chunks, setting, f"{len(proxies)} feature proxies, {setting.feed}"):
         scorer(chunk, protocol.device)
-    rows = store.rows()
-    if any(arch.text not in rows for arch in archs):
+    rows = scorer.cache.read(archs, protocol.device, names)
+    if any(arch not in rows for arch in archs):
         raise VitlabError(
             f"the tables need a cache that can be written, and {cache} cannot; set VITLAB_CACHE"
         )
     columns = (list(map(str, proxy.statistics)) for proxy in proxies)
-    return [{arch: math.fsum(rows[arch.text][term] for term in terms) for arch in archs} for terms in columns]
+    return [{arch: math.fsum(rows[arch][term] for term in terms) for arch in archs} for terms in columns]
 
 
 def _rival_scores(protocol: Protocol, setting: Setting, rival: Rival, cache: Path) -> Scores:

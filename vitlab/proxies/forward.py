@@ -92,7 +92,7 @@ class ForwardScorer:
     def cached(
         self, archs: Sequence[Architecture], device: torch.device | str = "cpu"
     ) -> dict[Architecture, float]:
-        found = self._cache.read(archs, device, [str(term) for term in self.proxy.statistics])
+        found = self.cache.read(archs, device, [str(term) for term in self.proxy.statistics])
         return {arch: self._score(numbers) for arch, numbers in found.items()}
 
     def chunks(
@@ -113,7 +113,7 @@ class ForwardScorer:
             found = {
                 arch: dict(zip(names, row, strict=True)) for arch, row in zip(chunk, totals, strict=True)
             }
-            self._cache.write(found, device)
+            self.cache.write(found, device)
             scores |= {arch: self._score(numbers) for arch, numbers in found.items()}
         return [scores[arch] for arch in archs]
 
@@ -132,7 +132,8 @@ class ForwardScorer:
         return self._largest
 
     @cached_property
-    def _cache(self) -> ScoreCache:
+    def cache(self) -> ScoreCache:
+        """The statistics of the proxy and its companions, by name. `prepare` comes first."""
         if self.cache_dir is None:
             return ScoreCache(None, {})
         context = {

@@ -40,9 +40,7 @@ class ScoreCache:
             return {}
         rows = self._cache.within(cache_setting(archs[0], device)).rows(columns)
         keys = zip(archs, map(networks_of(archs[0]).cache_key, archs), strict=True)
-        return {
-            arch: rows[key] for arch, key in keys if key in rows and rows[key].keys() >= {*(columns or ())}
-        }
+        return {arch: rows[key] for arch, key in keys if key in rows}
 
     def write(self, found: Mapping[Architecture, Numbers], device: torch.device | str) -> None:
         if self._cache is None:

@@ -36,15 +36,8 @@ class NumberCache:
             self._inner[key] = NumberCache(self.folder, context)
         return self._inner[key]
 
-    def read(self, columns: Sequence[str]) -> dict[str, list[float]]:
-        """Every row that has a number in all of `columns`."""
-        found = self.rows(columns)
-        return {
-            row: [cells[c] for c in columns] for row, cells in found.items() if cells.keys() >= {*columns}
-        }
-
     def rows(self, columns: Sequence[str] | None = None) -> dict[str, dict[str, float]]:
-        """Each row's numbers, in all columns or in those of `columns`."""
+        """Return each row's numbers. With `columns`, only those, and only of rows that have them all."""
         found: dict[str, dict[str, float]] = defaultdict(dict)
         for path in sorted(self.folder.glob("*.json")):
             entry = self._intact(path)
@@ -52,7 +45,7 @@ class NumberCache:
                 if columns is None or column in columns:
                     for row, number in zip(entry["rows"], numbers, strict=True):
                         found[row][column] = number
-        return dict(found)
+        return {row: cells for row, cells in found.items() if cells.keys() >= {*(columns or ())}}
 
     def write(self, rows: Sequence[str], columns: Mapping[str, Sequence[float]]) -> None:
         """Add numbers. A cache that cannot be written costs time later, so it is no error."""

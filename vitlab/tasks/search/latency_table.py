@@ -85,9 +85,9 @@ class LatencyTable:
         cache = NumberCache(
             cache_dir() / "latency", {"setting": self.setting, "code": code_sha256(), "parts": keys}
         ).within(cache_setting(members[0], self.stopwatch.device))
-        if cached and (rows := cache.read(["ms"])):
+        if cached and (rows := cache.rows(["ms"])):
             log.info("Latencies come from the cache (%s); proxy.cache=false measures afresh.", self.setting)
-            return {key: row[0] for key, row in rows.items()}
+            return {key: row["ms"] for key, row in rows.items()}
         log.info("Measuring the latency of %d parts (%s).", len(keys), self.setting)
         parts = self.stopwatch.time_parts(members)
         if cached:
