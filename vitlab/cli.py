@@ -17,7 +17,6 @@ from omegaconf.errors import OmegaConfBaseException
 
 from vitlab.config.command_line import is_task_override, tidy_arguments
 from vitlab.config.composition import composed_job, sweep_jobs
-from vitlab.config.continuing import Settings
 from vitlab.config.experiments import ROOT_CONFIG, experiments
 from vitlab.config.hydra_errors import explain
 from vitlab.errors import VitlabError, error_message, first_line, is_out_of_memory
@@ -78,7 +77,7 @@ class Command:
         folder = str(Path(settings.runtime.output_dir))
         values, overrides, file_keys = composed_job(composed, settings)
         name = settings.runtime.choices.get("experiment") or composed.task.name
-        spec = JobSpec(values, folder, name, overrides, file_keys=file_keys)
+        spec = JobSpec(values, folder, name, list(overrides), file_keys=list(file_keys))
         if settings.mode == RunMode.MULTIRUN:
             sweep = self._planned(settings)
             swept = (item.lstrip("+") for item in overrides if item not in self.arguments)
@@ -95,7 +94,7 @@ class Command:
             grid = [f"{key}={values}" for key, values in (settings.sweeper.get("params") or {}).items()]
             jobs = sweep_jobs(settings.job.config_name, [*grid, *filter(is_task_override, self.arguments)])
             for job in jobs:
-                checked_config(Settings(*job))
+                checked_config(job)
             configs = [job.values for job in jobs]
             self.sweep = Sweep(Path(settings.runtime.cwd, settings.sweep.dir).resolve(), configs)
         return self.sweep

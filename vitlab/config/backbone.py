@@ -5,21 +5,13 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from vitlab.config.fields import Section
+from vitlab.models.model_spec import for_each_channel
 from vitlab.spaces.architecture import MAX_IMAGE_SIZE
 from vitlab.training.fields import PositiveInt
 
-
-def _for_each_channel(value: Any) -> Any:
-    """Let one number stand for all three channels."""
-    values = value if isinstance(value, list | tuple) else [value]
-    if len(values) not in (1, 3):
-        raise ValueError("must be one number, or three for red, green and blue")
-    return tuple(values) * (3 // len(values))
-
-
 # Pixels run from 0 to 1, so values for pixels up to 255 are refused.
-Mean = Annotated[tuple[Annotated[float, Field(ge=0, le=1)], ...], BeforeValidator(_for_each_channel)]
-Deviation = Annotated[tuple[Annotated[float, Field(gt=0, le=1)], ...], BeforeValidator(_for_each_channel)]
+Mean = Annotated[tuple[Annotated[float, Field(ge=0, le=1)], ...], BeforeValidator(for_each_channel)]
+Deviation = Annotated[tuple[Annotated[float, Field(gt=0, le=1)], ...], BeforeValidator(for_each_channel)]
 
 
 class BackboneConfig(Section):

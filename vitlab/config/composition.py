@@ -3,22 +3,17 @@
 from collections.abc import Sequence
 from itertools import product
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import hydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import DictConfig, OmegaConf
 
+from vitlab.config.continuing import Settings
 from vitlab.config.experiments import ROOT_CONFIG, default_choices, is_bundled
 from vitlab.config.keys import flattened
 from vitlab.config.tasks import TASKS, reads
 from vitlab.storage.locations import conf_dir
-
-
-class Composed(NamedTuple):
-    values: dict[str, Any]
-    overrides: list[str]  # as typed
-    file_keys: list[str]  # the keys and groups that the user's own config files set
 
 
 def plain_values(config: DictConfig) -> dict[str, Any]:
@@ -31,13 +26,13 @@ def plain_values(config: DictConfig) -> dict[str, Any]:
     }
 
 
-def composed_job(config: DictConfig, settings: Any) -> Composed:
+def composed_job(config: DictConfig, settings: Any) -> Settings:
     """`settings` are Hydra's own. Call it while Hydra runs."""
     values, overrides = plain_values(config), OmegaConf.to_container(settings.overrides.task)
-    return Composed(values, list(map(str, overrides or ())), _file_keys(values, settings))
+    return Settings(values, list(map(str, overrides or ())), _file_keys(values, settings))
 
 
-def sweep_jobs(config_name: str, overrides: Sequence[str]) -> list[Composed]:
+def sweep_jobs(config_name: str, overrides: Sequence[str]) -> list[Settings]:
     """Return every job of a grid sweep. Call it while Hydra runs."""
     axes = {}
     for override in OverridesParser.create().parse_overrides(list(overrides)):

@@ -23,9 +23,9 @@ _UNSET = "unset"
 class Settings(NamedTuple):
     """A run's config, and how the user arrived at it."""
 
-    values: Mapping[str, Any]
-    overrides: Sequence[str] = ()
-    file_keys: Sequence[str] = ()
+    values: dict[str, Any]
+    overrides: Sequence[str] = ()  # as typed
+    file_keys: Sequence[str] = ()  # the keys and groups that the user's own config files set
 
     @property
     def set_keys(self) -> set[str]:

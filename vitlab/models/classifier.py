@@ -1,7 +1,6 @@
 """A network together with its description, and the ways to derive one from another."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,6 +9,7 @@ from torch import Tensor, nn
 
 from vitlab.errors import VitlabError
 from vitlab.models.family import Supernet, networks_of
+from vitlab.models.features import block_outputs
 from vitlab.models.model_spec import ModelSpec
 from vitlab.models.weight_files import load_exactly
 from vitlab.spaces.architecture import IMAGENET, Architecture
@@ -127,16 +127,11 @@ def blocks_of(classifier: Classifier) -> list[tuple[nn.Module, int]]:
     blocks = [] if spec.arch is None else networks_of(spec.arch).blocks(network)
     if not blocks:
         raise VitlabError(f"{spec.title} shows no blocks; its family can list them in Networks.blocks")
-    widths: dict[nn.Module, int] = {}
     size, was_training = spec.preprocessing.img_size, network.training
-    with ExitStack() as hooks, torch.no_grad():
-        for block in blocks:
-            hooks.enter_context(
-                block.register_forward_hook(lambda own, _, output: widths.update({own: output.shape[-1]}))
-            )
+    with block_outputs(blocks) as outputs, torch.no_grad():
         network.eval()(next(network.parameters()).new_zeros(1, 3, size, size))
     network.train(was_training)
-    return [(block, widths[block]) for block in blocks]
+    return [(block, outputs[place].shape[-1]) for place, block in enumerate(blocks)]
 
 
 def _resized(weights: Mapping[str, Tensor], stale: Sequence[str], target: Classifier) -> dict[str, Tensor]:

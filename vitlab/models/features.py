@@ -1,6 +1,6 @@
 """How a network hands out its intermediate features."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import PurePosixPath
@@ -66,6 +66,20 @@ def tapped_modules(network: nn.Module, features: Mapping[str, str], tap: Tap) ->
                     register = module.register_forward_pre_hook if is_input else module.register_forward_hook
                     hooks.enter_context(register(partial(hand_out, feature)))
         yield
+
+
+@contextmanager
+def block_outputs(blocks: Sequence[nn.Module]) -> Iterator[dict[int, Tensor]]:
+    """Yield a dict that gets each block's [batch, tokens, width] as it runs, by its place in `blocks`."""
+    outputs: dict[int, Tensor] = {}
+
+    def keep(place: int, block: nn.Module, inputs: Any, output: Tensor) -> None:
+        outputs[place] = output
+
+    with ExitStack() as hooks:
+        for place, block in enumerate(blocks):
+            hooks.enter_context(block.register_forward_hook(partial(keep, place)))
+        yield outputs
 
 
 def _as_tokens(tensor: Tensor) -> Tensor:

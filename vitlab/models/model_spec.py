@@ -47,6 +47,14 @@ _StoredAsBase64 = Annotated[
 ]
 
 
+def for_each_channel(value: Any) -> tuple[Any, ...]:
+    """Let one number stand for all three channels."""
+    values = value if isinstance(value, list | tuple) else [value]
+    if len(values) not in (1, 3):
+        raise ValueError("must be one number, or three for red, green and blue")
+    return tuple(values) * (3 // len(values))
+
+
 class _Checked:
     """Turns pydantic's report on a bad value into one line."""
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from torch import Tensor
 
 from vitlab.errors import VitlabError
-from vitlab.models.model_spec import UNCROPPED_SIZE, Preprocessing
+from vitlab.models.model_spec import UNCROPPED_SIZE, Preprocessing, for_each_channel
 from vitlab.storage.documents import read_document
 
 ARGUMENTS_FILE = "args.yaml"  # timm's script writes it beside its checkpoints
@@ -105,10 +105,7 @@ def _side(size: Any) -> int:
 
 
 def _per_channel(values: Any) -> tuple[float, ...]:
-    numbers = tuple(map(float, values if isinstance(values, list | tuple) else [values]))
-    if len(numbers) not in (1, 3):
-        raise ValueError("it takes one number, or three")
-    return numbers * (3 // len(numbers))
+    return tuple(map(float, for_each_channel(values)))
 
 
 _READERS: dict[str, Any] = {

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from vitlab.errors import VitlabError, unknown_name
 from vitlab.models.converted_vit import CONVERTED
-from vitlab.models.model_spec import ModelSpec, Preprocessing
+from vitlab.models.model_spec import ModelSpec, Preprocessing, for_each_channel
 
 MODEL_TYPES = ("vit", "dinov2")
 _ACTIVATIONS = {
@@ -134,13 +134,7 @@ def _preprocessing(processor: Mapping[str, Any], kind: str, native_size: int) ->
         mean, std = 0, 1
     # timm always divides by 255, so any other factor moves into the mean and the deviation.
     scale = 255 * (processor.get("rescale_factor", 1 / 255) if processor.get("do_rescale", True) else 1)
-    mean, std = (
-        tuple(
-            round(value / scale, 12)
-            for value in (stated if isinstance(stated, list | tuple) else [stated] * 3)
-        )
-        for stated in (mean, std)
-    )
+    mean, std = (tuple(round(value / scale, 12) for value in for_each_channel(own)) for own in (mean, std))
     interpolation = _RESAMPLING[processor["resample"]] if "resample" in processor else usual.interpolation
     crop_mode: Any = "center" if keeps_aspect else "squash"
     return Preprocessing(final, mean, std, final / _side(size), interpolation, crop_mode)

@@ -6,21 +6,16 @@ vector's length. A minimum eigenvalue at u = 1 is exactly 1.
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from vitlab.errors import VitlabError
 from vitlab.proxies.baselines.catalogue import Baseline, Size
 from vitlab.proxies.feature_proxy import FeatureProxy
 from vitlab.proxies.features import TRUNK_FEATURES, block_feature_size, trunk_feature_size
 from vitlab.proxies.recommended import Recommended
-from vitlab.proxies.scorer import even_chunks
+from vitlab.proxies.scorer import UncachedScorer
 from vitlab.spaces.architecture import Architecture
 from vitlab.spaces.shapes import BlockSum
-
-if TYPE_CHECKING:
-    import torch
-
-CHUNK = 20_000
 
 
 def has_closed_form(proxy: FeatureProxy | Baseline | Size | Recommended) -> bool:
@@ -51,7 +46,7 @@ def closed_form(proxy: FeatureProxy | Baseline | Size | Recommended) -> BlockSum
     )
 
 
-class ClosedFormScorer:
+class ClosedFormScorer(UncachedScorer):
     """Scores from shapes alone: no weights, input or seed."""
 
     def __init__(self, proxy: FeatureProxy | Size) -> None:
@@ -66,15 +61,5 @@ class ClosedFormScorer:
         if isinstance(self.proxy, FeatureProxy):
             self.proxy.check(archs)
 
-    def cached(
-        self, archs: Sequence[Architecture], device: "torch.device | str" = "cpu"
-    ) -> dict[Architecture, float]:
-        return {}
-
-    def chunks(
-        self, archs: Sequence[Architecture], device: "torch.device", shards: int
-    ) -> list[list[Architecture]]:
-        return even_chunks(archs, CHUNK, shards)
-
-    def __call__(self, archs: Sequence[Architecture], device: "torch.device | str" = "cpu") -> list[float]:
+    def __call__(self, archs: Sequence[Architecture], device: object = "cpu") -> list[float]:
         return [float(self.score(arch)) for arch in archs]

@@ -7,19 +7,14 @@ Among networks of like size, capacity decides. The more their sizes vary, the mo
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from vitlab.proxies.scorer import Parts, even_chunks
+from vitlab.proxies.scorer import Parts, UncachedScorer
 from vitlab.spaces.architecture import Architecture
 from vitlab.spaces.arrays import BlockArrays
 from vitlab.spaces.costs import count_params
 
-if TYPE_CHECKING:
-    import torch
-
-CHUNK = 20_000
 DEEPEST_CHECKED = 16  # no table that the constants come from has more blocks
 
 
@@ -60,7 +55,7 @@ class Recommended:
         return (rankdata(capacities) + weight * rankdata(log_sizes)) / ((1 + weight) * len(capacities))
 
 
-class RecommendedScorer:
+class RecommendedScorer(UncachedScorer):
     """Needs no weights, input or seed."""
 
     is_relative = True
@@ -71,20 +66,7 @@ class RecommendedScorer:
     def __str__(self) -> str:
         return f"{self.proxy}, from shapes alone"
 
-    def prepare(self, archs: Sequence[Architecture]) -> None:
-        """Any architecture can be scored."""
-
-    def cached(
-        self, archs: Sequence[Architecture], device: "torch.device | str" = "cpu"
-    ) -> dict[Architecture, Parts]:
-        return {}
-
-    def chunks(
-        self, archs: Sequence[Architecture], device: "torch.device", shards: int
-    ) -> list[list[Architecture]]:
-        return even_chunks(archs, CHUNK, shards)
-
-    def parts(self, archs: Sequence[Architecture], device: "torch.device | str" = "cpu") -> list[Parts]:
+    def parts(self, archs: Sequence[Architecture], device: object = "cpu") -> list[Parts]:
         capacities = self.proxy.capacities(BlockArrays(archs)).tolist() if archs else []
         return [
             {"capacity": capacity, "log_params": math.log(count_params(arch))}
@@ -95,6 +77,6 @@ class RecommendedScorer:
         columns = (np.array([own[name] for own in parts]) for name in ("capacity", "log_params"))
         return self.proxy.scores(*columns).tolist() if parts else []
 
-    def __call__(self, archs: Sequence[Architecture], device: "torch.device | str" = "cpu") -> list[float]:
+    def __call__(self, archs: Sequence[Architecture], device: object = "cpu") -> list[float]:
         """The ranks are those among `archs`."""
         return self.combine(self.parts(archs))

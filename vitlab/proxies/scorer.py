@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     import torch
 
 Parts = Mapping[str, float]
+SHAPES_CHUNK = 20_000
 
 
 class Scorer(Protocol):
@@ -44,6 +45,19 @@ class PartScorer(Protocol):
 
     def combine(self, parts: Sequence[Parts]) -> list[float]:
         """Return the scores of a whole population."""
+
+
+class UncachedScorer:
+    """The base of scorers that read only shapes, which is faster than reading a cache."""
+
+    def prepare(self, archs: Sequence[Architecture]) -> None:
+        """Any architecture can be scored."""
+
+    def cached(self, archs: Sequence[Architecture], device: object = "cpu") -> dict[Architecture, Any]:
+        return {}
+
+    def chunks(self, archs: Sequence[Architecture], device: object, shards: int) -> list[list[Architecture]]:
+        return even_chunks(archs, SHAPES_CHUNK, shards)
 
 
 def even_chunks(archs: Sequence[Architecture], most: int, shards: int) -> list[list[Architecture]]:

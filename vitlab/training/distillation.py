@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from functools import partial
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -11,6 +10,7 @@ from torch import Tensor, nn
 
 from vitlab.errors import VitlabError
 from vitlab.models.classifier import Classifier, blocks_of
+from vitlab.models.features import block_outputs
 from vitlab.models.model_spec import Preprocessing
 from vitlab.models.seeding import seeded
 from vitlab.training.classifier import ClassifierModule
@@ -115,7 +115,7 @@ class DistillationModule(ClassifierModule):
 
     def loss(self, images: Tensor, targets: Tensor) -> Tensor:
         settings = self.settings
-        with _outputs(self._blocks) as tokens:
+        with block_outputs(self._blocks) as tokens:
             logits = self.network(images)
         loss = label_loss(logits, targets)
         if share := settings.logit_weight:
@@ -126,20 +126,6 @@ class DistillationModule(ClassifierModule):
             patches = tokens[pair][:, -(side**2) :].mT.unflatten(2, (side, side))  # without the class token
             loss = loss + settings.weight * feature_loss(self.adapters[pair](patches), wanted)
         return loss
-
-
-@contextmanager
-def _outputs(blocks: Sequence[nn.Module]) -> Iterator[dict[int, Tensor]]:
-    """Yield a dict that gets each block's [batch, tokens, width] as it runs, by its place in `blocks`."""
-    outputs: dict[int, Tensor] = {}
-
-    def keep(place: int, block: nn.Module, inputs: Any, output: Tensor) -> None:
-        outputs[place] = output
-
-    with ExitStack() as hooks:
-        for place, block in enumerate(blocks):
-            hooks.enter_context(block.register_forward_hook(partial(keep, place)))
-        yield outputs
 
 
 def _positions(kind: str, wanted: Sequence[int], count: int, owner: str) -> list[int]:
