@@ -5,7 +5,7 @@ from functools import cache
 from random import Random
 from typing import Literal, NamedTuple
 
-from vitlab.benchmarks.suite import PAPER_SIZES, RankingTask
+from vitlab.benchmarks.suite import PUBLISHED_TASKS, RankingTask
 from vitlab.data.source import Source
 from vitlab.proxies.baselines.catalogue import BASELINES, Baseline, Size
 from vitlab.proxies.feature_proxy import FeatureProxy
@@ -49,7 +49,8 @@ Proxy = FeatureProxy | Rival
 @cache
 def accuracies(benchmark: str, target: str | None = None) -> dict[Architecture, float]:
     """The rows of a published table that lie in the paper's range."""
-    return RankingTask(benchmark, target, PAPER_SIZES.get(benchmark)).accuracies()
+    sizes = {task.benchmark: task.sizes for task in PUBLISHED_TASKS.values() if task.sizes}
+    return RankingTask(benchmark, target, sizes.get(benchmark)).accuracies()
 
 
 @dataclass(frozen=True)

@@ -26,5 +26,4 @@ PUBLISHED_TASKS = {
     name: RankingTask(task["benchmark"], task.get("target"), tuple(task.get("sizes", ())) or None)
     for name, task in FACTS["ranking_tasks"].items()
 }
-PAPER_SIZES = {task.benchmark: task.sizes for task in PUBLISHED_TASKS.values() if task.sizes}
 MICRO_TASK = RankingTask("micro")

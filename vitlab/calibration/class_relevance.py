@@ -67,7 +67,7 @@ class RelevanceModule(LightningModule):
 
     def on_test_epoch_end(self) -> None:
         own, vectors = self._prune()
-        everyone = self._gathered(own)
+        everyone = torch.cat(gathered(own, self.trainer))
         chosen = everyone[chosen_rows(everyone, self.settings)]
         kept = torch.isin(own[:, 0], chosen[:, 0])
         sums = self._class_sums(vectors[kept].double(), own[kept, 1].long())
@@ -82,9 +82,6 @@ class RelevanceModule(LightningModule):
         rows = chosen_rows(candidates, self.settings)
         self._candidates, self._vectors, self._held = [candidates[rows]], [vectors[rows]], len(rows)
         return self._candidates[0], self._vectors[0]
-
-    def _gathered(self, rows: Tensor) -> Tensor:
-        return torch.cat(gathered(rows, self.trainer))
 
     def _class_sums(self, rows: Tensor, labels: Tensor) -> Tensor:
         own = rows.new_zeros(self.classes, *self._shape).index_add_(0, labels, rows)

@@ -23,9 +23,8 @@ def _letters(name: str) -> str:
 
 
 _SPELLINGS = {_letters(name): name for name in FEATURES}
-_SPELLINGS |= {
-    f"lnn{number}scout": f"ln_{number}_sc_out" for number in (1, 2, 3)
-}  # as in the paper's Table 1
+# As in the paper's Table 1.
+_SPELLINGS |= {f"lnn{number}scout": f"ln_{number}_sc_out" for number in (1, 2, 3)}
 
 
 def parse_features(features: str | Iterable[str]) -> tuple[str, ...]:

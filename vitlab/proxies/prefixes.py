@@ -37,6 +37,5 @@ class PrefixStore:
         self.bytes += node.output.nbytes
         while self.bytes > self.max_bytes:
             self.bytes -= self._nodes.popitem(last=False)[1].output.nbytes
-        self._nodes[prefix] = Node(
-            node.output.clone(), node.totals
-        )  # a view would keep its whole batch alive
+        # A view would keep its whole batch alive.
+        self._nodes[prefix] = Node(node.output.clone(), node.totals)

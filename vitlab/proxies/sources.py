@@ -76,7 +76,8 @@ def _files_run_by(name: str) -> Iterator[tuple[str, Path]]:
     """Yield the module and its parent packages, outermost first, without importing any."""
     parts, spec = name.split("."), None
     for count, part in enumerate(parts, 1):
-        spec = _top_level_spec(part) if spec is None else _child_spec(spec, part)
+        folders = list(spec.submodule_search_locations or ()) if spec else None
+        spec = _top_level_spec(part) if folders is None else PathFinder.find_spec(part, folders)
         if spec is None:
             return
         if spec.has_location and spec.origin:
@@ -89,10 +90,6 @@ def _top_level_spec(name: str) -> ModuleSpec | None:
     with suppress(ImportError, ValueError):
         return find_spec(name)
     return None
-
-
-def _child_spec(parent: ModuleSpec, name: str) -> ModuleSpec | None:
-    return PathFinder.find_spec(name, list(parent.submodule_search_locations or ()))
 
 
 def _imported_names(name: str, path: Path) -> Iterator[str]:

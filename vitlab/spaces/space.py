@@ -52,13 +52,6 @@ class Space(Protocol):
 
 
 @runtime_checkable
-class Enumerable(Space, Protocol):
-    """A space that can list its members."""
-
-    def __iter__(self) -> Iterator[Architecture]: ...
-
-
-@runtime_checkable
 class Bounded(Space, Protocol):
     """A space that knows its cheapest and costliest members."""
 
@@ -123,8 +116,8 @@ def require(space: Space, capability: Callable[..., Capability], needed_by: str)
 
 
 def all_members(space: Space, most: int = MAX_LISTED) -> Iterator[Architecture] | None:
-    """Return the members of `space`, or None if it cannot list them or has more than `most`."""
-    return iter(cast(Enumerable, space)) if hasattr(space, "__iter__") and space.size <= most else None
+    """Return the members of `space`, or None if it has no `__iter__` or more than `most` members."""
+    return iter(space) if isinstance(space, Iterable) and space.size <= most else None
 
 
 def extreme_members(space: Space) -> Iterable[Architecture] | None:

@@ -48,9 +48,8 @@ def read_autoformer(weights: Weights, qkv_order: str) -> Imported:
             "has no relative positions, so it is no AutoFormer; for a vitbench network, give arch"
         )
     arch, tensors = autoformer_arch(weights.tensors), dict(weights.tensors)
-    load_exactly(
-        AutoFormer(arch, seed=None), tensors, "AutoFormer"
-    )  # only whole tensors can show their order
+    # Only whole tensors can show their order.
+    load_exactly(AutoFormer(arch, seed=None), tensors, "AutoFormer")
     order, evidence = settle_qkv_order(weights, arch, qkv_order)
     if order == "plain":
         for key in (f"blocks.{index}.attn.qkv.weight" for index in range(arch.depth)):

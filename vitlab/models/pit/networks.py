@@ -131,9 +131,8 @@ def _run(sublayer: Sublayer, part: Any, x: Tensor, tap: Tap) -> Tensor:
             tap("gelu_out", activated := part.mlp.act(expanded))
             tap("m2", update := part.mlp.fc2(activated))
             tap("sc_mlp_out", x := x + update)
-        case (
-            "norm"
-        ):  # over all tokens, so that the feature is a matrix; timm needs only the class token's row
+        case "norm":
+            # Over all tokens, so that the feature is a matrix; timm needs only the class token's row.
             tap("e", x)
             tap("ln_e_out", x := part.norm(x))
         case "head":
