@@ -16,7 +16,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from vitlab.config.command_line import is_task_override, tidy_arguments
-from vitlab.config.composition import composed_job, sweep_jobs
+from vitlab.config.composition import composed_job, sweep_jobs, written_keys
 from vitlab.config.experiments import ROOT_CONFIG, experiments
 from vitlab.config.hydra_errors import explain
 from vitlab.errors import VitlabError, error_message, first_line, is_out_of_memory
@@ -77,7 +77,14 @@ class Command:
         folder = str(Path(settings.runtime.output_dir))
         values, overrides, file_keys = composed_job(composed, settings)
         name = settings.runtime.choices.get("experiment") or composed.task.name
-        spec = JobSpec(values, folder, name, list(overrides), file_keys=list(file_keys))
+        spec = JobSpec(
+            values,
+            folder,
+            name,
+            list(overrides),
+            file_keys=list(file_keys),
+            written_keys=written_keys(settings),
+        )
         if settings.mode == RunMode.MULTIRUN:
             sweep = self._planned(settings)
             swept = (item.lstrip("+") for item in overrides if item not in self.arguments)

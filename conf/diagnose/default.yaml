@@ -3,7 +3,7 @@ before: null  # a model to compare with; null: a calibration's baseline, or none
 sweep: before  # which of two models the oracle sweeps are on; the paper's are on the uncalibrated one
 
 # Seeded samples; null takes all.
-images: null  # of the judged split
+images: null  # of the evaluated split
 layer_images: 1000  # of those, for the sweep over layers, which costs most
 train_images: 200  # of each class, among which relevance chooses
 

@@ -29,7 +29,7 @@ def figures() -> Iterator[Figure]:
     for name in BASELINES:
         rival = Rival(name, "intended" if name in ONE_PASS else None)
         batch = protocol.batch(rival)
-        names[rival] = name + f", batch of {batch}" * (batch > 1)
+        names[rival] = f"{name}, batch of {batch}" if batch > 1 else name
     costs = {name: seconds_each(protocol, tiny, proxy) for proxy, name in names.items()}
     archs = list(accuracies(tiny.benchmark))
     costs["recommended"] = typical_seconds(lambda: RecommendedScorer()(archs), 3) / len(archs)

@@ -6,7 +6,7 @@ from PIL import Image
 
 from tests.data.pictures import said, write_picture, write_tree
 from vitlab.data.source import Source
-from vitlab.data.splits import available_splits, open_split
+from vitlab.data.splits import SplitReader, open_split
 from vitlab.errors import VitlabError
 
 TRAIN = {"train/cat": 3, "train/dog": 3}
@@ -20,7 +20,7 @@ def folder(tmp_path):
 @pytest.mark.parametrize("name", ["val", "valid", "Validation"])
 def test_a_validation_folder_is_used_as_it_is(folder, name):
     source = folder({**TRAIN, f"{name}/cat": 1, f"{name}/dog": 1})
-    assert available_splits(source) == ("train", "val")
+    assert SplitReader(source, 0).available == ("train", "val")
     assert len(open_split(source, "train", 0)) == 6
     assert f"has train/, {name}/" in said(open_split(source, "val", 0))
     with pytest.raises(VitlabError, match=r"no test split.*available splits: train, val"):
@@ -37,7 +37,7 @@ def test_validation_is_a_seeded_stratified_part_of_train(folder):
 
 def test_nothing_is_held_out_at_fraction_zero(folder):
     source = folder(TRAIN, val_fraction=0)
-    assert available_splits(source) == ("train",) and len(open_split(source, "train", 0)) == 6
+    assert SplitReader(source, 0).available == ("train",) and len(open_split(source, "train", 0)) == 6
     with pytest.raises(VitlabError, match="val_fraction is 0"):
         open_split(source, "val", 0)
 
@@ -45,7 +45,7 @@ def test_nothing_is_held_out_at_fraction_zero(folder):
 @pytest.mark.parametrize("split", ["val", "test"])
 def test_one_split_opens_alone(folder, split):
     source = folder({f"wrapper/{split}/cat": 1, f"wrapper/{split}/dog": 1})
-    assert available_splits(source) == (split,)
+    assert SplitReader(source, 0).available == (split,)
     assert open_split(source, split, 0).labels == (0, 1)
 
 
@@ -103,7 +103,7 @@ def test_unclear_layouts_are_refused(folder, counts, message):
 )
 def test_what_was_found_is_said(folder, counts, note):
     source = folder(counts)
-    assert available_splits(source) == ("train", "val")
+    assert SplitReader(source, 0).available == ("train", "val")
     assert note in said(open_split(source, "train", 0))
 
 

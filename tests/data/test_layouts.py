@@ -9,7 +9,7 @@ import pytest
 
 from tests.data.pictures import said, write_picture, write_tree
 from vitlab.data.source import Source
-from vitlab.data.splits import available_splits, open_split
+from vitlab.data.splits import SplitReader, open_split
 from vitlab.errors import VitlabError
 
 TRAIN = [("p1", "owl"), ("p2", "owl"), ("p3", "élan"), ("p4", "fox cub"), ("p5", "fox cub")]
@@ -41,7 +41,7 @@ def lines(pattern, rows, *header):
 
 def read(root, **keys):
     source = Source("folder", str(root), val_fraction=0, **keys)
-    sets = {split: open_split(source, split, 0) for split in available_splits(source)}
+    sets = {split: open_split(source, split, 0) for split in SplitReader(source, 0).available}
     return {
         split: sorted((images.path(at).stem, images.classes[images.labels[at]]) for at in range(len(images)))
         for split, images in sets.items()

@@ -13,7 +13,7 @@ from torchvision.datasets import CIFAR10, CIFAR100
 from tests.data.pictures import said, write_picture, write_tree
 from vitlab.data.imagenet import has_imagenet_classes, with_imagenet_labels
 from vitlab.data.source import SPLITS, Source
-from vitlab.data.splits import available_splits, open_split
+from vitlab.data.splits import SplitReader, open_split
 from vitlab.errors import UnavailableError, VitlabError
 from vitlab.storage.locations import cache_dir
 
@@ -119,7 +119,7 @@ def test_imagenet_needs_wordnet_folders(tmp_path, counts, message):
 
 def test_the_imagenet_sample_has_the_same_labels_either_way(data_file):
     root = str(data_file("imagenet-sample.tar.gz"))
-    assert available_splits(Source("imagenet", root)) == ("test",)
+    assert SplitReader(Source("imagenet", root), 0).available == ("test",)
     plain = open_split(Source("folder", root), "val", 0)
     assert (len(plain), len(plain.classes)) == (200, 183)
     assert with_imagenet_labels(plain).labels == open_split(Source("imagenet", root), "test", 0).labels

@@ -234,3 +234,9 @@ def test_calibration_takes_a_data_module(tmp_path):
 def test_bad_input_is_refused_before_any_work(tmp_path, keys, words):
     run_here(*TRAIN, "dataset=stripes", keys, cwd=tmp_path).refused(*words)
     assert not (tmp_path / "outputs").exists()
+
+
+def test_a_key_that_the_data_module_overrules_is_refused_in_a_file_too(tmp_path):
+    (tmp_path / "my_conf/recipe").mkdir()
+    (tmp_path / "my_conf/recipe/own.yaml").write_text("defaults: [retrain_cpu, _self_]\nflip: 0")
+    run_here(*TRAIN, "dataset=stripes", "recipe=own", cwd=tmp_path).refused("recipe.flip", "data module")

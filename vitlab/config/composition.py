@@ -1,6 +1,6 @@
 """What is asked of Hydra: a job's plain values, what the user's own files set, and a sweep's jobs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -47,6 +47,46 @@ def sweep_jobs(config_name: str, overrides: Sequence[str]) -> list[Settings]:
         hydra.compose(config_name, list(job), return_hydra_config=True) for job in product(*axes.values())
     )
     return [composed_job(config, config.hydra) for config in configs]
+
+
+def written_keys(settings: Any) -> list[str]:
+    """Return the keys that have a value in the text of the user's own config files.
+
+    `settings` are Hydra's own. A run's config.yaml has every key and no defaults list, and gives none.
+    """
+    sources = {source.provider: source.path for source in settings.runtime.config_sources}
+    folders = [
+        Path(source.path)
+        for source in settings.runtime.config_sources
+        if source.schema == "file" and source.provider != "main"
+    ]
+    files = [
+        (folder / group / f"{option}.yaml", group)
+        for group, chosen in settings.runtime.choices.items()
+        for option in (chosen if OmegaConf.is_list(chosen) else [chosen])
+        for folder in folders
+        if not group.startswith("hydra/") and not is_bundled(group, option)
+    ]
+    if (main := Path(sources["main"])).resolve() != conf_dir().resolve():
+        primary = main / f"{settings.job.config_name.removesuffix('.yaml')}.yaml"
+        if primary.is_file() and "defaults" in OmegaConf.load(primary):
+            files.append((primary, ""))
+    return sorted({key for file, group in files for key in _keys_in(file, group)})
+
+
+def _keys_in(file: Path, group: str) -> Iterator[str]:
+    """Yield the keys of a config file, and of the files beside it that its defaults list names."""
+    if not file.is_file():
+        return
+    values: Any = OmegaConf.to_container(OmegaConf.load(file))
+    if not isinstance(values, dict):
+        return
+    for entry in values.pop("defaults", ()):
+        if isinstance(entry, str):
+            yield from _keys_in(file.parent / f"{entry.lstrip('/')}.yaml", group)
+    is_global = not group or "@package _global_" in file.read_text(encoding="utf-8")
+    keys = flattened(values if is_global else {group: values})
+    yield from (key for key, value in keys.items() if value is not None)
 
 
 def _file_keys(values: dict[str, Any], settings: Any) -> list[str]:

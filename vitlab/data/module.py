@@ -140,4 +140,10 @@ class OwnTrainingData(TrainingData):
         seed_globally(seed, CPU)
         if isinstance(generator := getattr(sampler, "generator", None), torch.Generator):
             generator.manual_seed(seed)
-        return list(map(int, sampler))
+        order = list(map(int, sampler))
+        if strays := set(order) - self.images.given_labels.keys():
+            raise VitlabError(
+                f"dataset: the training sampler drew image {min(strays)}, which it left out when the splits "
+                "were checked; give train_dataloader a Subset of the training images, and sample from that"
+            )
+        return order

@@ -46,7 +46,7 @@ def _rivals(
         position = {name: index for index, name in enumerate(order)}
         assignment = np.array([position[name] for name in classes])
         yield description, assignment, assignment[labels]
-    # An assignment fits the images that chose it even by chance, so each half is judged by the other's.
+    # An assignment fits the images that chose it even by chance, so each half is scored with the other's.
     is_odd = np.empty(len(labels), bool)
     is_odd[np.argsort(labels, kind="stable")] = np.arange(len(labels)) % 2
     odd, even = (

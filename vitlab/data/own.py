@@ -27,6 +27,7 @@ from vitlab.storage.locations import cache_dir
 CPU = torch.device("cpu")
 MAX_CLASSES = 100_000  # a larger label is taken for a mistake
 _SURVEY_BATCH = 64
+_TRIAL_DRAWS = 4  # of a sampler, to see whether it always gives the same samples
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -251,9 +252,21 @@ class ModuleStore(_OwnStore):
                 f"dataset: {split}_dataloader must return one DataLoader with a batch_size, over a map-style "
                 "Dataset and without a DistributedSampler, so that each image can be counted once"
             )
+        everything = list(range(len(loader.dataset)))  # type: ignore[arg-type]
         if isinstance(loader.sampler, data.RandomSampler | data.WeightedRandomSampler):
-            return list(range(len(loader.dataset)))  # type: ignore[arg-type]
-        return sorted(set(map(int, loader.sampler)))
+            return everything
+        draws = set()
+        for number in range(_TRIAL_DRAWS):
+            seed_globally(self.seed + number, CPU)
+            draws.add(frozenset(map(int, loader.sampler)))
+        if len(draws) == 1:
+            return sorted(draws.pop())
+        if split != "train":
+            raise VitlabError(
+                f"dataset: the sampler of {split}_dataloader draws other images each time, so no figure "
+                "could be repeated; leave it out, or use a Subset"
+            )
+        return everything  # a later epoch may draw any of them
 
 
 @dataclass

@@ -69,11 +69,6 @@ class SplitReader:
         )
 
 
-def available_splits(source: Source) -> tuple[Split, ...]:
-    """Return the splits that `open_split` offers. It reads no images and downloads nothing."""
-    return () if source.name == "gaussian" else SplitReader(source, 0).available
-
-
 def open_split(source: Source, split: Split, seed: int) -> ImageSet:
     """Return one split, without a look at the pictures. `held_out.py` opens those that figures come from."""
     images = SplitReader(source, seed).read(split)

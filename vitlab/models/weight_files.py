@@ -116,6 +116,12 @@ def unwrapped(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
     return {_WRAPPERS.sub("", str(key)): tensor for key, tensor in tensors.items()}
 
 
+def network_weights(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Return the network's tensors from the state dict of one of vitlab's Lightning modules."""
+    prefix = "network."
+    return {key.removeprefix(prefix): tensor for key, tensor in tensors.items() if key.startswith(prefix)}
+
+
 def read_weights(path: Path, choice: str = "auto") -> Weights:
     """Return one state dict of the file. `choice` is auto (EMA if any), ema, raw or an entry's name."""
     content = load_safely(path)
@@ -125,6 +131,8 @@ def read_weights(path: Path, choice: str = "auto") -> Weights:
         spec = _stated_spec(content)
         entry, saved, notes = _chosen_state_dict(content, choice)
     if spec is not None:
+        if "pytorch-lightning_version" in content:  # a callback saved it during training
+            return Weights(unwrapped(network_weights(saved)), entry, spec, notes=notes)
         return Weights(unwrapped(saved), entry, spec)
     tensors = unwrapped(saved)
     tensors.pop("n_averaged", None)  # the step counter of PyTorch's AveragedModel

@@ -1,13 +1,13 @@
 """What all figures are built from."""
 
 import io
-import warnings
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties, findfont, get_font
+from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator
 
 from vitlab.reports.report import Picture
@@ -31,10 +31,17 @@ def panels(count: int) -> tuple[Figure, list[Axes]]:
     return figure, axes
 
 
+def with_code_points(text: str) -> str:
+    """Return `text` with a code point for each letter that matplotlib's font lacks."""
+    letters = get_font(findfont(FontProperties())).get_charmap()
+    return "".join(
+        letter if letter == "\n" or ord(letter) in letters else f"<{ord(letter):X}>" for letter in text
+    )
+
+
 def drawable(name: str) -> str:
     """Return `name` shortened, with a code point for each letter that matplotlib's font lacks."""
-    letters = get_font(findfont(FontProperties())).get_charmap()
-    name = "".join(letter if ord(letter) in letters else f"<{ord(letter):X}>" for letter in name)
+    name = with_code_points(name.replace("\n", " "))
     return name if len(name) <= NAME_LENGTH else name[: NAME_LENGTH - 1] + "…"
 
 
@@ -54,7 +61,8 @@ def whole_ticks(panel: Axes, most: int = 6) -> None:
 
 def as_picture(figure: Figure, caption: str) -> Picture:
     png = io.BytesIO()
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # a user's column name may be in any script
-        figure.savefig(png, format="png")
+    for text in figure.findobj(Text):
+        if not text.get_text().isascii():  # a user's column name may be in any script
+            text.set_text(with_code_points(text.get_text()))
+    figure.savefig(png, format="png")
     return Picture(png.getvalue(), caption)

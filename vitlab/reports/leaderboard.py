@@ -8,7 +8,7 @@ from typing import NamedTuple
 from vitlab.benchmarks.bootstrap import FEWEST_RESAMPLED_ROWS, mean_lead_interval
 from vitlab.benchmarks.suite import PUBLISHED_TASKS
 from vitlab.reports.audit import OUTCOMES
-from vitlab.reports.figures import BLUE, ORANGE, as_picture, label_axes, panels
+from vitlab.reports.figures import BLUE, ORANGE, as_picture, label_axes, panels, with_code_points
 from vitlab.reports.report import Picture, Report
 from vitlab.reports.tables import Table
 
@@ -135,7 +135,7 @@ def _figure(spearman: Mapping[str, Sequence[float]]) -> Picture:
     for place, values in enumerate(spearman.values()):
         panel.plot(values, [place] * len(values), "o", color=BLUE, alpha=0.45, markeredgewidth=0)
         panel.plot(fmean(values), place, "D", color=ORANGE)
-    panel.set_yticks(range(len(spearman)), list(spearman), parse_math=False)
+    panel.set_yticks(range(len(spearman)), list(map(with_code_points, spearman)), parse_math=False)
     panel.invert_yaxis()
     panel.axvline(0, color="black", linewidth=0.8)
     label_axes(panel, "Spearman ρ", "")

@@ -28,11 +28,20 @@ class JobSpec:
     sweep: str | None = None
     sweep_configs: list[dict[str, Any]] = field(default_factory=list)  # of all the sweep's jobs
     file_keys: list[str] = field(default_factory=list)  # those that the user's own config files set
+    written_keys: list[str] = field(default_factory=list)  # those that stand in these files' own text
 
     @property
     def typed_keys(self) -> set[str]:
         """Those that the command line sets, adds or removes."""
         return {override.lstrip("+~").partition("=")[0] for override in self.overrides}
+
+    @property
+    def stated_keys(self) -> set[str]:
+        """The keys that the user typed, or wrote in a config file of their own.
+
+        `file_keys` would also hold what such a file inherits, and would lack a key set to its default.
+        """
+        return self.typed_keys | set(self.written_keys)
 
 
 class LightningOptions(Protocol):

@@ -3,11 +3,12 @@
 import logging
 import sys
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from lightning import Callback, LightningModule, Trainer
 from lightning.fabric.plugins.environments import LightningEnvironment, TorchElasticEnvironment
-from lightning.pytorch.callbacks import Checkpoint
+from lightning.pytorch.callbacks import Checkpoint, ModelCheckpoint
 from lightning.pytorch.loggers import CSVLogger, Logger
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 from tqdm import tqdm
@@ -92,7 +93,11 @@ def make_trainer(job: Job, devices: Devices, callbacks: Sequence[Callback] = (),
         callbacks = [callback for callback in callbacks if not isinstance(callback, ProgressBar)]
     if fits:
         validates = trains and options.get("limit_val_batches") != 0
-        callbacks = [*_user_callbacks(job, validates), *callbacks]  # ours then save their latest state
+        folder = Path(options.get("default_root_dir", job.path))
+        callbacks = [
+            *_user_callbacks(job, validates, folder),
+            *callbacks,
+        ]  # ours then save their latest state
     if trains:
         callbacks = [*callbacks, EarlyEndNote(job)]
     if devices.processes == 1:
@@ -130,7 +135,7 @@ def _fit_logger(job: Job) -> Logger:
     return CSVLogger(job.path, name="logs") if job.spec.config["logger"]["name"] == "csv" else JobLogger(job)
 
 
-def _user_callbacks(job: Job, validates: bool) -> list[Callback]:
+def _user_callbacks(job: Job, validates: bool, folder: Path) -> list[Callback]:
     callbacks = job.lightning.callbacks()
     for name, callback in callbacks.items():
         if not validates and (monitor := str(getattr(callback, "monitor", ""))).startswith("val_"):
@@ -138,6 +143,8 @@ def _user_callbacks(job: Job, validates: bool) -> list[Callback]:
                 f"callbacks.{name} monitors {monitor}, but this run validates no network; leave it out, "
                 "or train with validation images"
             )
+        if isinstance(callback, ModelCheckpoint) and callback.dirpath is None:
+            callback.dirpath = str(folder.resolve() / "checkpoints")  # Lightning would ask the logger
     return list(callbacks.values())
 
 

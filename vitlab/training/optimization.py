@@ -71,17 +71,22 @@ class Schedule:
         self._steps_taken, self._rate = 0, rate
         if isinstance(self.scheduler, LRScheduler):
             self._spread_rate()
+        self._rates_set: list[float] | None = None
+        self._first_rates = self._group_rates()
 
     def before_step(self, step: int) -> None:
         """Set the rates of optimiser step number `step`, counted from 0. It may be called again."""
+        # A continued run's first rates come from its checkpoint.
+        self._refuse_changed_rates(self._rates_set or (None if step else self._first_rates))
         if isinstance(self.scheduler, TimmScheduler):
             self.scheduler.step_update(step)
         elif self.settings.interval == "step" and not isinstance(self.scheduler, ReduceLROnPlateau):
             for _ in range(self._steps_taken, step):
                 self._step()
-        self._steps_taken = step
+        self._steps_taken, self._rates_set = step, self._group_rates()
 
     def after_epoch(self, finished: int, logged: Mapping[str, Any]) -> None:
+        self._refuse_changed_rates(self._rates_set)
         monitor = self.settings.monitor
         if monitor and monitor not in logged:
             raise VitlabError(
@@ -94,6 +99,7 @@ class Schedule:
             self._step(value)
         elif self.settings.interval == "epoch":
             self._step()
+        self._rates_set = self._group_rates()
 
     def state_dict(self) -> dict[str, Any]:
         return {"scheduler": self.scheduler.state_dict(), "steps": self._steps_taken, "rate": self._rate}
@@ -101,6 +107,16 @@ class Schedule:
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self.scheduler.load_state_dict(state["scheduler"])
         self._steps_taken, self._rate = state["steps"], state["rate"]
+
+    def _group_rates(self) -> list[float]:
+        return [float(group["lr"]) for group in self.optimizer.param_groups]
+
+    def _refuse_changed_rates(self, expected: list[float] | None) -> None:
+        if expected is not None and self._group_rates() != expected:
+            raise VitlabError(
+                "a callback changed the optimiser's learning rates, which the scheduler would overwrite; "
+                "leave the callback out, and set the rates with a scheduler"
+            )
 
     def _step(self, *value: float | None) -> None:
         self.optimizer.param_groups[0]["lr"] = self._rate  # many schedulers go on from the group's last rate

@@ -66,12 +66,12 @@ def starting_point(config: Config, job: Job) -> Start:
 
 def _without_default_backbone(config: Config, job: Job) -> Config:
     """Return the config without the experiment's backbone, if the user names a model."""
-    typed = job.spec.typed_keys
-    if "backbone" in typed or not any(
-        key in typed and getattr(config, key) for key in ("checkpoint", "arch")
+    stated = job.spec.stated_keys
+    if "backbone" in stated or not any(
+        key in stated and getattr(config, key) for key in ("checkpoint", "arch")
     ):
         return config
-    kept = {key: value for key, value in config.backbone if f"backbone.{key}" in typed}
+    kept = {key: value for key, value in config.backbone if f"backbone.{key}" in stated}
     return config.model_copy(update={"backbone": BackboneConfig.model_validate(kept)})
 
 
@@ -109,7 +109,7 @@ def _refuse_idle_extras(model: Classifier, config: Config, job: Job) -> None:
     """Refuse extras that the user asked for in vain. An experiment's own apply where they have a stage."""
     settings = config.calibration
     idle = idle_extras(settings, compared_arms(settings, model.spec.feedback is not None))
-    if idle and "calibration.extras" in {*job.spec.typed_keys, *job.spec.file_keys}:
+    if idle and "calibration.extras" in {*job.spec.stated_keys, *job.spec.file_keys}:
         raise VitlabError(
             f"calibration.extras: calibration={settings.stages} has no stage for {' or '.join(idle)}; "
             "random_masks and no_mask need the dimension stage, and fold_back the token stage"

@@ -39,27 +39,27 @@ class CalibrationRun:
         return self.folder / ARMS / BASELINE.name / CHECKPOINT_NAME
 
     def inherited(self, job: Job) -> Config:
-        """Return the job's config, with this run's images and mask settings wherever the user typed none."""
-        typed = job.spec.typed_keys
+        """Return the job's config, with this run's images and mask settings wherever the user stated none."""
+        stated = job.spec.stated_keys
         own, theirs = job.spec.config, self.values
 
         def merged(key: str, ours: Mapping[str, Any], stored: Mapping[str, Any]) -> dict[str, Any]:
-            return {**stored, **{name: value for name, value in ours.items() if f"{key}.{name}" in typed}}
+            return {**stored, **{name: value for name, value in ours.items() if f"{key}.{name}" in stated}}
 
         dim = merged("calibration.dim", own["calibration"]["dim"], theirs["calibration"]["dim"])
         values, taken = own | {"calibration": own["calibration"] | {"dim": dim}}, []
-        if not typed & _ANOTHER_DATASET:
+        if not stated & _ANOTHER_DATASET and own["dataset"].get("name") in ("folder", "gaussian"):
             values["dataset"] = source = merged("dataset", own["dataset"], theirs["dataset"])
             taken.append(f"data set ({source.get('root') or source['name']})")
-            if "evaluate.split" not in typed:
+            if "evaluate.split" not in stated:
                 values["evaluate"] = own["evaluate"] | {"split": theirs["evaluate"]["split"]}
-        if "seed" not in typed:
+        if "seed" not in stated:
             values["seed"] = theirs["seed"]
             taken.append(f"seed ({theirs['seed']})")
         with located(self.folder / RUN_FILE):
             config = parse_config(values)
         listing = f"{', '.join(taken)} and " if taken else ""
-        job.note(f"Taken from {self.folder}: its {listing}calibration.dim settings; typed keys win.")
+        job.note(f"Taken from {self.folder}: its {listing}calibration.dim settings; your own keys win.")
         return config
 
     def predictions(self, images: ImageSet) -> dict[str, Tensor] | None:

@@ -42,5 +42,15 @@ class ConfiguredOptions:
 
 def record_callbacks(job: Job) -> None:
     """Build the callbacks once, so that a bad one is refused early, and record the code of the user's own."""
-    for name, callback in job.lightning.callbacks().items():
+    if not (callbacks := job.lightning.callbacks()):
+        return
+    from vitlab.runtime import callback_checks as checks
+
+    checks.refuse_unsupported(callbacks)
+    if not checks.may_log_more(callbacks):
+        searches = job.spec.config["task"]["name"] == "search"
+        checks.check_monitors(
+            callbacks, checks.SEARCH_VALUES if searches else checks.VALIDATION_VALUES + checks.TRAINING_VALUES
+        )
+    for name, callback in callbacks.items():
         job.record_code(f"callback {name}", type(callback))

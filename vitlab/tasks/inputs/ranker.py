@@ -72,5 +72,5 @@ def _with_ranker(config: Config, default: Choice, job: Job) -> Config:
 
 
 def _is_users_choice(proxy: ProxyConfig, job: Job) -> bool:
-    stated = {*job.spec.typed_keys, *job.spec.file_keys}
+    stated = {*job.spec.stated_keys, *job.spec.file_keys}
     return not proxy.auto or any(key.startswith("proxy.") for key in stated - _NEUTRAL_KEYS)

@@ -36,12 +36,12 @@ def checked_recipe(config: Config) -> RecipeConfig:
 
 def check_recipe_for_module(recipe: Recipe, batching: Batching, job: Job) -> None:
     """Refuse the settings that a user's data module overrules."""
-    typed = job.spec.typed_keys
-    if overruled := sorted(typed & _SET_BY_A_DATA_MODULE):
+    stated = job.spec.stated_keys
+    if overruled := sorted(stated & _SET_BY_A_DATA_MODULE):
         raise VitlabError(
             f"{overruled[0]}: the data module's transforms and loaders decide that; leave it out"
         )
-    if recipe.batch_size != batching.batch_size and (recipe.lr_batch_size or "recipe.batch_size" in typed):
+    if recipe.batch_size != batching.batch_size and (recipe.lr_batch_size or "recipe.batch_size" in stated):
         raise VitlabError(
             f"recipe.batch_size={recipe.batch_size}, but the data module gives {batching.batch_size} images "
             f"a step; set recipe.batch_size={batching.batch_size}, which a recipe may scale its rate by"

@@ -36,7 +36,7 @@ def refuse_training_split(config: Config, subject: str) -> None:
 
 
 def splits_with_verdict(config: Config, job: Job, history: History, subject: str) -> tuple[Splits, Split]:
-    """Also return the split that `subject` is judged on: that of `evaluate.split`, else test, else val."""
+    """Return the splits, and the one to evaluate `subject` on: `evaluate.split`, else test, else val."""
     split = config.evaluate.split
     splits = training_splits(config, job, history, with_test=split != "val")
     if split == "auto":

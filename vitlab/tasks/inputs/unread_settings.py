@@ -35,7 +35,11 @@ def refuse_unread_settings(config: Config, job: Job, unread: Callable[[Config], 
 
 
 def _stated_keys(spec: JobSpec) -> set[str]:
-    """Return the typed keys, and those that name an input, wherever they were set."""
+    """Return the keys that the user stated, and those that name an input, wherever they were set.
+
+    A file's key does not count where the command line chooses its group, so that one file serves any choice.
+    """
+    written = {key for key in spec.written_keys if key.partition(".")[0] not in spec.typed_keys}
     values = spec.config
     inputs = {
         "arch": values.get("arch") is not None,
@@ -44,7 +48,7 @@ def _stated_keys(spec: JobSpec) -> set[str]:
         "dataset": values["dataset"].get("name") != "gaussian",
         "benchmark": values["benchmark"]["name"] != "none" and "benchmark" in spec.typed_keys,
     }
-    return (spec.typed_keys - inputs.keys()) | {key for key, is_set in inputs.items() if is_set}
+    return ((spec.typed_keys | written) - inputs.keys()) | {key for key, is_set in inputs.items() if is_set}
 
 
 def unread_by_candidates(config: Config) -> Unread:

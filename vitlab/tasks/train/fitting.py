@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from lightning import LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint, EarlyStopping
+from lightning.pytorch.utilities.exceptions import MisconfigurationException
 from torch import nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.data import DataLoader
@@ -26,6 +27,7 @@ from vitlab.data.own import ModuleImages
 from vitlab.errors import VitlabError, first_line
 from vitlab.models.checkpoints import CHECKPOINT_NAME, save_checkpoint
 from vitlab.models.classifier import Classifier
+from vitlab.runtime.callback_checks import TRAINING_VALUES, VALIDATION_VALUES, check_monitors, may_log_more
 from vitlab.runtime.devices import Devices, choose_devices
 from vitlab.runtime.job import Job
 from vitlab.runtime.trainer import ProgressBar, make_trainer, run_steps
@@ -36,7 +38,7 @@ from vitlab.tasks.train.optimization import configured_optimization
 from vitlab.training.classifier import ClassifierModule, DivergedError, Epoch
 from vitlab.training.loading import training_data
 from vitlab.training.recipe import Recipe
-from vitlab.training.resuming import RESUME_NAME, EpochCheckpoints, ResumeFiles
+from vitlab.training.resuming import RESUME_NAME, EpochCheckpoints, FitFiles
 
 _BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.SyncBatchNorm)
 SMALL_IMAGE = 128  # pixels a side
@@ -74,10 +76,24 @@ class Fitting:
             train, val, recipe, steps, seed=seed, processes=self.processes, workers=self.workers
         )
         _check_batch_norm(classifier, data.batching)
+        self._check_monitors(classifier, validates=val is not None)
         if isinstance(train, ModuleImages):
             check_recipe_for_module(recipe, data.batching, self.job)
             note_assumed_normalisation(train, steps, self.job)
         return data
+
+    def _check_monitors(self, classifier: Classifier, validates: bool) -> None:
+        """Refuse a callback or scheduler that monitors a value which this fit will not log."""
+        if may_log_more(callbacks := self.job.lightning.callbacks()):
+            return
+        logged = [*(VALIDATION_VALUES if validates else ()), *TRAINING_VALUES]
+        if validates and classifier.spec.num_classes <= 5:
+            logged.remove("val_top5")
+        check_monitors(callbacks, logged)
+        if (monitor := self.optimization.monitor) and monitor not in logged:
+            raise VitlabError(
+                f"scheduler.monitor={monitor} is not logged; valid choices: {', '.join(logged)}"
+            )
 
     def loader(self, classifier: Classifier, images: ImageSet) -> DataLoader[Any]:
         """Each image once, without augmentation."""
@@ -88,7 +104,7 @@ class Fitting:
         """Return which epoch is kept. Early stopping runs past the best one, so its default is `best`."""
         callbacks = self.job.lightning.callbacks().values()
         stops_early = any(isinstance(callback, EarlyStopping) for callback in callbacks)
-        return "best" if stops_early and "recipe.keep" not in self.job.spec.typed_keys else recipe.keep
+        return "best" if stops_early and "recipe.keep" not in self.job.spec.stated_keys else recipe.keep
 
     def fit(
         self,
@@ -126,10 +142,11 @@ class Fitting:
             max_epochs=module.recipe.epochs,
             accumulate_grad_batches=data.batching.accumulation,
             num_sanity_val_steps=0,
+            default_root_dir=steps.folder,
             limit_val_batches=0 if data.validation is None else None,
             **options,
         )
-        trainer.strategy.checkpoint_io = ResumeFiles()
+        trainer.strategy.checkpoint_io = FitFiles(resume_path, classifier.spec)
         resumed = resume_path if steps.has(RESUME_NAME) else None
         try:
             with self._attention_kernel(classifier):
@@ -146,7 +163,9 @@ class Fitting:
                 f"recipe.device_batch_size={module.recipe.device_batch_size} does not fit the device's "
                 "memory; lower it in a new folder, and gradients accumulate to the same batch"
             ) from error
-        except RuntimeError as error:
+        except (RuntimeError, MisconfigurationException) as error:
+            if module.history:  # only now is it known what the user's own callbacks log
+                check_monitors(self.job.lightning.callbacks(), list(trainer.callback_metrics))
             if not self.config.trainer.compile:
                 raise
             raise VitlabError(
