@@ -129,7 +129,10 @@ def _exit_on_signal(number: int, frame: object) -> None:
 
 
 def _is_from_data_loader(error: RuntimeError) -> bool:
-    """Torch has no error type for a loader's dead worker, so this goes by where the error was raised."""
+    """Return whether a data loader raised `error`.
+
+    Torch has no error type for a loader's dead worker, so this goes by where the error was raised.
+    """
     *_, (frame, _) = traceback.walk_tb(error.__traceback__)
     return str(frame.f_globals.get("__name__")).startswith("torch.utils.data")
 

@@ -18,7 +18,7 @@ RIVALS = ("params", "flops", "depth")
 
 
 class Standing(NamedTuple):
-    """Of one way to rank. None means undefined."""
+    """The audit's figures for one way to rank. None means undefined."""
 
     spearman: float | None
     spearman_low: float | None

@@ -10,7 +10,7 @@ FEWEST_RESAMPLED_ROWS = 10  # with fewer, percentile intervals cover far less th
 
 
 class Interval(NamedTuple):
-    """95%. None means undefined."""
+    """A 95% interval. None means undefined."""
 
     low: float | None
     high: float | None

@@ -10,7 +10,7 @@ FEWEST_ROWS = 3  # two rows always correlate perfectly
 
 
 class Correlation(NamedTuple):
-    """Signed. None means undefined: a constant column, or too few rows."""
+    """Signed rank correlations. None means undefined: a constant column, or too few rows."""
 
     spearman: float | None
     kendall: float | None  # τ-b

@@ -36,7 +36,7 @@ class Posterior:
 
     @cached_property
     def variance(self) -> np.ndarray:
-        """The variance of the mean, which more measurements would lower."""
+        """Return the variance of the mean, which more measurements would lower."""
         return ((self.features @ self.covariance) * self.features).sum(1).clip(0)
 
     def interval(self) -> tuple[np.ndarray, np.ndarray]:
@@ -67,7 +67,10 @@ def check_labels(values: ArrayLike) -> None:
 
 
 class Predictor:
-    """`genes` describe the measured architectures and the candidates; `proxies` are their scores."""
+    """Predicts accuracies from measured ones.
+
+    `genes` describe the measured architectures and the candidates; `proxies` are their scores.
+    """
 
     def __init__(self, genes: Kernels, proxies: Sequence[np.ndarray] = ()) -> None:
         rows = len(next(iter(genes.values())))
@@ -109,7 +112,7 @@ def _without_collapses(labels: np.ndarray) -> np.ndarray:
 
 @cache
 def _scale_draws(kernels: int) -> np.ndarray:
-    """[draws, kernels], evenly spread over a log-normal prior."""
+    """Return scales [draws, kernels], evenly spread over a log-normal prior."""
     points = stats.qmc.Sobol(kernels + 1, scramble=False).random(DRAWS) + 0.5 / DRAWS
     factors = np.exp(SCALE_DOUBT * stats.norm.ppf(points))
     return factors[:, 1:] / (NOISE * factors[:, :1])

@@ -37,7 +37,10 @@ class ArmTraining:
 
     @property
     def data_seed(self) -> int:
-        """It depends only on the stage's position, so an arm and its control see the same batches."""
+        """Return the seed of the batches.
+
+        It depends only on the stage's position, so an arm and its control see the same batches.
+        """
         return int(stream(self.seed, "stage", len(self.arm.stages)).integers(2**32))
 
     def model_and_objective(

@@ -34,7 +34,7 @@ class Arm(NamedTuple):
 
     @property
     def control(self) -> "Arm":
-        """The arm that fine-tunes plainly for as many steps."""
+        """Return the arm that fine-tunes plainly for as many steps."""
         return Arm(tuple("plain" for _ in self.stages))
 
     @property

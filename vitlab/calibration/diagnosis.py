@@ -35,7 +35,7 @@ class Plan:
 
     @property
     def swept(self) -> str:
-        """The role of the model that the oracle sweeps run on."""
+        """Return the role of the model that the oracle sweeps run on."""
         return self.settings.sweep if len(self.models) > 1 else ALONE
 
     @property

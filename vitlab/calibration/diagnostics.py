@@ -23,12 +23,15 @@ def layer_pairs(layers: Sequence[int], depth: int) -> dict[str, list[Pair]]:
 
 
 def similarity_maps(layout: Layout, trace: Trace, pairs: Sequence[Pair]) -> Tensor:
-    """Each patch's cosine with itself in another layer: [batch, pairs, rows, columns]."""
+    """Return each patch's cosine with itself in another layer: [batch, pairs, rows, columns]."""
     maps = torch.stack([similarity(trace.tokens[deep], trace.tokens[shallow]) for deep, shallow in pairs], 1)
     patches = maps[..., layout.prefix_tokens :]
     return patches.unflatten(-1, (math.isqrt(patches.shape[-1]), -1))
 
 
 def covered_pixels(layout: Layout, grid: int, img_size: int) -> int:
-    """The side of the square that the patches cover. What is left at the right and the bottom is not seen."""
+    """Return the side of the square that the patches cover.
+
+    What is left at the right and the bottom is not seen.
+    """
     return min(img_size, grid * layout.patch_size)

@@ -17,7 +17,10 @@ _INDEX = "index"
 
 
 class DiagnosticsModule(LightningModule):
-    """`network` is the one that `measure` runs: Lightning moves it to the device."""
+    """Runs `measure` under a Trainer.
+
+    `network` is the one that it uses, which Lightning moves to the device.
+    """
 
     def __init__(self, network: nn.Module, measure: Measure) -> None:
         super().__init__()

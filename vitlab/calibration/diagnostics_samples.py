@@ -9,7 +9,7 @@ _IMAGES, _OFFSETS, _CLASSES = range(3)
 
 
 def spread_order(labels: Sequence[int], seed: int) -> list[int]:
-    """All indices, shuffled so that any first part holds each class in about its true proportion."""
+    """Return all indices, shuffled so that any first part holds each class in about its true proportion."""
     places: dict[int, float] = {}
     for label, members in _shuffled_members(labels, seed).items():
         offset = stream(seed, "draw", _OFFSETS, label).random()
@@ -18,7 +18,7 @@ def spread_order(labels: Sequence[int], seed: int) -> list[int]:
 
 
 def of_each_class(labels: Sequence[int], limit: int | None, seed: int) -> list[int]:
-    """The indices of up to `limit` images of each class, in their own order."""
+    """Return the indices of up to `limit` images of each class, in their own order."""
     return sorted(index for members in _shuffled_members(labels, seed).values() for index in members[:limit])
 
 

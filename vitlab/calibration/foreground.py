@@ -32,7 +32,7 @@ class Concentration(NamedTuple):
 
 
 def coverage(masks: Tensor, grid: int, covered: float = 1.0) -> Tensor:
-    """The foreground's share of each patch, [images, grid, grid], from bool [images, side, side].
+    """Return the foreground's share of each patch, [images, grid, grid], from bool [images, side, side].
 
     The patches span the share `covered` of the side.
     """

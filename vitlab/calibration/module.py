@@ -68,7 +68,7 @@ class CalibratorModule(ClassifierModule):
             self.register_buffer("masks", objective.masks.float(), persistent=False)
 
     def loss(self, images: Tensor, targets: Tensor) -> Tensor:
-        """`targets` are labels [batch], or probabilities [batch, classes]."""
+        """Return the batch's loss. `targets` are labels [batch], or probabilities [batch, classes]."""
         objective, trace = self.objective, self.stream.lean_trace(images)
         logits = self.stream.logits(trace)
         if objective is None:

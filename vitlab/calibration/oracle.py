@@ -17,9 +17,10 @@ CHOICES = ("oracle", "predicted_mask", "own_mask")  # the order of the sweeps' l
 
 
 def masked_logits(stream: Stream, trace: Trace, layer: int, rows: Tensor, masks: Tensor) -> Tensor:
-    """The logits of the trace's images `rows`, with `masks` [rows, dimensions] on the vector of `layer`.
+    """Return the logits of the trace's images `rows`, with the vector of `layer` masked.
 
-    Token feedback stays as the unmasked first pass gave it, as it does in relevance.
+    `masks` is [rows, dimensions]. Token feedback stays as the unmasked first pass gave it, as it does in
+    relevance.
     """
     layout = stream.layout
     if layer == stream.depth:
@@ -36,7 +37,7 @@ def masked_logits(stream: Stream, trace: Trace, layer: int, rows: Tensor, masks:
 
 
 def share_sweep(stream: Stream, trace: Trace, labels: Tensor, masks: Tensor) -> Tensor:
-    """Predictions [batch, sets, CHOICES] for `masks` [sets, classes, dimensions] of the last layer."""
+    """Return predictions [batch, sets, CHOICES] for `masks` [sets, classes, dimensions] of the last layer."""
     head, vector = stream.layout.head, stream.vector(trace, stream.depth)
     guesses = head(vector).argmax(1)
     # The head is affine, so all classes get their own masks in one product, with masked weights.
@@ -53,7 +54,7 @@ def share_sweep(stream: Stream, trace: Trace, labels: Tensor, masks: Tensor) -> 
 def layer_sweep(
     stream: Stream, trace: Trace, labels: Tensor, masks: Mapping[int, Tensor], wanted: Tensor
 ) -> Tensor:
-    """Predictions [batch, layers, the first two CHOICES] for each layer's masks [classes, dimensions].
+    """Return predictions [batch, layers, the first two CHOICES] for each layer's masks [classes, dimensions].
 
     Images that are not `wanted`, which is bool [batch], cost nothing and get -1.
     """

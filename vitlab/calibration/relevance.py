@@ -20,10 +20,10 @@ class Relevance(NamedTuple):
 def relevance(
     network: nn.Module, images: Tensor, labels: Tensor, layers: Sequence[int], method: str = "lrp"
 ) -> Relevance:
-    """The logit of each image's label, propagated back. Layer 0 is the first block's input.
+    """Return the relevance at `layers`: the logit of each image's label, propagated back.
 
-    `method` is `lrp`, or `gradient` for plain gradient × input. The network should be in evaluation mode.
-    Its parameters get no gradient. Token feedback counts as a bias.
+    Layer 0 is the first block's input. `method` is `lrp`, or `gradient` for plain gradient × input. The
+    network should be in evaluation mode. Its parameters get no gradient. Token feedback counts as a bias.
     """
     stream, first = Stream(network), min(layers)
     with torch.no_grad():

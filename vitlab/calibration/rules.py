@@ -22,7 +22,7 @@ def layer_norm_rule(
     bias: Tensor | None = None,
     eps: float = 1e-5,
 ) -> Tensor:
-    """The deviation is a constant."""
+    """Compute LayerNorm, with no gradient through the standard deviation."""
     centred = input - input.mean(-1, keepdim=True)
     output = centred * centred.detach().square().mean(-1, keepdim=True).add_(eps).rsqrt_()
     if weight is None:
@@ -33,14 +33,14 @@ def layer_norm_rule(
 def rms_norm_rule(
     input: Tensor, normalized_shape: Sequence[int], weight: Tensor | None = None, eps: float | None = None
 ) -> Tensor:
-    """The root mean square is a constant."""
+    """Compute RMSNorm, with no gradient through the root mean square."""
     eps = torch.finfo(input.dtype).eps if eps is None else eps
     output = input * input.detach().square().mean(-1, keepdim=True).add_(eps).rsqrt_()
     return output if weight is None else output * weight
 
 
 def gelu_rule(input: Tensor, approximate: str = "none") -> Tensor:
-    """The gate is a constant."""
+    """Compute GELU as input × gate, with no gradient through the gate."""
     x = input.detach()
     if approximate == "tanh":
         return input * torch.sigmoid(math.sqrt(8 / math.pi) * (x + 0.044715 * x**3))
@@ -48,12 +48,12 @@ def gelu_rule(input: Tensor, approximate: str = "none") -> Tensor:
 
 
 def silu_rule(input: Tensor, inplace: bool = False) -> Tensor:
-    """The gate is a constant."""
+    """Compute SiLU as input × sigmoid, with no gradient through the sigmoid."""
     return input * input.detach().sigmoid()
 
 
 def attention_rule(query: Tensor, key: Tensor, value: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-    """The attention weights are constants."""
+    """Compute attention, with no gradient through the attention weights."""
     return F.scaled_dot_product_attention(query.detach(), key.detach(), value, *args, **kwargs)
 
 
@@ -76,7 +76,10 @@ class _Rules(TorchFunctionMode):
 
 @contextmanager
 def lrp_rules(network: nn.Module) -> Iterator[None]:
-    """Forward passes inside get the changed backward pass. Nothing of it is left afterwards."""
+    """Make forward passes within this context use LRP's backward rules.
+
+    The network is unchanged afterwards.
+    """
     with ExitStack() as stack:
         for module in network.modules():
             if isinstance(module, GluMlp | SwiGLU):  # a whole branch is the gate

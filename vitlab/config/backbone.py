@@ -25,7 +25,7 @@ class BackboneConfig(Section):
 
     @property
     def preprocessing(self) -> dict[str, Any]:
-        """The overrides of a model's preprocessing. None keeps the model's own."""
+        """Return the overrides of a model's preprocessing. None keeps the model's own."""
         return {"mean": self.mean, "std": self.std, "crop_pct": self.crop_pct}
 
 

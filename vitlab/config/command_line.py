@@ -97,5 +97,5 @@ def _parses(override: str) -> bool:
 
 
 def _quoted(text: str) -> str:
-    """Hydra takes a backslash as an escape only before a quote."""
+    """Return `text` as a quoted Hydra value. Hydra takes a backslash as an escape only before a quote."""
     return '"' + re.sub(r'(\\*)("|\Z)', lambda match: 2 * match[1] + ('\\"' if match[2] else ""), text) + '"'

@@ -27,7 +27,10 @@ def plain_values(config: DictConfig) -> dict[str, Any]:
 
 
 def composed_job(config: DictConfig, settings: Any) -> Settings:
-    """`settings` are Hydra's own. Call it while Hydra runs."""
+    """Return a job's values, and how the user set them.
+
+    `settings` are Hydra's own. Call it while Hydra runs.
+    """
     values, overrides = plain_values(config), OmegaConf.to_container(settings.overrides.task)
     return Settings(values, list(map(str, overrides or ())), _file_keys(values, settings))
 

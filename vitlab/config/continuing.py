@@ -33,7 +33,7 @@ class Settings(NamedTuple):
 
     @property
     def choices(self) -> set[tuple[str, str]]:
-        """The typed experiment and groups, and any other key outside a group."""
+        """Return the typed experiment and groups, and any other key outside a group."""
         typed = {(override_key(item), item.partition("=")[2].strip("'\"")) for item in self.overrides}
         return {(key, value) for key, value in typed if "." not in key and key not in _FREE_KEYS}
 

@@ -50,7 +50,10 @@ def _absent_key(key: str, section: DictConfig) -> str:
 
 
 def _unread_key(key: str, arguments: Sequence[str]) -> str | None:
-    """A search has no `recipe.epochs` because it reads no recipe, which is the more useful thing to say."""
+    """Return a message if the chosen task does not read `key`, else None.
+
+    That says more than Hydra's error: a search has no `recipe.epochs` because it reads no recipe.
+    """
     typed = {override_key(argument): argument.partition("=")[2] for argument in arguments}
     task = experiment_tasks().get(typed["experiment"]) if "experiment" in typed else default_choices()["task"]
     try:

@@ -96,7 +96,7 @@ class ProxyConfig(Section):
 
     @property
     def offered(self) -> dict[str, Any]:
-        """The stated keys that a `_target_` gets too, if it has parameters of their names."""
+        """Return the stated keys that a `_target_` gets too, if it has parameters of their names."""
         return self.model_dump(exclude_unset=True, exclude={"auto", "cache", "function", "custom"})
 
     @property

@@ -57,7 +57,7 @@ class Config(Section):
 
     @property
     def supernet_weights(self) -> str | None:
-        """Where a task runs slices of a supernet, either key may name its weights."""
+        """Return the path of the supernet's weights: `checkpoint`, else `supernet.checkpoint`."""
         return self.checkpoint or self.supernet.checkpoint
 
     @model_validator(mode="after")

@@ -30,7 +30,10 @@ def _without_recipe_keys(values: dict[str, Any]) -> dict[str, Any]:
 
 
 def _with_interval(values: dict[str, Any]) -> dict[str, Any]:
-    """As in Lightning, a scheduler counts epochs, unless it is made for steps or the config says so."""
+    """Return a scheduler's settings with a valid `interval`.
+
+    As in Lightning, a scheduler counts epochs, unless it is made for steps or the config says so.
+    """
     values = {"interval": "step" if values[TARGET].endswith(_MADE_FOR_STEPS) else "epoch"} | values
     if values["interval"] not in INTERVALS:
         raise VitlabError(unknown_name("scheduler.interval", values["interval"], INTERVALS))

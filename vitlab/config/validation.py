@@ -58,7 +58,7 @@ def _cause(problem: Mapping[str, Any]) -> str:
 
 
 def _key_path(location: Sequence[int | str]) -> tuple[list[str], list[str]]:
-    """The config key within one of pydantic's locations, and the valid names at its level."""
+    """Return the config key within one of pydantic's locations, and the valid names at its level."""
     path: list[str] = []
     names: list[str] = []
     section: Any = Config

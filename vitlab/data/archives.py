@@ -24,7 +24,10 @@ _DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOF
 
 
 def build_once(folder: Path, fill: Callable[[Path], object]) -> Path:
-    """Make `folder` with `fill` unless it exists. It appears whole or not at all, whoever else is trying."""
+    """Create `folder` with `fill` unless it exists.
+
+    The folder appears whole or not at all, even if several processes do this at once.
+    """
     if folder.is_dir():
         return folder
     staging = folder.with_name(f".{folder.name}.partial")
@@ -78,7 +81,10 @@ def _size(folder: Path) -> int:
 
 
 def _has_shrunk(folder: Path, size_file: Path) -> bool:
-    """Return whether `folder` lost content. Cache cleaners delete single files, which shifts labels."""
+    """Return whether `folder` has lost files.
+
+    Cache cleaners delete single files, which would shift the labels.
+    """
     try:
         return int(size_file.read_text()) > _size(folder)
     except (OSError, ValueError):
@@ -109,7 +115,10 @@ def _extract_tar(archive: Path, target: Path) -> None:
 
 
 def _extract_zip(archive: Path, target: Path) -> None:
-    """`shutil.unpack_archive` would silently skip a member with a name such as `a..jpg`."""
+    """Extract a zip file into `target`.
+
+    `shutil.unpack_archive` would silently skip a member with a name such as `a..jpg`.
+    """
     with zipfile.ZipFile(archive) as bundle:
         for member in bundle.infolist():
             name = member.filename.replace("\\", "/")  # as some Windows tools write it

@@ -15,7 +15,7 @@ from vitlab.errors import VitlabError
 
 
 def seed_globally(seed: int, device: torch.device) -> None:
-    """timm draws from the global generators of Python, NumPy and PyTorch."""
+    """Seed the global generators of Python, NumPy and PyTorch, from which timm draws."""
     random.seed(seed)
     np.random.seed(seed % 2**32)
     torch.default_generator.manual_seed(seed)  # torch.manual_seed is too slow to call for every batch
@@ -61,16 +61,22 @@ class Augmentation:
         self._mix = Mixup(mixup, cutmix, label_smoothing=label_smoothing, num_classes=num_classes)
 
     def picture(self, image: Image.Image) -> Tensor:
-        """Cropped, flipped and distorted: uint8 [3, size, size], which is cheap to pass between processes."""
+        """Return the image cropped, flipped and distorted.
+
+        It is uint8 [3, size, size], which is cheap to pass between processes.
+        """
         return self._transform(image)
 
     def batch(self, pictures: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-        """Normalised, erased and mixed images, and their targets [batch, classes], on the same device."""
+        """Return normalised, erased and mixed images and targets [batch, classes], on the same device."""
         device = pictures.device
         return self.mixed(pictures.float().sub_(self._mean.to(device)).div_(self._std.to(device)), labels)
 
     def mixed(self, images: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-        """Like `batch`, for images that are normalised already. It changes them in place."""
+        """Return erased and mixed images and their targets, from normalised images.
+
+        It changes `images` in place.
+        """
         device, mix = images.device, self._mix
         if self._erase.probability:
             self._erase.device = str(device)

@@ -35,7 +35,10 @@ class Batching:
 
     @cached_property
     def shares(self) -> list[int]:
-        """The images of one process in each step. Every process has as many, so none waits for another."""
+        """Return how many images one process takes in each step.
+
+        Every process takes as many, so none waits for another.
+        """
         share = math.ceil(self.batch_size / self.processes)
         whole, rest = divmod(math.ceil(self.images / self.processes), share)
         last = [max(rest, 2)] if rest else []  # batch normalisation cannot train on one image
@@ -47,7 +50,7 @@ class Batching:
 
     @property
     def step_size(self) -> int:
-        """The batch that is reached, over all processes."""
+        """Return the number of images in a step, over all processes."""
         return self.shares[0] * self.processes
 
     @property

@@ -15,7 +15,7 @@ TRANSFER = "+experiment=transfer trains a head for them"
 
 
 class Head(Protocol):
-    """What a model says about its outputs."""
+    """A model's description of its output classes."""
 
     @property
     def title(self) -> str: ...

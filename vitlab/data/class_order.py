@@ -19,7 +19,10 @@ def relabelled(images: ImageSet, classes: Sequence[str], positions: dict[int, in
 
 
 def in_stated_order(images: ImageSet, stated: Sequence[str] | str) -> ImageSet:
-    """`stated` is a list of names, a file with one a line, or `numeric`. Labels that are numbers index it."""
+    """Return the images with their classes in the order that the user states.
+
+    `stated` is a list of names, a file with one a line, or `numeric`. Labels that are numbers index it.
+    """
     classes = _names(stated, images.classes)
     position = {composed(name): index for index, name in enumerate(classes)}
     if len(position) < len(classes):

@@ -98,7 +98,7 @@ def _within(values: np.ndarray, white: int) -> np.ndarray:
 
 
 def _has_deep_colour(image: Image.Image, path: Path) -> bool:
-    """Whether the file has 16 bits in each colour, of which Pillow would keep only the upper 8."""
+    """Return whether the file has 16 bits in each colour, of which Pillow would keep only the upper 8."""
     if image.mode not in ("RGB", "RGBA"):
         return False
     if image.format == "PNG":
@@ -108,7 +108,7 @@ def _has_deep_colour(image: Image.Image, path: Path) -> bool:
 
 
 def _deep_colour(image: Image.Image, path: Path) -> np.ndarray:
-    """uint16 [height, width, 3], or [height, width] for grey with alpha."""
+    """Return a 16-bit file's pixels: uint16 [height, width, 3], or [height, width] for grey with alpha."""
     import imagecodecs  # few data sets need it
 
     values = (imagecodecs.png_decode if image.format == "PNG" else imagecodecs.tiff_decode)(path.read_bytes())

@@ -73,7 +73,7 @@ def _load(dataset: Callable[..., Any], folder: Path, **arguments: Any) -> Any:
 
 
 def _find_or_download(source: Source, name: str, dataset: Callable[..., Any]) -> Path:
-    """The folder called `name`, which is what the official download unpacks to."""
+    """Return the folder `name`, which the official archive unpacks to, and download it if needed."""
     if source.root is not None:
         root = given_root(source.root)
         if (root / name).is_dir():

@@ -21,7 +21,10 @@ class EvaluationBatch(NamedTuple):
 
 
 class _Samples(Dataset[Sample | VitlabError]):
-    """An error travels as a value: PyTorch would put a worker's whole traceback into its message."""
+    """The samples of an evaluation.
+
+    An error is returned, not raised: PyTorch would put a worker's whole traceback into its message.
+    """
 
     def __init__(self, images: ImageSet, transform: Callable[[Image.Image], Tensor]) -> None:
         self.images, self.transform = images, transform
@@ -68,7 +71,7 @@ def eval_loader(
     workers: int = 0,
     crop_mode: str = "center",
 ) -> DataLoader[Any]:
-    """Batches of images [batch, 3, size, size], labels [batch] and indices into `images` [batch]."""
+    """Return a loader of images [batch, 3, size, size], labels [batch] and indices into `images` [batch]."""
     from timm.data.transforms_factory import create_transform  # timm takes seconds to import
 
     from vitlab.data.own import ModuleImages

@@ -91,7 +91,10 @@ class ImageFolder(Store):
         return None
 
     def _files(self, samples: list[Sample], labels: tuple[int, ...], classes: list[str]) -> FileSet:
-        """Keys start below the folders that all the images share, so that moving a split changes none."""
+        """Return the samples as a `FileSet`.
+
+        Keys start below the folders that all the images share, so that moving a split changes none.
+        """
         paths = [sample.image for sample in samples]
         shared = [*filter(None, commonpath({path.rpartition("/")[0] for path in paths}).split("/"))]
         if samples[0].label in shared and len(set(labels)) == 1:
@@ -103,7 +106,10 @@ class ImageFolder(Store):
         )
 
     def _classes(self) -> list[str]:
-        """One list for all splits, so that a class missing from one of them shifts no index."""
+        """Return the class names.
+
+        All splits share one list, so that a class missing from one of them shifts no index.
+        """
         train, val, test = (
             {str(sample.label) for sample in self.labelled.get(split, ())} for split in SPLITS
         )
@@ -125,7 +131,10 @@ class ImageFolder(Store):
         return list(self.found.classes or sorted(known))
 
     def _check_spellings(self, train: set[str], val: set[str]) -> None:
-        """Single letters may differ by their case alone, and so may the classes that the user lists."""
+        """Refuse a class that is spelt in two ways.
+
+        Single letters may differ by their case alone, and so may the classes that the user lists.
+        """
         spellings: dict[str, str] = {}
         for name in [*sorted(train), *sorted(val - train)]:
             twin = spellings.setdefault(spelling(name), name)

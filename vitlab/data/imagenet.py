@@ -31,7 +31,7 @@ def imagenet_classes() -> tuple[str, ...]:
 
 
 def has_imagenet_classes(images: ImageSet) -> bool:
-    """Whether every class is named by one of ImageNet-1K's WordNet ids."""
+    """Return whether every class is named by one of ImageNet-1K's WordNet ids."""
     return all(name in _index_of() for name in images.classes)
 
 
@@ -63,7 +63,10 @@ class ImageNet(Store):
         return images.noting("ImageNet's official val/ is the test split.") if split == "test" else images
 
     def unlabelled(self) -> ImageSet | None:
-        """The official validation archive unpacks to one flat folder, which is enough for a proxy."""
+        """Return the images of a flat `val` folder without labels, if there is no training split.
+
+        The official validation archive unpacks to such a folder, which is enough for a proxy.
+        """
         if "train" in self.splits or list_folder(self.root / "val").folders:
             return None
         keys = tuple(list_folder(self.root / "val").images)

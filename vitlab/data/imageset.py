@@ -30,7 +30,7 @@ def digest_of(*parts: Any) -> int:
 
 
 def pixel_content(pixels: np.ndarray) -> tuple[int, int]:
-    """Return the digest and the peak of a picture's pixels. The file's format and metadata have no part."""
+    """Return the digest and largest value of a picture's pixels, whatever its format and metadata."""
     digest = digest_of(repr(pixels.shape).encode(), np.ascontiguousarray(pixels).data)
     if pixels.dtype != np.uint16:
         return digest, EIGHT_BITS
@@ -60,10 +60,10 @@ class ImageSet(ABC):
 
     @abstractmethod
     def _content(self) -> Any:
-        """Plain values that change when the pixels do."""
+        """Return plain values that change when the pixels do."""
 
     def content(self, index: int) -> tuple[int, int]:
-        """One image's digest and peak."""
+        """Return one image's digest and peak."""
         return pixel_content(np.asarray(self.image(index)))
 
     def __len__(self) -> int:
@@ -77,7 +77,7 @@ class ImageSet(ABC):
 
     @cached_property
     def fingerprint(self) -> str:
-        """A checksum of the images' identities, their labels and the classes. It decodes nothing."""
+        """Return a checksum of the images' identities, their labels and the classes. It decodes nothing."""
         return value_sha256([self.keys, self.labels, self.classes, self._content(), *self._scale()])
 
     def _scale(self) -> list[int]:
@@ -85,16 +85,19 @@ class ImageSet(ABC):
 
     @property
     def identity(self) -> str:
-        """Like the fingerprint, but a copy of the files has the same, so a run can continue elsewhere."""
+        """Return a checksum like `fingerprint` that a copy of the files shares.
+
+        A run can therefore continue elsewhere.
+        """
         return self.fingerprint
 
     def in_words(self, split: str) -> str:
-        """Such as `600 synthetic validation images`."""
+        """Return a description such as `600 synthetic validation images`."""
         kind = {"train": "training ", "val": "validation ", "test": "test "}.get(split, "")
         return counted(len(self), f"synthetic {kind}image" if self.synthetic else f"{kind}image")
 
     def census(self, split: str) -> str:
-        """A sentence with the number of images in each class."""
+        """Return a sentence with the number of images in each class."""
         counts = sorted(Counter(self.labels).items())
         each = listed((f"{self.classes[label]} {count:,}" for label, count in counts), limit=20)
         return f"Found {self.in_words(split)} in {counted(len(counts), 'class')}: {each}."
@@ -108,7 +111,7 @@ class ImageSet(ABC):
         return replace(self, notes=(*self.notes, *notes))
 
     def as_training_images(self, split: str) -> Self:
-        """With a note, where they are of another `split`."""
+        """Return the images for use in place of training images, with a note if `split` is another one."""
         if split == "train":
             return self
         return self.noting(f"There is no training split, so the {split} images are used.")

@@ -14,7 +14,10 @@ _BYTES_PER_PIXEL = 4  # Pillow pads RGB
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class CachedSet(ImageSet):
-    """The keys are indices of `source`. A picture is kept if it fits its equal share of the memory."""
+    """Images that are kept in memory once decoded.
+
+    The keys are indices of `source`. A picture is kept if it fits its equal share of the memory.
+    """
 
     source: ImageSet
     _kept: dict[int, Image.Image] = field(default_factory=dict, repr=False)

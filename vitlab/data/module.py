@@ -37,7 +37,10 @@ class _Passes(Dataset[TrainingBatch | VitlabError]):
 
 
 class TrainingData(LightningDataModule):
-    """Each pass is seeded afresh, so neither the number of workers nor an interruption changes a run."""
+    """The data module of a training run.
+
+    Each pass is seeded afresh, so neither the number of workers nor an interruption changes a run.
+    """
 
     def __init__(
         self,
@@ -93,7 +96,10 @@ class TrainingData(LightningDataModule):
 
 
 class _OwnPasses(Dataset[TrainingBatch]):
-    """The user's whole batch travels as `images`, until their hooks have seen it."""
+    """The passes over a user's data set.
+
+    `images` holds the user's whole batch, until their hooks have run.
+    """
 
     def __init__(self, images: ModuleImages) -> None:
         self.images = images
@@ -127,7 +133,7 @@ class OwnTrainingData(TrainingData):
 
     @cached_property
     def _positions(self) -> Tensor:
-        """For each of the module's labels, the model's."""
+        """Return the model's label for each of the data module's labels."""
         given = torch.tensor([self.images.given_labels[key] for key in self.images.keys])
         positions = torch.arange(max(len(self.images.classes), int(given.max()) + 1))
         return positions.index_put((given,), torch.tensor(self.images.labels))

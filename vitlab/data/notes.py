@@ -9,7 +9,7 @@ def counted(number: int, noun: str) -> str:
 
 
 def listed(names: Iterable[object], limit: int = 5) -> str:
-    """The first few names, so that a message about a thousand classes stays one line."""
+    """Return the first few names as text, so that a message about a thousand classes stays one line."""
     texts = [str(name) for name in names]
     rest = f" and {len(texts) - limit:,} more" if len(texts) > limit else ""
     return ", ".join(texts[:limit]) + rest

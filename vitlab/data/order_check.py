@@ -38,7 +38,7 @@ def check_class_order(
 def _rivals(
     labels: np.ndarray, predictions: np.ndarray, classes: Sequence[str]
 ) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
-    """Each other order: its name, the logit of each class, and the logit that it expects for each image."""
+    """Yield each other class order: its name, each class's logit, and each image's expected logit."""
     orders = {"alphabetical": sorted(classes), "case-blind": sorted(classes, key=str.casefold)}
     if all(name.isdecimal() for name in classes):
         orders = {"numeric": sorted(classes, key=int), "text": sorted(classes)}
@@ -57,7 +57,7 @@ def _rivals(
 
 
 def _best_assignment(labels: np.ndarray, predictions: np.ndarray, count: int) -> np.ndarray:
-    """The logit of each class that gives the highest mean recall. A tie goes to the assumed order."""
+    """Return the logit of each class that gives the highest mean recall. A tie goes to the assumed order."""
     labels, predictions = labels[predictions >= 0], predictions[predictions >= 0]
     used, positions = np.unique(np.concatenate([labels, predictions]), return_inverse=True)
     counts = np.zeros((len(used), len(used)))

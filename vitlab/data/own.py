@@ -32,7 +32,7 @@ _TRIAL_DRAWS = 4  # of a sampler, to see whether it always gives the same sample
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class DatasetImages(ImageSet):
-    """The keys are indices of `dataset`."""
+    """The pictures of a user's Dataset. The keys are indices of `dataset`."""
 
     dataset: Any = field(repr=False)
 
@@ -46,7 +46,7 @@ class DatasetImages(ImageSet):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ModuleImages(DatasetImages):
-    """What one of a data module's loaders gives. Its images are tensors that are ready for the network."""
+    """The images of one of a data module's loaders, as tensors that are ready for the network."""
 
     module: Any = field(repr=False)
     loader: DataLoader[Any] = field(repr=False)
@@ -61,7 +61,7 @@ class ModuleImages(DatasetImages):
 
     @property
     def normalisation(self) -> dict[str, tuple[float, ...]]:
-        """The module's attributes `mean` and `std`, where it has them."""
+        """Return the module's attributes `mean` and `std`, where it has them."""
         stated = {name: getattr(self.module, name, None) for name in ("mean", "std")}
         return {
             name: tuple(np.broadcast_to(np.ravel(value), 3).tolist())
@@ -129,7 +129,7 @@ def _users_code(source: Source) -> Iterator[None]:
 
 
 class _OwnStore(Store):
-    """Reading a split passes over it once, for its labels and checksums."""
+    """The splits of a user's own data. Reading one passes over it once, for its labels and checksums."""
 
     def __init__(self, source: Source, seed: int, splits: Sequence[Split]) -> None:
         self.source, self.seed, self.splits = source, seed, tuple(splits)
@@ -271,7 +271,10 @@ class ModuleStore(_OwnStore):
 
 @dataclass
 class _Survey:
-    """Gives the labels, contents and side of some samples. An error travels as a value, as in the loaders."""
+    """Gives the labels, checksums and side of some samples.
+
+    An error is returned, not raised, as in the loaders.
+    """
 
     module: Any
     loader: DataLoader[Any]

@@ -9,7 +9,7 @@ from vitlab.storage.locations import cache_dir, data_dir, user_path
 
 
 def given_root(root: str) -> Path:
-    """The folder that the user named, or the unpacked content of the archive that they named."""
+    """Return the folder that the user named, or the unpacked content of the archive that they named."""
     given = user_path(root)
     places = [given.absolute()]
     if not given.is_absolute() and (data := data_dir()):
@@ -31,13 +31,16 @@ def given_root(root: str) -> Path:
 
 
 def default_roots(name: str) -> list[Path]:
-    """Where a data set is looked for, in order. Only the last, in the cache, is ever written to."""
+    """Return the folders in which a data set is looked for, in order.
+
+    Only the last, in the cache, is ever written to.
+    """
     data = data_dir()
     return [(parent / name).absolute() for parent in (data, cache_dir() / "datasets") if parent]
 
 
 def find_root(source: Source, layout: str) -> Path:
-    """The folder of a data set that cannot be downloaded. `layout` says what it should hold."""
+    """Return the folder of a data set that cannot be downloaded. `layout` says what it should hold."""
     if source.root is not None:
         return given_root(source.root)
     places = default_roots(source.name)

@@ -53,7 +53,10 @@ def list_folder(path: Path) -> Listing:
 
 
 def unwrap(root: Path, is_content: Callable[[Path], bool]) -> Path:
-    """Step into lone wrapping folders, stopping above the first that `is_content` accepts."""
+    """Return the folder reached by entering lone subfolders.
+
+    It stops above the first that `is_content` accepts.
+    """
     while True:
         listing = list_folder(root)
         if len(listing.folders) != 1 or listing.images:

@@ -29,7 +29,7 @@ _INSIDE: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Shapes(ImageSet):
-    """Each picture depends on the seed, the split and its key alone."""
+    """Synthetic pictures of shapes. Each picture depends on the seed, the split and its key alone."""
 
     seed: int
     split: Split
@@ -39,11 +39,11 @@ class Shapes(ImageSet):
         return Image.fromarray(self._draw(index)[0])
 
     def mask(self, index: int) -> np.ndarray:
-        """The object's pixels: bool [SIZE, SIZE]."""
+        """Return the object's pixels: bool [SIZE, SIZE]."""
         return self._draw(index)[1]
 
     def content(self, index: int) -> tuple[int, int]:
-        """Known without drawing the picture."""
+        """Return the image's digest and largest value, without drawing it."""
         return digest_of(repr([*self._content(), self.keys[index]]).encode()), EIGHT_BITS
 
     def _content(self) -> list[object]:

@@ -43,7 +43,7 @@ class Source:
 
     @property
     def corruption_in_words(self) -> str:
-        """To follow the data set's name."""
+        """Return the corruption and its severity, if any, as text to append to the data set's name."""
         return f" ({self.corruption}, severity {self.severity})" if self.corruption else ""
 
     def __post_init__(self) -> None:

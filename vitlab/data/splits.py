@@ -30,14 +30,14 @@ class SplitReader:
         self.surveyed = cache(lambda split: with_contents(self.stored(split)))
 
     def _stored(self, split: Split) -> ImageSet:
-        """All of a split as the source has it, before any image is held out."""
+        """Return all of a split as the source has it, before any image is held out."""
         images = self.store.read(split)
         if self.source.classes is not None:
             images = in_stated_order(images, self.source.classes)
         return images.noting(images.census(split))
 
     def read(self, split: Split, *, survey: bool = False, seen: np.ndarray | None = None) -> ImageSet:
-        """One split, in a fixed order. With `survey` it has its `contents`.
+        """Return one split, in a fixed order. With `survey` it has its `contents`.
 
         No image whose digest is in `seen` is held out for validation.
         """
@@ -70,7 +70,7 @@ class SplitReader:
 
 
 def open_split(source: Source, split: Split, seed: int) -> ImageSet:
-    """Return one split, without a look at the pictures. `held_out.py` opens those that figures come from."""
+    """Return one split, without decoding its pictures. `held_out.py` opens those that figures come from."""
     images = SplitReader(source, seed).read(split)
     # After the hold-out, so that a damaged file moves no other image between the splits.
     return readable(images, skip=True) if source.skip_unreadable else images

@@ -14,8 +14,8 @@ class Store(ABC):
 
     @abstractmethod
     def read(self, split: Split) -> ImageSet:
-        """All of one of `splits`."""
+        """Return all the images of `split`, which is one of `splits`."""
 
     def unlabelled(self) -> ImageSet | None:
-        """Pictures without labels, where they suit a proxy better than any of `splits`."""
+        """Return pictures without labels, where they suit a proxy better than any of `splits`."""
         return None

@@ -13,7 +13,7 @@ Purpose = Literal[
 
 
 def stream(seed: int, purpose: Purpose, *place: int) -> np.random.Generator:
-    """A generator that depends on nothing but its arguments, so no draw disturbs another."""
+    """Return a random generator that depends only on the arguments, so that no draw disturbs another."""
     if seed < 0:
         raise VitlabError(f"seed: must be 0 or more, not {seed}")
     key = (get_args(Purpose).index(purpose), *place)

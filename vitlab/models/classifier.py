@@ -19,7 +19,10 @@ from vitlab.storage.places import located
 
 @dataclass
 class Classifier:
-    """`network` maps normalised images [batch, 3, size, size] to logits. `notes` are for the user."""
+    """A network and its description.
+
+    `network` maps normalised images [batch, 3, size, size] to logits. `notes` are for the user.
+    """
 
     network: nn.Module
     spec: ModelSpec

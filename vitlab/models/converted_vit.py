@@ -14,7 +14,10 @@ CONVERTED = "transformers_vit"  # stands for this class where a description has 
 
 
 class ConvertedViT(VisionTransformer):
-    """All arguments are plain values. With `mean_in_head`, the head also reads the mean patch token."""
+    """A ViT for converted weights.
+
+    All arguments are plain values. With `mean_in_head`, the head also reads the mean patch token.
+    """
 
     def __init__(self, *, norm_eps: float, swiglu: bool, mean_in_head: bool, **kwargs: Any) -> None:
         if swiglu:

@@ -14,7 +14,7 @@ class AttentionOffset(NamedTuple):
     values: Tensor | None  # [batch, tokens, width], to the normalised input that the values are made from
 
     def mask(self, dtype: torch.dtype) -> Tensor | None:
-        """The logits, as fused attention takes them."""
+        """Return the logits, as fused attention takes them."""
         return None if self.logits is None else self.logits[:, None].to(dtype)
 
 
@@ -34,12 +34,12 @@ class Layout(ABC):
     def block(self, layer: int, tokens: Tensor, offset: AttentionOffset | None = None) -> Tensor: ...
 
     def last_block(self, tokens: Tensor, offset: AttentionOffset | None) -> Tensor:
-        """Like `block`, but it may leave out the tokens that the head does not read."""
+        """Run the last block. Unlike `block`, it may leave out the tokens that the head does not read."""
         return self.block(self.depth, tokens, offset)
 
     @abstractmethod
     def decision(self, tokens: Tensor) -> Tensor:
-        """The last block's output to the vector that the head reads, after the final LayerNorm."""
+        """Return the vector that the head reads, after the final LayerNorm, from the last block's output."""
 
     @abstractmethod
     def head(self, decision: Tensor) -> Tensor: ...
@@ -49,5 +49,5 @@ class Layout(ABC):
         return self.width * len(self.reads)
 
     def read(self, tokens: Tensor) -> Tensor:
-        """[batch, dimensions]."""
+        """Return the pooled tokens that the head reads: [batch, dimensions]."""
         return torch.cat([tokens[:, run].mean(1) for run in self.reads], -1)

@@ -12,12 +12,14 @@ from vitlab.models.seeding import seeded
 
 
 def similarity(first: Tensor, second: Tensor) -> Tensor:
-    """The cosine of each token with its counterpart: [batch, tokens]."""
+    """Return the cosine of each token with its counterpart: [batch, tokens]."""
     return F.cosine_similarity(first, second, dim=-1)
 
 
 class FeedbackLayer(nn.Module):
-    """V and the MLP's last layer start at zero, so the layer starts without effect.
+    """The feedback to one block.
+
+    V and the MLP's last layer start at zero, so the layer starts without effect.
 
     U does not, or neither of the two would ever get a gradient.
     """
@@ -33,7 +35,10 @@ class FeedbackLayer(nn.Module):
             nn.init.zeros_(last.bias)
 
     def forward(self, shallow: Tensor, deep: Tensor) -> tuple[Tensor, Tensor | None]:
-        """Normalised tokens to the paper's A [batch, tokens, tokens] and b [batch, tokens, width]."""
+        """Return the paper's A [batch, tokens, tokens] and b [batch, tokens, width].
+
+        Both arguments are normalised tokens.
+        """
         alignment = self.u(shallow) @ self.v(deep).mT * self.u.out_features**-0.5
         if self.mlp is None:
             return alignment, None
@@ -54,7 +59,10 @@ class TokenFeedback(nn.Module):
                 self.layers.get_submodule(name).requires_grad_(False)
 
     def forward(self, inputs: Mapping[int, Tensor], last: Tensor) -> dict[int, AttentionOffset]:
-        """`inputs` are those of the feedback blocks in the first pass, and `last` is that pass's output."""
+        """Return the attention offset of each feedback block.
+
+        `inputs` are those of the feedback blocks in the first pass, and `last` is that pass's output.
+        """
         deep = _normalised(last)
         pairs = zip(self.spec.layers, self.layers, strict=True)
         terms = [module(_normalised(inputs[layer]), deep) for layer, module in pairs]

@@ -48,7 +48,10 @@ class TrainingRecord(NamedTuple):
 
     @property
     def model_kwargs(self) -> dict[str, Any]:
-        """The arguments of `timm.create_model` that change the outputs, often with the same tensors."""
+        """Return the arguments of `timm.create_model` that change the outputs.
+
+        They often leave the tensors the same.
+        """
         stated = self.arguments.get("model_kwargs")
         kwargs = dict(stated) if isinstance(stated, Mapping) else {}
         pooling = self.arguments.get("gp") or self.arguments.get("global_pool")

@@ -63,7 +63,7 @@ class Stream:
         return self.continued(Trace(tokens[: until + 1], offsets, None), until)
 
     def lean_trace(self, images: Tensor, until: int | None = None) -> Trace:
-        """Like `trace`, but of the last block's output it has only what the head reads, which saves work."""
+        """Return a trace with only what the head reads of the last block's output, which saves work."""
         if until is not None and until < self.depth:
             return self.trace(images, until)
         tokens, offsets, _ = self.trace(images, self.depth - 1)
@@ -81,7 +81,10 @@ class Stream:
         return self.layout.head(trace.decision)
 
     def vector(self, trace: Trace, layer: int) -> Tensor:
-        """The paper's z at `layer`, [batch, dimensions]: the class token, or what the head pools instead."""
+        """Return the paper's z at `layer`: [batch, dimensions].
+
+        It is the class token, or what the head pools instead.
+        """
         if layer < self.depth:
             return self.layout.read(trace.tokens[layer])
         assert trace.decision is not None

@@ -61,7 +61,7 @@ class FeatureProxy:
 
     @property
     def statistics(self) -> list[Statistic]:
-        """The terms whose sum is the score."""
+        """Return the terms whose sum is the score."""
         return [
             Statistic(SAME_TENSOR.get(name, name), self.axis, self.kind, self.u)
             for name in self.feature_names

@@ -28,7 +28,7 @@ _SPELLINGS |= {f"lnn{number}scout": f"ln_{number}_sc_out" for number in (1, 2, 3
 
 
 def parse_features(features: str | Iterable[str]) -> tuple[str, ...]:
-    """`MHSA_out+M_1` or a list of names, as canonical names in the network's order."""
+    """Return canonical feature names in the network's order, from text such as `MHSA_out+M_1` or a list."""
     names: list[str] = []
     for written in features.split("+") if isinstance(features, str) else map(str, features):
         name = _SPELLINGS.get(_letters(written))

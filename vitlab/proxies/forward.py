@@ -133,7 +133,10 @@ class ForwardScorer:
 
     @cached_property
     def cache(self) -> ScoreCache:
-        """The statistics of the proxy and its companions, by name. `prepare` comes first."""
+        """Return the cache of the statistics of the proxy and its companions, by name.
+
+        Call `prepare` first.
+        """
         if self.cache_dir is None:
             return ScoreCache(None, {})
         context = {

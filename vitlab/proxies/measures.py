@@ -14,7 +14,10 @@ ZERO_EIGENVALUE = 1e-10  # below it lies only rounding noise, which must not ran
 
 
 def softmax_entropy(x: Tensor) -> Tensor:
-    """log Z − E[x], in a few passes. Base 2, because exp2 is twice as fast as exp on some CPUs."""
+    """Return the entropy of each softmax, as log Z − E[x], in a few passes.
+
+    It works in base 2, because exp2 is twice as fast as exp on some CPUs.
+    """
     exponents = torch.add(x.amax(-1, keepdim=True).mul_(-LOG2_E), x, alpha=LOG2_E)
     weights = exponents.exp2()
     total = weights.sum(-1)
@@ -31,7 +34,7 @@ def abs_entropy(x: Tensor) -> Tensor:
 
 
 def histogram_entropy(x: Tensor) -> Tensor:
-    """Over ⌈√length⌉ equal bins between each variable's least and greatest value."""
+    """Return each variable's entropy over ⌈√length⌉ equal bins between its least and greatest value."""
     bins = math.ceil(math.sqrt(x.shape[-1]))
     low, high = x.amin(-1, keepdim=True), x.amax(-1, keepdim=True)
     index = ((x - low) / (high - low) * bins).nan_to_num_(0).clamp_(0, bins - 1).long()
@@ -43,19 +46,19 @@ ENTROPIES = {"softmax": softmax_entropy, "abs": abs_entropy, "histogram": histog
 
 
 def lowest_entropies(x: Tensor, estimator: str, us: Sequence[int]) -> list[Tensor]:
-    """For each u, the sum of the u lowest entropies: [batch]."""
+    """Return, for each u, the sum of the u lowest entropies: [batch]."""
     sums = ENTROPIES[estimator](x).neg_().topk(max(us)).values.double().cumsum(-1).neg_()  # NaN sorts first
     return [sums[:, u - 1] for u in us]
 
 
 def _standardised(x: Tensor) -> Tensor:
-    """Rows of zero mean and unit length, whose products are Pearson correlations."""
+    """Return rows of zero mean and unit length, whose products are Pearson correlations."""
     centred = x - x.mean(-1, keepdim=True)
     return centred / torch.linalg.vector_norm(centred, dim=-1, keepdim=True)
 
 
 def least_eigenvalues(x: Tensor, us: Sequence[int]) -> list[Tensor]:
-    """For each u, λ_min of the Pearson matrix of the u least correlated variables: [batch].
+    """Return, for each u, λ_min of the Pearson matrix of the u least correlated variables: [batch].
 
     Constant variables are left out. Where all are constant, λ_min is 0; at u = 1 it is always 1.
     """
@@ -80,7 +83,10 @@ def least_eigenvalues(x: Tensor, us: Sequence[int]) -> list[Tensor]:
 
 
 def measure(feature: Tensor, axis: str, kind: str, us: Sequence[int]) -> Tensor:
-    """(n/u)·F of a [batch, tokens, channels] feature for each of the distinct `us`: [batch, len(us)]."""
+    """Return (n/u)·F of a feature for each of the distinct `us`: [batch, len(us)].
+
+    The feature is [batch, tokens, channels].
+    """
     x = feature if axis == "token" else feature.mT
     values = least_eigenvalues(x, us) if kind == "min_eigen" else lowest_entropies(x, kind, us)
     return torch.stack([value * (x.shape[1] / u) for value, u in zip(values, us, strict=True)], 1)

@@ -87,14 +87,14 @@ class ProxyModule(LightningModule):
 
 
 class _Chunk:
-    """Not a list, which Lightning would search for tensors."""
+    """The architectures of one step. It is not a list, which Lightning would search for tensors."""
 
     def __init__(self, archs: Sequence[Architecture]) -> None:
         self.archs = archs
 
 
 class _Chunks:
-    """Not a list, which Lightning would take for several data loaders."""
+    """One process's chunks. It is not a list, which Lightning would take for several data loaders."""
 
     def __init__(self, chunks: Sequence[Sequence[Architecture]]) -> None:
         self.chunks = chunks

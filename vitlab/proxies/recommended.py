@@ -20,8 +20,11 @@ DEEPEST_CHECKED = 16  # no table that the constants come from has more blocks
 
 @dataclass(frozen=True)
 class Recommended:
-    """Block l, counted from 1, adds l^lateness / (1 + (l/saturation)^sharpness) times
-    (M + attention·A)^channel_power · D^width_power to the capacity."""
+    """The constants of the recommended score.
+
+    Block l, counted from 1, adds l^lateness / (1 + (l/saturation)^sharpness) times
+    (M + attention·A)^channel_power · D^width_power to the capacity.
+    """
 
     channel_power: float = 0.32
     attention: float = 0.99
@@ -48,7 +51,7 @@ class Recommended:
         return (weights * worth).cumsum(1)[:, -1]
 
     def scores(self, capacities: np.ndarray, log_sizes: np.ndarray) -> np.ndarray:
-        """Above 0 and at most 1."""
+        """Return the scores, which are above 0 and at most 1."""
         from scipy.stats import rankdata  # slow to import, and checking a config needs this module
 
         weight = (np.sort(log_sizes).std() / self.even_spread) ** self.spread_power
@@ -78,5 +81,5 @@ class RecommendedScorer(UncachedScorer):
         return self.proxy.scores(*columns).tolist() if parts else []
 
     def __call__(self, archs: Sequence[Architecture], device: object = "cpu") -> list[float]:
-        """The ranks are those among `archs`."""
+        """Return the score of each architecture. The ranks are those among `archs`."""
         return self.combine(self.parts(archs))

@@ -13,8 +13,11 @@ from vitlab.proxies.measures import measure
 
 
 class Recorder:
-    """Each node of a batch holds `inputs` images. A statistic is their mean or, given `pick_seed`, that
-    of one image picked for each feature of each layer."""
+    """Computes statistics of the features in a forward pass.
+
+    Each node of a batch holds `inputs` images. A statistic is their mean or, given `pick_seed`, that of one
+    image picked for each feature of each layer.
+    """
 
     def __init__(self, statistics: Sequence[Statistic], inputs: int, pick_seed: int | None = None) -> None:
         self.statistics = sorted(set(statistics))  # so the values of u that share their work are adjacent

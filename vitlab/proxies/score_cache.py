@@ -27,7 +27,10 @@ def cache_setting(arch: Architecture, device: torch.device | str) -> dict[str, s
 
 
 class ScoreCache:
-    """`context` holds whatever else the numbers depend on. Without a `folder`, nothing is kept."""
+    """Stores architectures' scores between runs.
+
+    `context` holds whatever else the numbers depend on. Without a `folder`, nothing is kept.
+    """
 
     def __init__(self, folder: Path | None, context: Mapping[str, Any]) -> None:
         self._cache = NumberCache(folder, {"code": code_sha256(), **context}) if folder else None

@@ -13,7 +13,7 @@ SHAPES_CHUNK = 20_000
 
 
 class Scorer(Protocol):
-    """Larger scores are better. `str(scorer)` names the proxy and the engine."""
+    """Scores architectures. Larger scores are better. `str(scorer)` names the proxy and the engine."""
 
     def prepare(self, archs: Sequence[Architecture]) -> None:
         """Refuse `archs` if any cannot be scored, and size the weights for all of them."""
@@ -51,7 +51,7 @@ class UncachedScorer:
     """The base of scorers that read only shapes, which is faster than reading a cache."""
 
     def prepare(self, archs: Sequence[Architecture]) -> None:
-        """Any architecture can be scored."""
+        """Do nothing, since any architecture can be scored."""
 
     def cached(self, archs: Sequence[Architecture], device: object = "cpu") -> dict[Architecture, Any]:
         return {}

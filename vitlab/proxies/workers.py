@@ -11,9 +11,10 @@ REUSED_BLOCK_BYTES = 31 * 2**20  # just under the most that glibc adapts to
 
 
 def _keep_freed_memory() -> None:
-    """glibc hands large freed blocks back to the system, so each new activation would be faulted in afresh.
+    """Make glibc keep freed memory.
 
-    It stops doing so up to the size of the largest block freed so far. Elsewhere this is harmless.
+    It hands large freed blocks back to the system, so each new activation would be faulted in afresh. It
+    stops doing so up to the size of the largest block freed so far. Elsewhere this is harmless.
     """
     torch.empty(REUSED_BLOCK_BYTES, dtype=torch.uint8)
 
@@ -25,8 +26,11 @@ class Workers(NamedTuple):
 
 @contextmanager
 def device_workers(device: torch.device) -> Iterator[Workers]:
-    """On a CPU each core takes whole batches. Splitting every small operation over the cores is slower,
-    and would make the rounding depend on their number."""
+    """Provide the workers that score batches on `device`.
+
+    On a CPU each core takes whole batches. Splitting every small operation over the cores is slower, and
+    would make the rounding depend on their number.
+    """
     if device.type != "cpu":
         # Scores are float32 whatever the trainer's precision; cuDNN would run the stem in TF32.
         with torch.backends.cudnn.flags(enabled=False), torch.autocast("cuda", enabled=False):

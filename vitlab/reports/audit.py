@@ -31,7 +31,7 @@ def audit_files(audit: Audit) -> dict[str, Table]:
 
 
 def audit_tables(audit: Audit, target: str | None, shown: Callable[[float], str]) -> list[Table]:
-    """`shown` formats an accuracy. Regret is in the unit of the accuracies."""
+    """Return the audit's tables. `shown` formats an accuracy. Regret is in the unit of the accuracies."""
     rows = [(_NAMES[name], standing) for name, standing in audit.standings.items()]
     correlations = [
         (

@@ -12,7 +12,10 @@ from vitlab.spaces.ranking import rank_key
 
 
 def benchmark_report(measured: Scores, images: int, split: str) -> Report:
-    """The scores are inherited top-1 accuracies, on `images` images of `split`."""
+    """Return the report of a newly built benchmark.
+
+    The scores are inherited top-1 accuracies, on `images` images of `split`.
+    """
     ranked = sorted(zip(measured.archs, measured.values, strict=True), key=lambda pair: rank_key(*pair))
     rows = [(arch.text, count_params(arch), count_flops(arch), accuracy) for arch, accuracy in ranked]
     columns, formats = ("arch", "params", "flops", "accuracy"), COST_FORMATS | {"accuracy": "{:.2f}".format}

@@ -40,7 +40,10 @@ Outcomes = Mapping[Arm, Outcome]
 def calibration_report(
     outcomes: Outcomes, arms: list[Arm], named: Arm, *, model: str, splits: Splits, split: str, folder: Path
 ) -> Report:
-    """`arms` are compared with their controls on `split`. `named` is the one in the folder's model file."""
+    """Return the report of a calibration.
+
+    `arms` are compared with their controls on `split`. `named` is the one in the folder's model file.
+    """
     images: ImageSet = getattr(splits, split)
     gains = {arm: _difference(outcomes, arm, arm.control) for arm in arms}
     where, table = images.in_words(split), _arm_table(outcomes, gains)

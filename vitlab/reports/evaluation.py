@@ -59,7 +59,7 @@ def evaluation_report(
 
 
 def _per_class(accuracy: Accuracy, names: tuple[str, ...]) -> list[ClassResult]:
-    """One result for each class that has images."""
+    """Return one result for each class that has images."""
     predicted: dict[int, Counter[int]] = defaultdict(Counter)
     for (label, prediction), count in confusions(accuracy).items():
         predicted[label][prediction] = count

@@ -25,12 +25,15 @@ class GuidedResult(NamedTuple):
 
     @property
     def best(self) -> list[Trial]:
-        """The measured architectures within the budget, the best first."""
+        """Return the measured architectures within the budget, the best first."""
         return [trial for trial in self.archive.best(len(self.archive)) if self.budget.admits(trial.arch)]
 
 
 def table_report(result: GuidedResult, origin: str, accuracies: Sequence[float]) -> Report:
-    """`accuracies` are those of all the rows that the search could choose from."""
+    """Return the report of a guided search on a table.
+
+    `accuracies` are those of all the rows that the search could choose from.
+    """
     report = _measured(result, f"Guided search of {len(accuracies):,} rows of {origin} with {result.budget}")
     regret, by_chance = max(accuracies) - result.best[0].score, random_regret(accuracies, len(result.archive))
     shown = accuracy_format(accuracies)
@@ -48,7 +51,10 @@ def table_report(result: GuidedResult, origin: str, accuracies: Sequence[float])
 def sheet_report(
     result: GuidedResult, path: Path, unmeasured: Sequence[Architecture], added: int, evaluations: int
 ) -> Report:
-    """`added` of the sheet's `unmeasured` rows are new. The search ends at `evaluations` measurements."""
+    """Return the report of a guided search on the user's sheet.
+
+    `added` of the sheet's `unmeasured` rows are new. The search ends at `evaluations` measurements.
+    """
     report = _measured(result, f"Guided search by hand, in {path.name}, with {result.budget}")
     measured = len(result.archive)
     to_do = unmeasured if measured < evaluations else []

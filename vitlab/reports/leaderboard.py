@@ -50,7 +50,10 @@ def leaderboard_report(
     limit: int | None,
     seed: int,
 ) -> Report:
-    """`entrants` and `scores` are by each proxy's label. `limit` is the most rows that a task had."""
+    """Return the report of a leaderboard.
+
+    `entrants` and `scores` are by each proxy's label. `limit` is the most rows that a task had.
+    """
     by_proxy: dict[str, dict[str, Result]] = defaultdict(dict)
     for result in results:
         by_proxy[result.proxy][result.task] = result
@@ -129,7 +132,7 @@ def _milliseconds(results: Sequence[Result]) -> float | None:
 
 
 def _figure(spearman: Mapping[str, Sequence[float]]) -> Picture:
-    """`spearman` has each proxy's ρ on each task, the best proxy first."""
+    """Draw the proxies' correlations. `spearman` has each proxy's ρ on each task, the best proxy first."""
     figure, (panel,) = panels(1)
     figure.set_size_inches(8, 1.4 + 0.32 * len(spearman))
     for place, values in enumerate(spearman.values()):

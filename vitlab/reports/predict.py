@@ -25,7 +25,7 @@ class Check(NamedTuple):
 
 
 class Forecast(NamedTuple):
-    """For architectures without a measurement, from all that have one."""
+    """Predictions for the architectures without a measurement, from all those that have one."""
 
     archs: Sequence[Architecture]
     mean: np.ndarray
@@ -47,7 +47,10 @@ def predict_report(
     space: str | None,
     target: str,
 ) -> Report:
-    """`origin`, `space` and `target` describe the table of measurements."""
+    """Return the report of a prediction.
+
+    `origin`, `space` and `target` describe the table of measurements.
+    """
     archs, trials = list(measured), check.trials
     figures = _trial_figures(archs, trials)
     means = {name: _mean(values) for name, values in figures.items()}

@@ -37,7 +37,7 @@ class Measurements(NamedTuple):
 def proxy_report(
     scores: Scores, measured: Measurements | None, origin: str, seed: int, caveats: Sequence[str] = ()
 ) -> Report:
-    """`origin` says where the architectures come from."""
+    """Return the report of a ranking. `origin` says where the architectures come from."""
     costed = measured.trained if measured else scores.archs
     order = sorted(range(len(costed)), key=lambda row: rank_key(costed[row], scores.values[row]))
     unranked: dict[str, Sequence[Any]] = {

@@ -7,7 +7,7 @@ from vitlab.reports.report import Picture
 
 
 def scatter_panels(xs: Sequence[Series], y: Series, titles: Sequence[str], caption: str) -> Picture:
-    """One panel for each of `xs` against `y`. The first point, the top pick, is marked."""
+    """Draw one panel for each of `xs` against `y`. The first point, the top pick, is marked."""
     figure, axes = panels(len(xs))
     for panel, x, title in zip(axes, xs, titles, strict=True):
         panel.plot(x.values, y.values, ".", color=BLUE, alpha=0.45, markeredgewidth=0, markersize=7)

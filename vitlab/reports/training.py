@@ -26,7 +26,10 @@ def training_report(
     recipe: Recipe,
     model_path: Path,
 ) -> Report:
-    """`accuracy` is that of the epoch `kept`, on the split that `splits` reports."""
+    """Return the report of a training run.
+
+    `accuracy` is that of the epoch `kept`, on the split that `splits` reports.
+    """
     spec, split = classifier.spec, splits.reported
     shown = history[:: -max(1, len(history) // SHOWN_EPOCHS)][::-1]
     formats = {"lr": "{:.2e}".format, "val_top1": "{:.2f}".format, "val_top5": "{:.2f}".format}

@@ -14,7 +14,7 @@ _LOG = logging.getLogger("vitlab")
 
 
 def set_up_console(*, speaks: bool = True) -> None:
-    """`speaks` is false in all but the first of a job's processes."""
+    """Send vitlab's log to standard output. `speaks` is false in all but the first of a job's processes."""
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")  # ρ and τ must not stop a run on an ASCII terminal
@@ -26,7 +26,10 @@ def set_up_console(*, speaks: bool = True) -> None:
 
 
 def discard_output() -> None:
-    """Once its reader, such as `head`, has gone. Python would otherwise complain as it exits."""
+    """Discard standard output, once its reader, such as `head`, has gone.
+
+    Python would otherwise complain as it exits.
+    """
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
@@ -41,7 +44,7 @@ class _Console(logging.StreamHandler[TextIO]):
 
 
 class _LogFile(logging.FileHandler):
-    """On a full disk it loses its lines in silence; the job's own message says why."""
+    """The run's log file. On a full disk it drops lines without an error; the job's own message says why."""
 
     def handleError(self, record: logging.LogRecord) -> None:
         if not isinstance(sys.exception(), OSError):

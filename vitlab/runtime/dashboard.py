@@ -12,7 +12,7 @@ DEFAULT_SERVER = "https://api.wandb.ai"
 
 
 class Section(NamedTuple):
-    """Which logged names its panels show."""
+    """A section of the dashboard, and the logged names that its panels show."""
 
     bars: tuple[tuple[str, ...], ...] = ()
     curves: tuple[tuple[str, ...], ...] = ()  # the x axis, then the lines

@@ -38,7 +38,7 @@ class Devices(NamedTuple):
         return name + processes + (f" on {self.nodes} nodes" if self.nodes > 1 else "")
 
     def data_workers(self, wanted: int | None) -> int:
-        """How many processes decode images for each device."""
+        """Return how many processes decode images for each device."""
         if wanted is not None:
             return wanted
         if self.accelerator == "cpu":
@@ -52,7 +52,10 @@ def process_count(accelerator: str, devices: int | str | Sequence[int]) -> int:
 
 
 def choose_devices(accelerator: str, devices: int | str | Sequence[int]) -> Devices:
-    """Under torchrun, `devices` may only say which GPUs its processes take."""
+    """Return the devices that a job runs on.
+
+    Under torchrun, `devices` may only say which GPUs its processes take.
+    """
     gpus, nodes = 0, 1
     if group := torchrun_group():
         nodes, uneven = divmod(group.processes, group.on_this_node)

@@ -14,7 +14,10 @@ _new_folders: list[Path] = []  # outer ones first; Hydra builds the callback, so
 
 
 class NoteNewFolders(Callback):
-    """Named in conf/config.yaml. It looks before Hydra makes anything, so a user's own folders stay."""
+    """A Hydra callback, named in conf/config.yaml, that records which output folders are new.
+
+    It looks before Hydra makes anything, so a user's own folders stay.
+    """
 
     def on_run_start(self, config: DictConfig, **kwargs: Any) -> None:
         _note(config.hydra.run)
@@ -23,7 +26,7 @@ class NoteNewFolders(Callback):
         _note(config.hydra.sweep)
 
     def on_job_start(self, config: DictConfig, **kwargs: Any) -> None:
-        """The folder of a sweep's job exists by now, and is Hydra's own if it is empty."""
+        """Record the folder of a sweep's job. It exists by now, and is Hydra's own if it is empty."""
         if config.hydra.mode.name == "MULTIRUN":
             _new_folders.append(Path(config.hydra.runtime.output_dir))
 

@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class JobSpec:
-    """Plain values only: the processes of a job receive it as JSON."""
+    """A job's config and folder. It has plain values only, since the job's processes receive it as JSON."""
 
     config: dict[str, Any]
     folder: str
@@ -32,7 +32,7 @@ class JobSpec:
 
     @property
     def typed_keys(self) -> set[str]:
-        """Those that the command line sets, adds or removes."""
+        """The keys that the command line sets, adds or removes."""
         return {override.lstrip("+~").partition("=")[0] for override in self.overrides}
 
     @property

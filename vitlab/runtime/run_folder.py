@@ -27,7 +27,7 @@ Inputs = Mapping[str, Mapping[str, str]]  # by name: `sha256`, and for a file it
 
 
 def read_record(path: Path) -> dict[str, Any] | None:
-    """The content of a `run.json` or `result.json`, if there is one."""
+    """Return the content of a `run.json` or `result.json`, if there is one."""
     if not path.is_file():
         return None
     with json_record(path, RUN_FORMAT, f"is damaged, or not vitlab's; {ELSEWHERE}") as record:

@@ -11,11 +11,14 @@ _checks: list[Callable[[Any], None]] = []  # Hydra builds the callback, so it ca
 
 
 class _Refusal(BaseException):
-    """Hydra turns a callback's Exception into a warning, and would submit the jobs all the same."""
+    """Carries an error out of a Hydra callback.
+
+    Hydra turns a callback's Exception into a warning, and would submit the jobs all the same.
+    """
 
 
 class CheckBeforeSubmitting(Callback):
-    """Named in conf/config.yaml."""
+    """A Hydra callback, named in conf/config.yaml, that runs the check before a sweep is submitted."""
 
     def on_multirun_start(self, config: DictConfig, **kwargs: Any) -> None:
         if _checks and config.hydra.runtime.choices["hydra/launcher"] != "basic":
@@ -27,7 +30,10 @@ class CheckBeforeSubmitting(Callback):
 
 @contextmanager
 def checking_before_submission(check: Callable[[Any], None]) -> Iterator[None]:
-    """`check` gets Hydra's settings before such a launcher starts, and its errors stop the sweep."""
+    """Within this context, call `check` with Hydra's settings before a launcher submits jobs.
+
+    Its errors stop the sweep.
+    """
     _checks.append(check)
     try:
         yield

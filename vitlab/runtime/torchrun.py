@@ -11,7 +11,7 @@ class Group(NamedTuple):
 
 
 def torchrun_group() -> Group | None:
-    """None outside torchrun, and where it started a single process."""
+    """Return torchrun's group of processes; None outside torchrun, and where it started a single process."""
     if "TORCHELASTIC_RUN_ID" not in os.environ or os.environ["WORLD_SIZE"] == "1":
         return None
     return Group(*(int(os.environ[name]) for name in ("RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE")))

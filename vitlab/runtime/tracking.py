@@ -72,7 +72,7 @@ class WandbRun:
         tables: Mapping[str, tuple[Sequence[str], Sequence[Sequence[Any]]]],
         figures: Mapping[str, Path],
     ) -> None:
-        """`tables` holds column names and rows."""
+        """Log the final metrics, tables and figures. `tables` holds column names and rows."""
         self.log_metrics({name: value for name, value in metrics.items() if value is not None})
         if self._run is not None:
             with self._guard():
@@ -87,7 +87,7 @@ class WandbRun:
                 self._run.log(media)
 
     def finish(self, failed: bool) -> None:
-        """Without it, the next job of a sweep would write into this run."""
+        """End the W&B run. Otherwise the next job of a sweep would write into it."""
         if self._run is not None:
             with self._guard():
                 self._run.finish(exit_code=int(failed))

@@ -64,7 +64,7 @@ class JobLogger(Logger):
         self._job.log_metrics(metrics)
 
     def log_hyperparams(self, *args: Any, **kwargs: Any) -> None:
-        """The run has had the whole config since it began."""
+        """Do nothing: the W&B run has had the whole config since it began."""
 
 
 class EarlyEndNote(Callback):

@@ -20,7 +20,7 @@ class Trial(NamedTuple):
 
     @property
     def rounded(self) -> float:
-        """What a search goes by. The digits after these may differ between devices."""
+        """Return the rounded score, which a search compares. Later digits may differ between devices."""
         return float(f"{self.score:.{SIGNIFICANT_DIGITS}g}")
 
 

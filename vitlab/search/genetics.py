@@ -23,7 +23,10 @@ class _Rejecter:
 
 
 class Genetics:
-    """Each method gives members within the budget, or None for a try that failed."""
+    """Draws, mutates and crosses architectures.
+
+    Each method gives members within the budget, or None for a try that failed.
+    """
 
     def __init__(self, space: Space, budget: Budget) -> None:
         self.space = space

@@ -116,4 +116,4 @@ class Architecture(Protocol):
 
     @property
     def flops(self) -> int:
-        """By the convention of the family's own benchmarks; usually `macs`."""
+        """The FLOPs by the convention of the family's own benchmarks; usually `macs`."""

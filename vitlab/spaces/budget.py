@@ -21,7 +21,10 @@ def _amount(value: float) -> str:
 
 @dataclass(frozen=True)
 class Limit:
-    """`name` is the cost's part of the config keys: `params` for `min_params` and `max_params`."""
+    """The bounds of one cost.
+
+    `name` is the cost's part of the config keys: `params` for `min_params` and `max_params`.
+    """
 
     name: str
     cost: Cost

@@ -54,7 +54,10 @@ def _registered() -> dict[str, Family]:
 
 @cache
 def _import_plugins(names: str) -> None:
-    """The names come from the environment, which child processes inherit, and never from a stored file."""
+    """Import the modules that register the user's families.
+
+    The names come from the environment, which child processes inherit, and never from a stored file.
+    """
     for name in names.replace(",", " ").split():
         if str(Path.cwd()) not in sys.path:  # `python -m vitlab` adds it, but the `vitlab` script does not
             sys.path.append(str(Path.cwd()))

@@ -95,7 +95,10 @@ class SharesWeights(Space, Protocol):
 
     @property
     def largest_member(self) -> Architecture:
-        """It may be smaller than the supernet, whose outermost channels then never train."""
+        """Return the largest architecture of the space.
+
+        It may be smaller than the supernet, whose outermost channels then never train.
+        """
 
     def holds(self, arch: Architecture) -> bool:
         """Return whether `arch`, a member or not, is a slice of the supernet."""

@@ -13,7 +13,7 @@ from vitlab.errors import VitlabError
 
 @contextmanager
 def atomic_file(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` only if the block ends without an error."""
+    """Open a file for writing that replaces `path` only if the block ends without an error."""
     partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

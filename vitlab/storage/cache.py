@@ -22,7 +22,10 @@ log = logging.getLogger(__name__)
 
 
 class NumberCache:
-    """`context` holds everything, besides row and column, that the numbers depend on."""
+    """Stores numbers by row and column between runs.
+
+    `context` holds everything, besides row and column, that the numbers depend on.
+    """
 
     def __init__(self, root: Path, context: Mapping[str, Any]) -> None:
         self.folder = root / value_sha256({"format": CACHE_FORMAT, **context})[:32]

@@ -17,5 +17,5 @@ def file_sha256(path: Path) -> str:
 
 
 def value_sha256(value: Any) -> str:
-    """The checksum of anything that JSON can hold, whatever the order of its keys."""
+    """Return the checksum of anything that JSON can hold, whatever the order of its keys."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()

@@ -16,7 +16,10 @@ def refuse_newer(path: Path, found: int, known: int) -> None:
 
 @contextmanager
 def json_record(path: Path, known: int, damage: str) -> Iterator[dict[str, Any]]:
-    """The file's content. If it is unreadable, or the block finds a part amiss, the error says `damage`."""
+    """Yield a JSON file's content.
+
+    If it is unreadable, or the block meets a missing or wrong value, raise an error that says `damage`.
+    """
     try:
         record = dict(json.loads(path.read_bytes()))
         refuse_newer(path, record["format"], known)

@@ -7,12 +7,15 @@ from platformdirs import user_cache_path
 
 
 def user_path(path: str | Path) -> Path:
-    """With a leading ~ expanded. A ~name that is no user's stays, where `Path.expanduser` would raise."""
+    """Return `path` with a leading ~ expanded.
+
+    A ~name of no known user is left as it is, where `Path.expanduser` would raise.
+    """
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 def data_dir() -> Path | None:
-    """`VITLAB_DATA`, which is searched first and never written to."""
+    """Return the folder `VITLAB_DATA`, if it is set. It is searched first and never written to."""
     value = os.environ.get("VITLAB_DATA")
     return user_path(value) if value else None
 
@@ -27,7 +30,7 @@ def downloads_allowed() -> bool:
 
 
 def conf_dir() -> Path:
-    """The bundled configs: inside the package in a wheel, beside it in a checkout."""
+    """Return the folder of the bundled configs: inside the package in a wheel, beside it in a checkout."""
     package = Path(__file__).resolve().parents[1]
     bundled = package / "conf"
     return bundled if bundled.is_dir() else package.parent / "conf"

@@ -69,7 +69,7 @@ class ClassifierModule(LightningModule):
         self._epoch_start, self._evaluated, self._clips = 0.0, 0, False
 
     def loss(self, images: Tensor, targets: Tensor) -> Tensor:
-        """`targets` are labels [batch], or probabilities [batch, classes]."""
+        """Return the batch's loss. `targets` are labels [batch], or probabilities [batch, classes]."""
         return label_loss(self.network(images), targets)
 
     def forward(self, images: Tensor) -> Tensor:
@@ -103,7 +103,10 @@ class ClassifierModule(LightningModule):
         self._clips = bool(self.trainer.gradient_clip_val)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        """The module steps the schedule itself: Lightning would step some only after saving a checkpoint."""
+        """Return the optimiser, and make its schedule.
+
+        The module steps the schedule itself: Lightning would step some only after saving a checkpoint.
+        """
         settings, recipe = self.optimization, self.recipe
         optimizer = settings.make_optimizer(self.parameter_groups(), recipe.peak_lr, clips=self._clips)
         self.schedule = Schedule(optimizer, settings, recipe, self.steps)
@@ -197,7 +200,10 @@ class ClassifierModule(LightningModule):
         return result
 
     def _log_all(self, values: dict[str, float | None]) -> None:
-        """Callbacks see the plain names, and loggers see them after `log_prefix`."""
+        """Log each value that is not None.
+
+        Callbacks see the plain names, and loggers see them after `log_prefix`.
+        """
         for name, value in values.items():
             if value is not None:
                 self.log(name, value, logger=None if not self.log_prefix else False)
@@ -205,7 +211,10 @@ class ClassifierModule(LightningModule):
                     self.log(self.log_prefix + name, value)
 
     def _share_batch_statistics(self) -> None:
-        """Each process has seen other images, but all must hold the same network."""
+        """Average batch normalisation's statistics over the processes.
+
+        Each process has seen other images, but all must hold the same network.
+        """
         if self.trainer.world_size > 1:
             distribute_bn(self.network, self.trainer.world_size, reduce=True)
 

@@ -17,7 +17,7 @@ TOP = 5
 
 @dataclass(frozen=True, eq=False)
 class Accuracy:
-    """Percentages, and one entry an image in the order of the images' indices."""
+    """An evaluation's results: percentages, and one entry for each image in the order of their indices."""
 
     n: int
     top1: float
@@ -39,7 +39,10 @@ def each_once(indices: Tensor) -> Tensor:
 
 
 class ExactAccuracy(Metric):
-    """DDP pads the last batches with repeats, so results are gathered by index. `result` synchronises."""
+    """A metric that counts each image once.
+
+    DDP pads the last batches with repeats, so results are gathered by index. `result` synchronises.
+    """
 
     full_state_update = False
     rows: list[Tensor]  # each [batch, 6]: index, label, prediction, is in the top five, classes, loss

@@ -59,7 +59,10 @@ def training_data(
 
 
 def _own_batching(loader: Any, recipe: Recipe, processes: int) -> Batching:
-    """As under Lightning, each process takes one of the loader's batches in a step."""
+    """Return the batching of a user's loader.
+
+    As under Lightning, each process takes one of the loader's batches in a step.
+    """
     drawn, step_size = len(loader.sampler), loader.batch_size * processes
     steps = recipe.steps_per_epoch or drawn
     if loader.drop_last:

@@ -16,7 +16,9 @@ from vitlab.training.recipe import Recipe
 
 @dataclass(frozen=True)
 class Optimization:
-    """`optimizer` is called with the parameter groups, and `scheduler` with the optimiser.
+    """The choice of an optimiser and a scheduler.
+
+    `optimizer` is called with the parameter groups, and `scheduler` with the optimiser.
 
     Both are classes, functions or `functools.partial` objects. They are also given the recipe's values for
     those parameters that they have and leave unset: see `make_optimizer` and `Schedule`.
@@ -124,7 +126,10 @@ class Schedule:
         self._spread_rate()
 
     def _spread_rate(self) -> None:
-        """A torch scheduler knows no `lr_scale` and may level the groups, so all follow the first group."""
+        """Set every group's rate from the first group's.
+
+        A torch scheduler knows no `lr_scale` and may level the groups, so all follow the first group.
+        """
         self._rate = float(self.optimizer.param_groups[0]["lr"])
         for group, share in zip(self.optimizer.param_groups, self._shares, strict=True):
             group["lr"] = self._rate * share

@@ -10,7 +10,7 @@ from vitlab.training.evaluation import Accuracy
 
 
 class Statistics(NamedTuple):
-    """In percent. The means are over the classes that have images."""
+    """Classification statistics, in percent. The means are over the classes that have images."""
 
     top1_low: float  # Wilson's 95% interval
     top1_high: float

@@ -14,7 +14,10 @@ from vitlab.training.recipe import Recipe
 
 
 class SupernetModule(ClassifierModule):
-    """Validation measures the space's largest member. DDP must be told that blocks lie idle."""
+    """Trains a supernet.
+
+    Validation measures the space's largest member. DDP must be told that blocks lie idle.
+    """
 
     def __init__(
         self, network: Supernet, recipe: Recipe, steps: int, space: SharesWeights, seed: int = 0

@@ -15,7 +15,7 @@ _ORDINARY_WORDS = ("train", "training", "valid", "dev", "evaluation")  # alone a
 
 
 class FolderNames:
-    """Gives each image of a tree the label and the split that its path says."""
+    """Gives each image of a tree a label and a split, from the folder names in its path."""
 
     def __init__(self, root: Path, tree: Folder, source: Source) -> None:
         self.root, self.source = root, source
@@ -37,7 +37,7 @@ class FolderNames:
         return Samples(self.root, self.samples, origin, empty_classes=self._empty, notes=notes)
 
     def _visit(self, folder: Folder, split: Split | None) -> None:
-        """Read a folder that lies in no class."""
+        """Assign labels and splits to the images below a folder that is not inside a class folder."""
         self._add(folder, None, split)
         splits = self._splits_in(folder, split)
         inner = {
@@ -76,7 +76,10 @@ class FolderNames:
         self.samples += [Sample(folder.prefix + name, label, split) for name in folder.images]
 
     def _splits_in(self, folder: Folder, outer: Split | None) -> dict[Folder, Split]:
-        """The subfolders that are splits. `train` and `test tube` may be classes, so their siblings count."""
+        """Return the subfolders that are splits.
+
+        A name such as `train` or `test tube` may be a class, so the folders beside it help to decide.
+        """
         named = {
             child: split
             for child in folder.children
@@ -117,7 +120,11 @@ class FolderNames:
     def _are_classes(
         others: list[Folder], folder: Folder, splits: dict[Folder, Split], inner: set[Folder]
     ) -> bool:
-        """Beside the training split, a container or a heap of pictures, other folders are only extras."""
+        """Return whether the folders `others` are classes.
+
+        They are not if they only accompany a training split, a folder that contains the classes, or many
+        loose pictures.
+        """
         if "train" in splits.values() or sum(child.count for child in others) <= len(folder.images):
             return not folder.count
         if inner and others:
@@ -125,7 +132,7 @@ class FolderNames:
         return not inner and (not splits or sum(bool(child.images) for child in others) > 1)
 
     def _holds_labels_further_down(self, classes: list[Folder], folder: Folder) -> bool:
-        """Whether these folders only group the classes, as in day/cat/ and night/cat/."""
+        """Return whether these folders only group the classes, as in day/cat/ and night/cat/."""
         filled = [child for child in classes if child.count]
         below = [
             part.name
@@ -149,7 +156,7 @@ class FolderNames:
 
 
 def _is_extra(child: Folder, siblings: list[Folder]) -> bool:
-    """Whether a folder among classes is a heap without labels, or a second copy of those classes."""
+    """Return whether a folder among the classes holds unlabelled pictures, or those classes again."""
     repeated = {part.name for part in child.filled} & {other.name for other in siblings if other is not child}
     return len(repeated) > 1 or child.name.lower() in ("unlabeled", "unlabelled")
 

@@ -103,7 +103,7 @@ def number_names(labels: Labels, others: dict[str, list[str]]) -> dict[str, str]
 
 
 def row_labels(table: ImageTable, others: dict[str, list[str]], wanted: str | None) -> Labels | None:
-    """Return None where no column stands out among `others`."""
+    """Return the rows' labels, or None if no column among `others` is clearly the label column."""
     if wanted:
         name = column_named(table.columns, wanted)
         return None if name is None else _labels(table, name, True)
@@ -126,7 +126,7 @@ def row_labels(table: ImageTable, others: dict[str, list[str]], wanted: str | No
 
 @lru_cache(1024)
 def _number(cell: str) -> float | None:
-    """The value of a number or a truth value; a blank is 0."""
+    """Return the value of a number or a truth value; a blank is 0."""
     with suppress(ValueError):
         return _TRUTH[folded(cell)] if folded(cell) in _TRUTH else float(cell.replace(",", "."))
     return None
@@ -137,7 +137,10 @@ def _is_number(cell: str) -> bool:
 
 
 def _mostly(cells: list[str], fits: Callable[[str], bool]) -> bool:
-    """A few bad cells must not change what a column is taken for."""
+    """Return whether at least 80% of the first 200 cells fit.
+
+    A few bad cells must not change what a column is taken for.
+    """
     return sum(map(fits, cells[:200])) >= 0.8 * len(cells[:200])
 
 

@@ -18,7 +18,10 @@ def _without_suffix(name: str) -> str:
 
 
 def _key(name: str) -> str:
-    """A spreadsheet drops the zeros before a number, and pandas may add .0 after it."""
+    """Return a file's name as it is looked up: folded, without its suffix, and a number in its plain form.
+
+    A spreadsheet drops the zeros before a number, and pandas may add .0 after it.
+    """
     stem = folded(_without_suffix(name))
     return stem.removesuffix(".0").lstrip("0") if stem.removesuffix(".0").isdecimal() else stem
 
@@ -70,7 +73,10 @@ class ImageIndex:
         return [at for at in found if parent in map(folded, self.samples[at].image.split("/")[:-1])]
 
     def _in_folders(self, key: str) -> dict[str, list[int]]:
-        """The samples of one name by their folder. A thousand classes may each have a 0.jpg."""
+        """Return the positions of the samples with this name, by folder.
+
+        A thousand classes may each have a 0.jpg.
+        """
         if key not in self._by_folder:
             for position in self._by_name[key]:
                 self._by_folder[key][self._parent(position)].append(position)

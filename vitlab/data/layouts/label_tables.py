@@ -21,7 +21,10 @@ _SHARED_ROWS = 0.5  # a table with more of its images in another split is anothe
 
 
 def read_label_tables(root: Path, tree: Folder, source: Source) -> Samples | None:
-    """Return what the tables say, with the folders' names for the rest; None if the user rules tables out."""
+    """Return the samples with the tables' labels and splits, or None if the user rules tables out.
+
+    Folder names supply what the tables lack.
+    """
     if source.labels == "folders":
         return None
     by_path = FolderNames(root, tree, source)
@@ -61,7 +64,7 @@ def read_label_tables(root: Path, tree: Folder, source: Source) -> Samples | Non
 
 
 class _Merger:
-    """Lays the rows of the tables over what the images' paths say."""
+    """Combines the tables' rows with the labels and splits from the images' paths. The rows win."""
 
     def __init__(self, by_path: Sequence[Sample], tables: list[Table], source: Source) -> None:
         self.by_path, self.tables, self.source = by_path, tables, source
@@ -110,7 +113,10 @@ class _Merger:
         return any(sample != self.by_path[position] for position, sample in self.rows.items())
 
     def samples(self) -> list[Sample]:
-        """In a split that tables define or label, a picture without a row has no label."""
+        """Return all samples, with the tables' labels and splits.
+
+        In a split that tables define or label, a picture without a row has no label.
+        """
         covered = {
             sample.split or "train"
             for position, sample in self.rows.items()
@@ -127,7 +133,7 @@ class _Merger:
         return merged
 
     def _existing(self, table: Table) -> Iterator[tuple[int, int]]:
-        """Each row whose image exists, and that image's position."""
+        """Yield each row whose image exists, and that image's position."""
         if missing := [row for row, found in enumerate(table.found) if not found]:
             places = listed(f"line {table.lines[row]} ({table.cells[row] or 'blank'})" for row in missing)
             if not self.source.skip_unreadable or len(missing) == len(table.found):
@@ -148,7 +154,7 @@ class _Merger:
                 yield row, found[0]
 
     def _labels(self, table: Table, named: list[Sample | None]) -> list[str | None] | None:
-        """The table's labels; None where it has none, or only repeats what the class folders say."""
+        """Return the table's labels, or None if it has none or they only repeat the class folders' names."""
         labels, is_chosen = table.labels, bool(self.source.label_column or self.source.labels)
         rows = [row for row, sample in enumerate(named) if sample]
         folders = [sample.label for sample in named if sample]
@@ -190,7 +196,7 @@ class _Merger:
 
 
 def _stated_order(tables: list[Table], samples: list[Sample]) -> list[str] | None:
-    """One-hot columns have an order, and numbers have theirs."""
+    """Return the classes in the order of a table's one-hot columns, or in numeric order, or else None."""
     labels = {sample.label for sample in samples if sample.label}
     for table in tables:
         if table.labels and table.labels.classes and labels <= set(table.labels.classes):

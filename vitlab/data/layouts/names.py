@@ -29,12 +29,12 @@ def split_in(name: str) -> Split | None:
 
 
 def decoration(name: str) -> list[str]:
-    """Return the words of a name that are no split's."""
+    """Return the words of a name, without those that name a split."""
     return [word for word in words(name) if word not in _SPLIT_WORDS]
 
 
 def container_words(name: str) -> list[bool]:
-    """Return, for each word that is no split's, whether it only says "pictures are in here"."""
+    """Return, for each word that names no split, whether it just means pictures, as `images` does."""
     return [word in _CONTAINER_WORDS for word in decoration(name)]
 
 
@@ -60,5 +60,8 @@ def folded(name: str) -> str:
 
 
 def spelling(name: str) -> str:
-    """Return what the slips of a class name share: `Daisy`, `daisy.` and a full-width `daisy` are one."""
+    """Return a class name in a form that ignores slips.
+
+    `Daisy`, `daisy.` and a full-width `daisy` all give the same.
+    """
     return folded(unicodedata.normalize("NFKC", name)).rstrip(".")

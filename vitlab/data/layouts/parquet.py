@@ -20,7 +20,7 @@ from vitlab.storage.locations import cache_dir
 
 
 def read_parquet(root: Path, tree: Folder, source: Source) -> Samples | None:
-    """Return None where no Parquet file holds pictures."""
+    """Return the samples in the Parquet files, or None if none of them holds pictures."""
     found = [part.prefix + name for part in tree.walk() for name in part.tables if name.endswith(".parquet")]
     if source.labels in LABEL_MODES:
         return None
@@ -88,7 +88,10 @@ def _image_column(path: Path, wanted: str | None) -> str | None:
 
 
 def _labels(path: Path, image_column: str, wanted: str | None) -> tuple[list[str | None], list[str] | None]:
-    """Each row's label, and the class names if the file has them. The hub marks a hidden label with -1."""
+    """Return each row's label, and the class names if the file has them.
+
+    The hub marks a hidden label with -1.
+    """
     with _opened(path) as file:
         schema = file.schema_arrow
         features = (

@@ -16,7 +16,7 @@ class Sample(NamedTuple):
 
 @dataclass(frozen=True)
 class Samples:
-    """What a layout found. `origin` completes the sentence "The folder has ..."."""
+    """The samples that were found in a folder. `origin` completes the sentence "The folder has ..."."""
 
     root: Path
     samples: Sequence[Sample]

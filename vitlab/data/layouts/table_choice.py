@@ -21,7 +21,7 @@ _MOST_TABLES = 50  # a folder with more has one for each image, such as its boxe
 
 @dataclass(frozen=True)
 class Table:
-    """The lists have one entry a row."""
+    """A file that names images, with their labels and splits. Each list has one entry for each row."""
 
     name: str
     lines: list[int]
@@ -33,7 +33,7 @@ class Table:
 
     @property
     def is_named_as_labels(self) -> bool:
-        """Whether its path mentions a split, labels or metadata."""
+        """Return whether the table's path mentions a split, labels or metadata."""
         return bool(split_in(self.name) or {*_LABEL_WORDS, "metadata"} & {*words(self.name)})
 
 
@@ -63,7 +63,7 @@ def _candidates(root: Path, tree: Folder, class_folders: set[str]) -> Iterator[P
 
 
 def read_table(path: Path, root: Path, index: ImageIndex, source: Source) -> Table | None:
-    """Return None if the file names no images."""
+    """Return the table in a file, or None if the file names no images."""
     name = path.relative_to(root).as_posix() if path.is_relative_to(root) else str(path)
     near = name[: name.rfind("/") + 1]
     table = read_image_table(path, lambda cell: bool(index.find(cell, near)), source.image_column)
@@ -83,7 +83,10 @@ def read_table(path: Path, root: Path, index: ImageIndex, source: Source) -> Tab
 
 
 def without_placeholders(tables: list[Table]) -> list[Table]:
-    """A sample submission, whatever its name, has the same answer in every row."""
+    """Return the tables without any sample submission.
+
+    Whatever its name, such a table has the same answer in every row.
+    """
 
     def varies(table: Table) -> bool:
         answers = [table.labels.values] if table.labels else table.others.values()

@@ -34,7 +34,10 @@ Finds = Callable[[str], bool]  # whether a cell names an image that exists
 
 @dataclass(frozen=True)
 class ImageTable:
-    """`columns` holds the cells by column name. Without a header, the names are 1, 2, 3 and so on."""
+    """A table that has a column of images.
+
+    `columns` holds the cells by column name. Without a header, the names are 1, 2, 3 and so on.
+    """
 
     lines: list[int]
     columns: dict[str, list[str]]
@@ -43,7 +46,7 @@ class ImageTable:
 
 
 def read_image_table(path: Path, finds: Finds, image_column: str | None) -> ImageTable | None:
-    """Return None if no column of the file names images."""
+    """Return the table in a file, or None if none of its columns names images."""
     text = read_text(path, max_bytes=MAX_BYTES)
     try:
         if path.suffix.lower() in (".jsonl", ".ndjson", ".json"):
@@ -58,7 +61,7 @@ def read_image_table(path: Path, finds: Finds, image_column: str | None) -> Imag
 
 
 def _json_rows(text: str) -> Iterator[Row]:
-    """The keys as a header, then each line's values."""
+    """Yield the keys as a header row, and then each record's values."""
     if text.lstrip().startswith("["):
         records = list(enumerate(parse_json(text), 1))
     else:
@@ -90,7 +93,10 @@ def _rows(text: str, delimiter: str) -> Iterator[Row]:
 
 
 def _fit(head: str, delimiter: str, finds: Finds) -> tuple[int, int]:
-    """How many rows name an image under this delimiter: first those that exist, then all."""
+    """Return how well `delimiter` fits: a score, and the number of rows that name an existing image.
+
+    The score is that number or, if it is 0, whether any cell has an image's suffix.
+    """
     rows: list[list[str]] = []
     with suppress(VitlabError):  # a quote is misplaced under a wrong delimiter, or cut off with the head
         rows.extend(cells for _, cells in islice(_rows(head, delimiter), _EXAMINED_ROWS))
@@ -135,13 +141,19 @@ def _is_remark(cells: list[str]) -> bool:
 
 
 def _is_header(cells: list[str], finds: Finds) -> bool:
-    """Whether a cell is called as image columns are. A one-hot header may hold numbers that name files."""
+    """Return whether a cell has a usual name of an image column.
+
+    A one-hot header may hold numbers that name files, so it is recognised by that name.
+    """
     is_named = any(_name_rank(cell) and cell[-1].isalpha() and not finds(cell) for cell in cells)
     return is_named and not any(map(has_image_suffix, cells))
 
 
 def _header_position(rows: list[Row], first: int, finds: Finds) -> int | None:
-    """The header among the rows above the first image. Those may also be titles, or name missing images."""
+    """Return the header's position among the rows above the first image, if there is one.
+
+    The other rows there may be titles, or name missing images.
+    """
     wide = [at for at in range(first) if _is_as_wide(rows[at][1], rows[first][1])]
     if named := [at for at in wide if _is_header(rows[at][1], finds)]:
         return named[-1]
@@ -150,7 +162,7 @@ def _header_position(rows: list[Row], first: int, finds: Finds) -> int | None:
 
 
 def _is_as_wide(cells: list[str], model: list[str]) -> bool:
-    """Whether a row has the cells of `model`, but for an index column's blank name."""
+    """Return whether a row has as many cells as `model`, apart from an index column's blank name."""
     return sum(map(bool, cells)) >= max(min(2, _width(model)), _width(model) - 1)
 
 
@@ -171,7 +183,7 @@ def _check_widths(body: list[Row], width: int) -> None:
 
 
 def _name_rank(name: str) -> int:
-    """Higher for a name that is more usual for the image column; 0 for any other."""
+    """Return how usual `name` is for the image column: higher is more usual, and 0 is any other name."""
     found = [at for at, word in enumerate(_IMAGE_WORDS) if word in words(name)]
     return len(_IMAGE_WORDS) - found[0] if found else 0
 
@@ -181,7 +193,10 @@ def column_named(columns: dict[str, list[str]], name: str) -> str | None:
 
 
 def _image_column(columns: dict[str, list[str]], finds: Finds, wanted: str | None) -> str | None:
-    """The column with the most distinct images. Row numbers can name files too, so its name breaks ties."""
+    """Return the column with the most distinct images.
+
+    Row numbers can name files too, so its name breaks ties.
+    """
     if wanted and (named := column_named(columns, wanted)):
         return named
     heads = {name: set(cells[:_EXAMINED_ROWS]) for name, cells in columns.items()}

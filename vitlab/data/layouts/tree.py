@@ -21,7 +21,7 @@ class Folder:
 
     @property
     def filled(self) -> list["Folder"]:
-        """The subfolders that hold images."""
+        """Return the subfolders that hold images."""
         return [child for child in self.children if child.count]
 
     def walk(self) -> Iterator["Folder"]:

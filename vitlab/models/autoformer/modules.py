@@ -77,7 +77,10 @@ class Attention(nn.Module):
 
 
 class Block(nn.Module):
-    """Both sublayers map [batch, tokens, width] to the same shape, at any width up to the block's own."""
+    """A transformer block.
+
+    Both sublayers map [batch, tokens, width] to the same shape, at any width up to the block's own.
+    """
 
     def __init__(self, shape: BlockShape) -> None:
         super().__init__()
@@ -171,7 +174,7 @@ class AutoFormer(Supernet):
         return x
 
     def _embed(self, images: Tensor, width: int, tap: Tap) -> Tensor:
-        """[batch, 3, size, size] to [batch, tokens, width]."""
+        """Return the tokens [batch, tokens, width] of images [batch, 3, size, size]."""
         proj = self.patch_embed_super["proj"]
         assert isinstance(proj, nn.Conv2d) and proj.bias is not None
         patches = F.conv2d(images, proj.weight[:width], proj.bias[:width], proj.stride).flatten(2).mT

@@ -53,7 +53,7 @@ class AutoFormerNetworks(Networks):
         return network.run(sublayers, x, tap)
 
     def runner(self, largest: AutoFormerArch, seed: int, supernet: Any, device: torch.device) -> Runner:
-        """Every sublayer is a slice of one network."""
+        """Return a function that runs any sublayer, as a slice of one network."""
         network = AutoFormer(largest, seed=seed) if supernet is None else deepcopy(supernet)
         for layer in network.modules():
             if isinstance(layer, nn.Linear) and not layer.bias.any():

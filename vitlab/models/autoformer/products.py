@@ -15,7 +15,10 @@ def _onednn_linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 
 
 def fastest_linear(device: torch.device) -> Linear:
-    """`F.linear` calls MKL, which leaves AVX-512 unused on AMD's processors. oneDNN uses it on all."""
+    """Return the faster function for a linear layer on `device`.
+
+    `F.linear` calls MKL, which leaves AVX-512 unused on AMD's processors. oneDNN uses it on all.
+    """
     has_onednn = torch.backends.mkldnn.is_available()
     has_avx512 = device.type == "cpu" and torch.backends.cpu.get_cpu_capability() == "AVX512"
     return _onednn_linear if has_onednn and has_avx512 else F.linear

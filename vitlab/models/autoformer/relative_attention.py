@@ -24,7 +24,7 @@ class RelativeTables(nn.Module):
         self.embeddings_table_h = nn.Parameter(torch.empty(RELATIVE_TABLE_ROWS, HEAD_WIDTH))
 
     def forward(self) -> Tensor:
-        """[60, 64]: both tables, the vertical one first."""
+        """Return both tables as [60, 64], the vertical one first."""
         return torch.cat([self.embeddings_table_v, self.embeddings_table_h])
 
 
@@ -60,7 +60,9 @@ class GridAttention(nn.Module):
         value_tables: Tensor,
         mask: Tensor | None = None,
     ) -> Tensor:
-        """q, k, v and the result are [batch, tokens, heads, 64]; the tables are [60, 64].
+        """Return attention with relative positions.
+
+        q, k, v and the result are [batch, tokens, heads, 64]; the tables are [60, 64].
 
         `mask` is added to the scaled logits.
         """

@@ -61,7 +61,10 @@ class PitNetworks(Networks):
         return x
 
     def runner(self, largest: PitArch, seed: int, supernet: Any, device: torch.device) -> Runner:
-        """PiT has no supernet, so each sublayer's weights are drawn from its place and shape."""
+        """Return a function that runs any sublayer.
+
+        PiT has no supernet, so each sublayer's weights are drawn from its place and shape.
+        """
 
         @lru_cache(KEPT_PARTS)
         def part(sublayer: Sublayer) -> nn.Module:

@@ -19,7 +19,10 @@ _STREAMS = ("sc_msa_out", "sc_mlp_out")
 
 
 def random_signs(like: Tensor, seed: int, place: int, images: Iterable[int]) -> Tensor:
-    """±1 in the shape of `like`. Each image has its own draw, so that batching changes nothing."""
+    """Return random ±1 in the shape of `like`.
+
+    Each image has its own draw, so that batching changes nothing.
+    """
     draws = [np.random.default_rng([seed, place, image]).integers(2, size=like.shape[1:]) for image in images]
     return torch.from_numpy(2 * np.stack(draws) - 1).to(like)
 
@@ -36,7 +39,10 @@ def _residual_streams(network: nn.Module, arch: Architecture, images: Tensor) ->
 
 
 def _spectral_entropy(moments: Tensor) -> Tensor:
-    """`moments` is XᵀX, for an X whose first column is ones."""
+    """Return the terms of the entropy of the covariance's normalised eigenvalues.
+
+    `moments` is XᵀX, for an X whose first column is ones.
+    """
     means = moments[0, 1:] / moments[0, 0]
     variances = torch.linalg.eigvalsh(moments[1:, 1:] / moments[0, 0] - means.outer(means)).clamp_min(0)
     return torch.special.entr(variances / variances.sum())

@@ -13,7 +13,10 @@ Variant = Literal["intended", "released"]
 
 @dataclass(frozen=True)
 class Baseline:
-    """`function` is the dotted name of a `(network, batch) -> score or named parts`."""
+    """A published proxy, or a user's function.
+
+    `function` is the dotted name of a `(network, batch) -> score or named parts`.
+    """
 
     title: str
     function: str

@@ -11,7 +11,10 @@ from vitlab.proxies.scorer import Parts
 
 
 def combined(parts: Sequence[Parts], how: Combination) -> list[float]:
-    """Ranks run from 1 for the least to n, ties averaged, among the rows whose parts are all finite."""
+    """Return one score for each row: the sum of its parts, of their ranks, or of their log ranks.
+
+    Ranks run from 1 for the least to n, ties averaged, among the rows whose parts are all finite.
+    """
     scores = np.full(len(parts), math.nan)
     usable = [row for row, own in enumerate(parts) if all(map(math.isfinite, own.values()))]
     if usable:

@@ -18,7 +18,7 @@ MECO_FEATURES = ("ep", "ln_ep_out", "qkv", "mhsa_out", "ln_2_sc_out", "m1", "gel
 
 
 def te_score(network: nn.Module, batch: ProxyBatch) -> float:
-    """Minus the condition number of the images' tangent kernel (Chen et al., 2021)."""
+    """Return minus the condition number of the images' tangent kernel (Chen et al., 2021)."""
     each = [gradients(network(image).sum(), network.parameters()) for image in batch.images.split(1)]
     kernel = batch.images.new_zeros(len(each), len(each), dtype=torch.float64)
     for slopes in zip(*each, strict=True):
@@ -30,7 +30,7 @@ def te_score(network: nn.Module, batch: ProxyBatch) -> float:
 
 @torch.no_grad()
 def naswot(network: nn.Module, batch: ProxyBatch) -> float:
-    """log |det K|, K counting the GELU inputs whose sign two images share (Mellor et al., 2021)."""
+    """Return log |det K|, K counting the GELU inputs whose sign two images share (Mellor et al., 2021)."""
     kernel = batch.images.new_zeros(len(batch.images), len(batch.images), dtype=torch.float64)
 
     def count(feature: str, tensor: Tensor) -> None:
@@ -44,7 +44,10 @@ def naswot(network: nn.Module, batch: ProxyBatch) -> float:
 
 @torch.no_grad()
 def meco(network: nn.Module, batch: ProxyBatch) -> float:
-    """Σ (n/8)·λ_min of the Pearson matrix of 8 random tokens (Jiang et al., 2023); the images' mean."""
+    """Return the images' mean MeCo (Jiang et al., 2023).
+
+    That is Σ (n/8)·λ_min of the Pearson matrix of 8 random tokens.
+    """
     terms: list[Tensor] = []
     seen: Counter[str] = Counter()
 

@@ -12,7 +12,7 @@ from vitlab.proxies.baselines.weights import gradients, layer_weights, total
 
 
 def _losses(network: nn.Module, batch: ProxyBatch, rows: slice = slice(None)) -> Iterator[Tensor]:
-    """Terms that add up to the mean cross-entropy, so that one pass at a time is in memory."""
+    """Yield terms that add up to the mean cross-entropy, so that one pass at a time is in memory."""
     assert batch.labels is not None
     images, labels = batch.images[rows], batch.labels[rows]
     for some, theirs in zip(images.split(batch.batch_size), labels.split(batch.batch_size), strict=True):
@@ -28,14 +28,14 @@ def _summed_gradients(objectives: Iterable[Tensor], weights: Sequence[Tensor]) -
 
 
 def snip(network: nn.Module, batch: ProxyBatch) -> float:
-    """Σ |W ⊙ G| (Lee et al., 2019)."""
+    """Return Σ |W ⊙ G| (Lee et al., 2019)."""
     weights = list(layer_weights(network).values())
     slopes = _summed_gradients(_losses(network, batch), weights)
     return total((weight * slope).abs() for weight, slope in zip(weights, slopes, strict=True))
 
 
 def grasp(network: nn.Module, batch: ProxyBatch) -> float:
-    """−Σ W ⊙ Hg (Wang et al., 2020)."""
+    """Return −Σ W ⊙ Hg (Wang et al., 2020)."""
     weights = list(layer_weights(network).values())
     slopes = _summed_gradients(_losses(network, batch), weights)
 
@@ -49,7 +49,7 @@ def grasp(network: nn.Module, batch: ProxyBatch) -> float:
 
 
 def zico(network: nn.Module, batch: ProxyBatch) -> float:
-    """Σ over layers of log Σ mean|G| / std G, across the two halves of `batch` (Li et al., 2023)."""
+    """Return Σ over layers of log Σ mean|G| / std G, across the two halves of `batch` (Li et al., 2023)."""
     weights, half = list(layer_weights(network).values()), len(batch.images) // 2
     halves = [
         _summed_gradients(_losses(network, batch, rows), weights) for rows in (slice(half), slice(half, None))

@@ -81,22 +81,22 @@ def _autoprox_a_score(found: _Pass) -> float:
 
 
 def dss(network: nn.Module, batch: ProxyBatch) -> dict[str, float]:
-    """Synaptic diversity of attention and synaptic saliency of the MLPs (Zhou et al., 2022)."""
+    """Return synaptic diversity of attention and synaptic saliency of the MLPs (Zhou et al., 2022)."""
     return _dss_parts(_ones_pass(network, batch))
 
 
 def autoprox_a(network: nn.Module, batch: ProxyBatch) -> float:
-    """Σ |G| over attention, plus the mean sigmoid of each MLP matrix's G (Wei et al., 2024)."""
+    """Return Σ |G| over attention, plus the mean sigmoid of each MLP matrix's G (Wei et al., 2024)."""
     return _autoprox_a_score(_ones_pass(network, batch))
 
 
 def dss_and_autoprox_a(network: nn.Module, batch: ProxyBatch) -> dict[str, float]:
-    """The parts of both, from one pass."""
+    """Return the parts of both DSS and AutoProxA, from one pass."""
     found = _ones_pass(network, batch)
     return _dss_parts(found) | {"autoprox_a": _autoprox_a_score(found)}
 
 
 def synflow(network: nn.Module, batch: ProxyBatch) -> float:
-    """Σ |W ⊙ G| in float64 (Tanaka et al., 2020)."""
+    """Return Σ |W ⊙ G| in float64 (Tanaka et al., 2020)."""
     found = _ones_pass(network.double(), replace(batch, images=batch.images.double(), variant=None))
     return total((weight * slope).abs() for weight, slope in found.layers.values())

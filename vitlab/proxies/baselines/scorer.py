@@ -110,7 +110,10 @@ class BaselineScorer:
         return combined(parts, self.proxy.combine)
 
     def __call__(self, archs: Sequence[Architecture], device: torch.device | str = "cpu") -> list[float]:
-        """Where the score is made of ranks, they are those among `archs`."""
+        """Return the score of each architecture.
+
+        Where the score is made of ranks, they are those among `archs`.
+        """
         return self.combine(self.parts(archs, device))
 
     def _measure(self, arch: Architecture, device: torch.device) -> Parts:
@@ -148,7 +151,7 @@ class BaselineScorer:
 
     @cached_property
     def _cache(self) -> ScoreCache:
-        """The cache of parts, shared by proxies that only combine one function's parts differently."""
+        """Return the cache of parts, shared by proxies that only combine one function's parts differently."""
         context = {
             "function": [self.proxy.function, self.proxy.arguments, self.sources.sha256, self.proxy.variant],
             "weights": tensors_sha256(self.supernet.parameters()) if self.supernet else None,

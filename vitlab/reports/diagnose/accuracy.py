@@ -21,7 +21,10 @@ def percent(right: Tensor) -> float:
 
 
 def class_table(plan: Plan, labels: Tensor, rights: Mapping[str, Tensor]) -> Table:
-    """For each class that has images, the percentage of each of `rights`, which are bool [images]."""
+    """Return a table of the percentage of each of `rights` in each class that has images.
+
+    Each of `rights` is bool [images].
+    """
     rows = []
     for label in labels.unique().tolist():
         members = labels == label
@@ -31,7 +34,7 @@ def class_table(plan: Plan, labels: Tensor, rights: Mapping[str, Tensor]) -> Tab
 
 
 def shown_classes(plan: Plan, table: Table) -> tuple[list[str], list[list[float]]]:
-    """The names of a few of a class table's classes, and each of its percentages for them."""
+    """Return the names of a few of a class table's classes, and each of its percentages for them."""
     shown = some_classes((row[1] for row in table.rows), plan.settings.classes, plan.seed)
     names, _, _, *values = map(list, zip(*(row for row in table.rows if row[1] in shown), strict=True))
     return names, values

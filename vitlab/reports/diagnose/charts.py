@@ -27,7 +27,10 @@ def class_bars(
     caption: str,
     changes: Sequence[float] | None = None,
 ) -> Picture:
-    """Percentages side by side for each class. `changes`, which are of all classes, get a second panel."""
+    """Draw percentages side by side for each class.
+
+    `changes`, which are of all classes, get a second panel.
+    """
     figure, axes = panels(2 if changes else 1)
     figure.set_figwidth(9.6)
     panel, width = axes[0], 0.8 / len(series)
@@ -52,7 +55,7 @@ def class_bars(
 def curve_panels(
     curves: Mapping[str, Sequence[Curve]], x: str, y: str, caption: str, level: float | None = None
 ) -> Picture:
-    """One panel for each title, all on one scale and with the same labels."""
+    """Draw one panel of curves for each title, all on one scale and with the same labels."""
     figure, axes = panels(len(curves))
     for panel, (title, lines) in zip(axes, curves.items(), strict=True):
         for curve, colour, (marker, size) in zip(lines, _COLOURS, _MARKERS, strict=False):

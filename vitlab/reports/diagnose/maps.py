@@ -23,7 +23,7 @@ class MapRow(NamedTuple):
 
 
 def overlay(pixels: np.ndarray, values: np.ndarray, hidden: float) -> np.ndarray:
-    """`values` [grid, grid] in colour over `pixels`, but for the weakest share `hidden` of them."""
+    """Return `pixels` with `values` [grid, grid] over them in colour, except the weakest share `hidden`."""
     values = np.nan_to_num(values)
     scaled = (values - values.min()) / (np.ptp(values) or 1)
     ranks = values.argsort(axis=None, kind="stable").argsort().reshape(values.shape)
@@ -37,7 +37,7 @@ def overlay(pixels: np.ndarray, values: np.ndarray, hidden: float) -> np.ndarray
 
 
 def heat_maps(rows: Sequence[MapRow], titles: Sequence[str], hidden: float, caption: str) -> Picture:
-    """Each row is an image and then its maps. They are one mosaic, since a hundred axes take seconds."""
+    """Draw rows of an image and its maps. They are one mosaic, since a hundred axes take seconds."""
     width, height = _LEFT + (len(titles) + 1) * (TILE + GAP), _TOP + len(rows) * (TILE + FOOT)
     mosaic, figure = np.ones((height, width, 3)), Figure(figsize=(width / _DPI, height / _DPI), dpi=_DPI)
 
@@ -63,7 +63,10 @@ def heat_maps(rows: Sequence[MapRow], titles: Sequence[str], hidden: float, capt
 def relevance_panels(
     matrices: Mapping[str, np.ndarray], bands: Sequence[tuple[str, int]], caption: str
 ) -> Picture:
-    """`matrices` are [rows, dimensions], on one scale. `bands` are the names and lengths of runs of rows."""
+    """Draw a panel for each matrix of relevance.
+
+    `matrices` are [rows, dimensions], on one scale. `bands` are the names and lengths of runs of rows.
+    """
     names, lengths = zip(*bands, strict=True)
     ends, inches = np.cumsum(lengths), len(bands) * (0.2 if max(lengths) == 1 else 0.55)
     figure = Figure(figsize=(9.6, 0.5 + len(matrices) * (inches + 0.55)), dpi=_DPI, layout="constrained")

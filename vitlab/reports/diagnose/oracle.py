@@ -74,7 +74,10 @@ def oracle_part(plan: Plan, findings: Mapping[str, Findings]) -> Report:
 
 
 def _sweep(title: str, key: str, steps: Sequence[float], unmasked: Tensor, rights: Sequence[Tensor]) -> Table:
-    """Each of `rights` is bool [images, CHOICES], and may lack the last of those."""
+    """Return the table of one sweep.
+
+    Each of `rights` is bool [images, CHOICES], and may lack the last of those.
+    """
     rows = [
         (step, percent(unmasked), *map(percent, right.T), None)[: 1 + len(_COLUMNS)]
         for step, right in zip(steps, rights, strict=True)

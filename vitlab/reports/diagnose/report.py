@@ -16,7 +16,7 @@ _PARTS = (accuracy_part, oracle_part, relevance_part, similarity_part, foregroun
 
 
 def diagnosis_report(plan: Plan, findings: Mapping[str, Findings], dataset: Mapping[str, Any]) -> Report:
-    """`findings` are by role, and `dataset` is the data set's settings."""
+    """Return the report of a diagnosis. `findings` are by role, and `dataset` is the data set's settings."""
     parts = [part(plan, findings) for part in _PARTS]
     return Report(
         f"Diagnosis of {plan.title}",

@@ -76,7 +76,7 @@ class AutoFormerArch(CostsByBlock):
 
     @property
     def widths(self) -> tuple[int, ...]:
-        """The width of each stage, and there is one."""
+        """The width of each stage. An AutoFormer has one stage."""
         return (self.embed_dim,)
 
     @property

@@ -124,7 +124,10 @@ def _solve(cell: Cell, gains: NDArray[Any], rows: Sequence[_Row], gap: float) ->
 
 @contextmanager
 def _without_stdout() -> Iterator[None]:
-    """HiGHS prints lines for its own developers, past sys.stdout and whatever its options say."""
+    """Silence standard output within this context.
+
+    HiGHS prints lines for its own developers, past sys.stdout and whatever its options say.
+    """
     own = os.dup(1)
     try:
         with open(os.devnull, "wb") as sink:  # noqa: PTH123

@@ -86,7 +86,10 @@ class Sweep:
 
 
 def _run_submitted(spec: JobSpec, outcomes: Outcomes, number: int) -> None:
-    """In the process that a launcher started. After a requeue it finds its own folder, and continues."""
+    """Run a job in the process that a launcher started.
+
+    After a requeue it finds its own folder, and continues.
+    """
     set_up_console()
     outcomes.write(number, spec, None)
     try:

@@ -32,7 +32,10 @@ def trained_on(spec: ModelSpec, splits: Splits, history: History) -> ModelSpec:
 
 
 def _from_run_folder(model: Path, current: Source) -> list[np.ndarray]:
-    """A model of format 1 lists no images, but the run that left it says how to find them again."""
+    """Return the digests of a model's training images, from the run that left it.
+
+    A model of format 1 lists no images, but its run says how to find them again.
+    """
     folder = model.parents[2] if model.parent.parent.name == "arms" else model.parent
     record = None
     with suppress(VitlabError):  # another program's run.json

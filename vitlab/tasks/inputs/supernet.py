@@ -37,7 +37,10 @@ class TrainedSupernet:
             job.note(f"Warning: {path} was not trained as a supernet, so expect its slices to do badly.")
 
     def space(self) -> Space:
-        """The configured space, or under `supernet=auto` the supernet's own, at the supernet's geometry."""
+        """Return the configured space, at the supernet's geometry.
+
+        Under `supernet=auto` it is the supernet's own.
+        """
         whole, stated = self.network.arch, self.config.supernet.name != "auto"
         for space in (
             [configured_space(self.config.supernet, self.job)] if stated else bundled_spaces().values()
@@ -49,7 +52,7 @@ class TrainedSupernet:
         raise VitlabError(f"supernet: name the space that {whole.text} was trained for")
 
     def images(self, split: Split | None = None) -> Evaluated:
-        """The held-out images of `split`, or of `evaluate.split`, with the supernet's labels."""
+        """Return the held-out images of `split`, or of `evaluate.split`, with the supernet's labels."""
         history = history_of(self.config, self.spec)
         evaluated, matched = evaluated_images(self.config, self.job, self.spec, history, split)
         try_class_order(Classifier(self.network, self.spec), matched)

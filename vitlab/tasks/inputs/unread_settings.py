@@ -25,7 +25,10 @@ _UNREAD_BY_STRATEGY = {
 
 
 def refuse_unread_settings(config: Config, job: Job, unread: Callable[[Config], Unread]) -> None:
-    """In a sweep a key may be meant for other jobs, so it is refused only if none of them reads it."""
+    """Refuse a key that the user set and that the run would ignore.
+
+    In a sweep a key may be meant for other jobs, so it is refused only if none of them reads it.
+    """
     stated = _stated_keys(job.spec)
     for key, reason in unread(config):
         if key in stated:

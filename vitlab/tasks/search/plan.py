@@ -65,7 +65,10 @@ def configured_budget(search: SearchConfig, costs: Costs) -> Budget:
 
 @dataclass(frozen=True)
 class SearchPlan:
-    """`costs` holds those that are known: `latency_ms` only once it has been measured."""
+    """The settings of one search.
+
+    `costs` holds those that are known: `latency_ms` only once it has been measured.
+    """
 
     config: Config
     space: Space
@@ -92,7 +95,7 @@ class SearchPlan:
 
     @property
     def closed_form(self) -> BlockSum[float] | None:
-        """The sum over blocks that the fitness approaches, if there is one."""
+        """Return the sum over blocks that the fitness approaches, if there is one."""
         proxy = self.config.proxy.definition
         at_initialisation = self.search.fitness == "proxy" and not self.config.supernet_weights
         if isinstance(proxy, FeatureProxy) and not has_blocks(self.space.draw(Random(0))):

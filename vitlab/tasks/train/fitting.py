@@ -96,7 +96,7 @@ class Fitting:
             )
 
     def loader(self, classifier: Classifier, images: ImageSet) -> DataLoader[Any]:
-        """Each image once, without augmentation."""
+        """Return a loader that gives each image once, without augmentation."""
         steps, batch_size = asdict(classifier.spec.preprocessing), self.config.recipe.device_batch_size
         return eval_loader(self._cached(images), **steps, batch_size=batch_size, workers=self.workers)
 
@@ -175,7 +175,10 @@ class Fitting:
         return module.history[checkpoints.kept_epoch - 1]
 
     def _attention_kernel(self, classifier: Classifier) -> AbstractContextManager[Any]:
-        """On a CPU, fused attention's backward pass in bfloat16 is several times slower for few tokens."""
+        """Return a context that selects the faster attention kernel.
+
+        On a CPU, fused attention's backward pass in bfloat16 is several times slower for few tokens.
+        """
         is_cpu_bf16 = self.devices.accelerator == "cpu" and self.precision == "bf16-mixed"
         is_small = classifier.spec.preprocessing.img_size <= SMALL_IMAGE
         return sdpa_kernel(SDPBackend.MATH) if is_cpu_bf16 and is_small else nullcontext()

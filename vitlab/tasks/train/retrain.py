@@ -29,7 +29,11 @@ def run(config: Config, job: Job) -> Report:
 
 
 def _trained_parameters(start: Classifier, adapted: Classifier) -> set[str]:
-    """All but the head's, if the model comes with trained weights. A head that is kept learns as they do."""
+    """Return the names of the parameters that start from trained weights.
+
+    That is none for an untrained model, and otherwise all but a new head's. A head that is kept learns as the
+    others do.
+    """
     if not start.spec.trained:
         return set()
     head = () if start.spec.classes == adapted.spec.classes else head_prefixes(adapted)

@@ -28,7 +28,10 @@ def train(
     config: Config,
     job: Job,
 ) -> Report:
-    """`make_module` takes the steps in an epoch, and gives a module that trains `classifier.network`."""
+    """Train the classifier, evaluate the kept weights, and return the report.
+
+    `make_module` takes the steps in an epoch, and gives a module that trains `classifier.network`.
+    """
     fitting = Fitting(config, job)
     recipe = config.recipe.model_copy(update={"keep": fitting.keep(config.recipe)})
     data = fitting.data(classifier, splits, recipe, config.seed)
