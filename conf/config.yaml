@@ -15,6 +15,7 @@ defaults:
   - diagnose: default
   - evaluate: default
   - export: default
+  - tailor: default
   - trainer: default
   - logger: wandb
   - callbacks: none

@@ -24,6 +24,7 @@ NOT_THE_USERS = {
     "inspect": {"dataset"},
     "export": {"dataset"},
     "supernet_train": {"arch", "checkpoint"},
+    "tailor": {"checkpoint", "evaluate"},
 }
 
 

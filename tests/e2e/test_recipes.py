@@ -39,9 +39,10 @@ CASES = {
     "vitbench_cpu": ("retrain", [f"arch={STUDENT}"], 16),
     "distill_cpu": ("distill", [f"arch={STUDENT}", TEACHER], 16),
 }
-# The calibration recipes run in test_calibrate.py.
+# The calibration recipes run in test_calibrate.py, and that of tailoring in test_tailor.py.
 RECIPES = {path.stem for path in ROOT.glob("conf/recipe/*") if not path.stem.startswith("calibrate")} - {
-    "none"
+    "none",
+    "tailor",
 }
 MODELS = {
     START: ModelSpec.of_arch(smallest("autoformer_tiny")),

@@ -7,6 +7,8 @@ from vitlab.storage.download import RemoteFile, fetch
 from vitlab.storage.locations import conf_dir
 
 MICRO_TABLE = Path(__file__).parent / "tables" / "micro.csv"
+TAILORING_TABLE = MICRO_TABLE.with_name("tailoring.csv")
+BUNDLED = {"micro": MICRO_TABLE, "tailoring": TAILORING_TABLE}
 FACTS = read_document(conf_dir() / "published.yaml")
 PUBLISHED = {
     name: RemoteFile(table["url"], table["sha256"], f"benchmarks/{table['url'].rpartition('/')[2]}")
@@ -16,4 +18,4 @@ PUBLISHED = {
 
 def table_path(name: str) -> Path:
     """Return the file of a named table, downloading it if need be."""
-    return MICRO_TABLE if name == "micro" else fetch(PUBLISHED[name])
+    return BUNDLED.get(name) or fetch(PUBLISHED[name])

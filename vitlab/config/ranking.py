@@ -6,14 +6,15 @@ from typing import Any, Literal, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
-from vitlab.benchmarks.published import PUBLISHED
+from vitlab.benchmarks.published import BUNDLED, PUBLISHED
 from vitlab.config.fields import Count, Index, PositiveCount, Section
 from vitlab.config.instantiation import TARGET, instantiate, nested_targets
 from vitlab.errors import VitlabError, unknown_name
-from vitlab.proxies.baselines.catalogue import BASELINES, Baseline, Combination, Inputs, Size, Variant
-from vitlab.proxies.closed_form import closed_form
+from vitlab.proxies.baselines.catalogue import BASELINES, Baseline, Combination, Inputs, Variant
+from vitlab.proxies.closed_form import ProxyDefinition, closed_form
 from vitlab.proxies.feature_proxy import MEASURES, FeatureProxy
 from vitlab.proxies.features import parse_features
+from vitlab.proxies.probe import RidgeProbe
 from vitlab.proxies.recommended import Recommended
 from vitlab.spaces.space import Space
 from vitlab.spaces.space_fields import parse_space
@@ -79,6 +80,7 @@ class ProxyConfig(Section):
     function: str | None = None  # this and the next two describe a user's own proxy
     inputs: Inputs = "images"
     combine: Combination = "sum"
+    images: int | None = Field(None, ge=4, le=20_000)  # that the probe reads
     custom: dict[str, Any] | None = None  # a `_target_`, with the keys that are none of the above
 
     @model_validator(mode="before")
@@ -100,7 +102,7 @@ class ProxyConfig(Section):
         return self.model_dump(exclude_unset=True, exclude={"auto", "cache", "function", "custom"})
 
     @property
-    def definition(self) -> FeatureProxy | Baseline | Size | Recommended:
+    def definition(self) -> ProxyDefinition:
         if self.function is not None:
             own = Baseline(self.name, self.function, self.inputs, self.combine, variant=self.variant)
             if self.custom is None:
@@ -113,8 +115,10 @@ class ProxyConfig(Section):
             return known
         if self.name == "recommended":
             return Recommended()
+        if self.name == "probe":
+            return RidgeProbe(self.images)
         if self.name not in MEASURES:
-            choices = [*MEASURES, "recommended", *BASELINES]
+            choices = [*MEASURES, "recommended", "probe", *BASELINES]
             raise VitlabError(
                 unknown_name("proxy.name", self.name, choices) + f"; or give proxy.function or proxy.{TARGET}"
             )
@@ -165,7 +169,7 @@ class BenchmarkConfig(Selection):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.name not in (names := [*PUBLISHED, "micro", "file", "none"]):
+        if self.name not in (names := [*PUBLISHED, *BUNDLED, "file", "none"]):
             raise VitlabError(unknown_name("benchmark.name", self.name, names))
         if self.name == "file" and not self.path:
             raise VitlabError("benchmark.path is missing; benchmark=file needs the path of a table")

@@ -13,6 +13,7 @@ from vitlab.config.rankers import LeaderboardConfig, PredictConfig
 from vitlab.config.ranking import BenchmarkConfig, ProxyConfig, SupernetConfig
 from vitlab.config.running import LoggerConfig, Target, TrainerConfig
 from vitlab.config.search import SearchConfig
+from vitlab.config.tailor import TailorConfig
 from vitlab.config.tasks import TASKS
 from vitlab.config.training import ADAMW, COSINE, OptimizerConfig, RecipeConfig, SchedulerConfig
 from vitlab.data.source import Source
@@ -47,6 +48,7 @@ class Config(Section):
     diagnose: DiagnoseConfig
     evaluate: EvaluateConfig
     export: ExportConfig
+    tailor: TailorConfig = Field(default_factory=TailorConfig)  # type: ignore[arg-type]
     trainer: TrainerConfig
     logger: LoggerConfig
     callbacks: dict[str, Target | None] = Field(default_factory=dict)  # by any name; null removes one

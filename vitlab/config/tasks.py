@@ -29,6 +29,23 @@ _SUPERNET_WEIGHTS = (
 )
 _SCORING = ("proxy", "dataset", *_SUPERNET_WEIGHTS, *_TRAINER)
 _TRAINING = ("dataset", "recipe", "optimizer", "scheduler", "trainer", "callbacks")
+_EVOLUTION = ("name", "evaluations", "population", "parents", "mutations", "crossovers")
+_BUDGET = ("min_params", "max_params", "max_flops", "max_latency_ms", "latency_batch_size", "latency_threads")
+_TUNING = (
+    "lr",
+    "weight_decay",
+    "batch_size",
+    "device_batch_size",
+    "label_smoothing",
+    "flip",
+    "drop_path",
+    "keep",
+)
+_TAILORING = (
+    *(f"search.{key}" for key in (*_EVOLUTION, *_BUDGET, "shape_mutation", "block_mutation")),
+    *(f"recipe.{key}" for key in _TUNING),
+    *("optimizer", "scheduler"),
+)
 
 # Each name is also a file of `conf/task`.
 TASKS = {
@@ -37,6 +54,7 @@ TASKS = {
     "leaderboard": Task("ranking.leaderboard", ("leaderboard", "dataset", *_TRAINER)),
     "predict": Task("ranking.predict", ("predict", *_CANDIDATES, *_SCORING), one_process=True),
     "search": Task("search.task", ("search", *_CANDIDATES, *_SCORING, "evaluate.batch_size", "callbacks")),
+    "tailor": Task("tailor.task", ("tailor", "supernet", "proxy", "dataset", "trainer", *_TAILORING)),
     "inspect": Task("use.inspect", _MODEL, one_process=True),
     "retrain": Task("train.retrain", (*_MODEL, *_TRAINING)),
     "transfer": Task("train.transfer", (*_MODEL, *_TRAINING)),

@@ -1,7 +1,7 @@
 """Splits that figures can be trusted on: no held-out image is one that the model learns or learnt from."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -10,9 +10,10 @@ from vitlab.data.contents import bit_depth_of, digests, readable, with_bit_depth
 from vitlab.data.imageset import ImageSet
 from vitlab.data.notes import listed
 from vitlab.data.source import Source, Split
-from vitlab.data.splits import SplitReader
+from vitlab.data.splits import SplitReader, validation_indices
 from vitlab.errors import VitlabError
 
+_FEWEST_TO_SPARE = 9  # training images in a typical class
 _NAMES = {"val": "validation", "test": "test", "all": "held-out"}
 
 
@@ -137,3 +138,25 @@ def _without_known(
         examples = listed((images.keys[index] for index in np.flatnonzero(is_known)), 3)
         sentence = f"Left out {is_known.sum():,} of {images.in_words(split)}, as {cause}: {examples}."
     return images.subset(np.flatnonzero(~is_known).tolist()), sentence
+
+
+def with_test_split(splits: Splits, fraction: float, seed: int, history: History) -> Splits:
+    """Return splits whose final figure comes from images that chose nothing.
+
+    Without a test split, the validation images become it, and others are held out of the training images.
+    Classes that are too small to spare both leave the splits as they are.
+    """
+    train = splits.train
+    if splits.test or not splits.val or np.median(np.bincount(train.labels)) < _FEWEST_TO_SPARE:
+        return splits
+    own = digests(train)
+    values, counts = np.unique(own, return_counts=True)
+    is_known = np.isin(own, np.concatenate([history.digests, values[counts > 1]]))
+    held = validation_indices(train.labels, fraction or 0.1, seed, is_known)
+    if not held:
+        return splits
+    rest = train.subset([index for index in range(len(train)) if index not in held]).noting(
+        f"There is no test split, so the {len(splits.val):,} validation images serve as one, and "
+        f"{len(held):,} more training images are held out to choose the model."
+    )
+    return replace(splits, train=rest, val=train.subset(sorted(held)), test=splits.val)

@@ -61,7 +61,7 @@ class SplitReader:
                 "add images, or set dataset.val_fraction=0"
             )
         is_seen = np.zeros(len(pool), bool) if seen is None else np.isin(digests(pool), seen)
-        held = _validation_indices(pool.labels, self.source.val_fraction, self.seed, is_seen)
+        held = validation_indices(pool.labels, self.source.val_fraction, self.seed, is_seen)
         chosen = [index for index in range(len(pool)) if (index in held) == (split == "val")]
         return pool.subset(chosen).noting(
             f"Held out {len(held):,} of {counted(len(pool), 'training image')} for validation "
@@ -109,7 +109,7 @@ def _store(source: Source, seed: int) -> Store:
     return Chaoyang(source) if source.name == "chaoyang" else ImageFolder(source)
 
 
-def _validation_indices(labels: tuple[int, ...], fraction: float, seed: int, is_seen: np.ndarray) -> set[int]:
+def validation_indices(labels: tuple[int, ...], fraction: float, seed: int, is_seen: np.ndarray) -> set[int]:
     """A share of each class: at least one image, but never its last."""
     members = defaultdict(list)
     for index, label in enumerate(labels):

@@ -104,12 +104,12 @@ def layout_of(network: nn.Module, title: str = "the model") -> Layout:
     """Return the network's own `layout()` if it has that method, or else the layout of timm's ViTs."""
     if callable(own := getattr(network, "layout", None)):
         return own()
-    if cause := _unsupported_because(network):
+    if cause := unsupported_because(network):
         raise VitlabError(f"{title} cannot be calibrated: {cause}; {_SUPPORTED}")
     return TimmLayout(network)
 
 
-def _unsupported_because(network: Any) -> str | None:
+def unsupported_because(network: Any) -> str | None:
     if type(network) not in (VisionTransformer, VisionTransformerDistilled, ConvertedViT):
         return f"it is a {type(network).__name__}, and no plain Vision Transformer"
     for block in network.blocks:

@@ -12,19 +12,22 @@ from vitlab.errors import VitlabError
 from vitlab.proxies.baselines.catalogue import Baseline, Size
 from vitlab.proxies.feature_proxy import FeatureProxy
 from vitlab.proxies.features import TRUNK_FEATURES, block_feature_size, trunk_feature_size
+from vitlab.proxies.probe import RidgeProbe
 from vitlab.proxies.recommended import Recommended
 from vitlab.proxies.scorer import UncachedScorer
 from vitlab.spaces.architecture import Architecture
 from vitlab.spaces.shapes import BlockSum
 
+ProxyDefinition = FeatureProxy | Baseline | Size | Recommended | RidgeProbe
 
-def has_closed_form(proxy: FeatureProxy | Baseline | Size | Recommended) -> bool:
+
+def has_closed_form(proxy: ProxyDefinition) -> bool:
     if not isinstance(proxy, FeatureProxy):
         return isinstance(proxy, Size)
     return proxy.kind == "softmax" or (proxy.kind == "min_eigen" and proxy.u == 1)
 
 
-def closed_form(proxy: FeatureProxy | Baseline | Size | Recommended) -> BlockSum[Any]:
+def closed_form(proxy: ProxyDefinition) -> BlockSum[Any]:
     if isinstance(proxy, Size):
         return proxy.count
     if not isinstance(proxy, FeatureProxy) or not has_closed_form(proxy):

@@ -74,7 +74,7 @@ class Job:
     ) -> None:
         """`check_config` refuses the record of another run. `result` is given if this one has finished."""
         self.spec, self.is_main, self.lightning, self.result = spec, rank == 0, lightning, result
-        self.path = Path(spec.folder)
+        self.rank, self.path = rank, Path(spec.folder)
         self.folder = RunFolder(self.path, spec.config)
         self.inputs: dict[str, dict[str, str]] = {}
         self.notes: list[str] = []

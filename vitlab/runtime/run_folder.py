@@ -20,7 +20,15 @@ ELSEWHERE = "choose another folder with hydra.run.dir"
 _WORKING_FILES = {
     *(RUN_FILE, RESULT_FILE, LOG_FILE, "config.yaml", "report.html", "metrics.csv"),
     *("best_arch.yaml", "search.json", "latency.json", "pareto", "history.csv", "proposals.csv"),
-    *("model.ckpt", "resume.ckpt", "model.safetensors", "config.json", "model.onnx"),
+    *(
+        "model.ckpt",
+        "resume.ckpt",
+        "model.safetensors",
+        "config.json",
+        "model.onnx",
+        "model.int8.onnx",
+        "front",
+    ),
     *("steps", "arms", "masks.safetensors"),
 }
 Inputs = Mapping[str, Mapping[str, str]]  # by name: `sha256`, and for a file its `path`

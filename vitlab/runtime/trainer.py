@@ -86,7 +86,7 @@ def make_trainer(job: Job, devices: Devices, callbacks: Sequence[Callback] = (),
     _route_lightning_messages()
     job.say_device(devices.describe())
     fits = "max_epochs" in options
-    trains = fits and job.spec.config["task"]["name"] != "search"
+    trains = options.pop("trains", fits and job.spec.config["task"]["name"] != "search")
     given = job.lightning.arguments(trains)
     strategy = given.pop("strategy", "auto")
     if "enable_progress_bar" in given:  # Lightning's own, or none

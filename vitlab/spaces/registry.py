@@ -19,6 +19,7 @@ _BUNDLED = (
     "vitlab.spaces.autoformer.family:AUTOFORMER",
     "vitlab.spaces.autoformer.family:VITBENCH",
     "vitlab.spaces.pit.family:PIT",
+    "vitlab.spaces.pretrained.family:PRETRAINED",
 )
 
 

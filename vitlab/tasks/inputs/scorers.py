@@ -15,6 +15,7 @@ from vitlab.proxies.closed_form import ClosedFormScorer
 from vitlab.proxies.feature_proxy import FeatureProxy
 from vitlab.proxies.fingerprint import family_sha256, is_users
 from vitlab.proxies.forward import ForwardScorer
+from vitlab.proxies.probe import RidgeProbe
 from vitlab.proxies.recommended import Recommended, RecommendedScorer
 from vitlab.proxies.scorer import Scorer
 from vitlab.runtime.job import Job
@@ -35,6 +36,10 @@ def make_scorer(
     definition = proxy.definition
     if isinstance(definition, Recommended):
         return RecommendedScorer(definition)
+    if isinstance(definition, RidgeProbe):
+        from vitlab.tasks.tailor.probing import probe_scorer  # timm takes seconds to import
+
+        return probe_scorer(config, job)
     if isinstance(definition, Size):
         return ClosedFormScorer(definition)
     if isinstance(definition, FeatureProxy) and proxy.engine == "closed_form":

@@ -8,6 +8,7 @@ from vitlab.config.validation import parse_config
 from vitlab.errors import VitlabError
 from vitlab.proxies.baselines.catalogue import Baseline
 from vitlab.proxies.feature_proxy import FeatureProxy
+from vitlab.proxies.probe import RidgeProbe
 from vitlab.runtime.job import Job, JobSpec
 from vitlab.tasks.search.plan import search_fitness
 
@@ -64,6 +65,28 @@ def unread_by_ranking(config: Config) -> Unread:
     yield from _unread_by_proxy(config.proxy)
 
 
+def unread_by_tailoring(config: Config) -> Unread:
+    keys = _keys("search", *_UNREAD_BY_STRATEGY[config.search.name])
+    yield from _because(f"search={config.search.name} does not use it", *keys)
+    yield from (pair for pair in _unread_by_proxy(config.proxy) if pair[0] != "proxy.images")
+    yield "supernet.checkpoint", "list a checkpoint in supernet.backbones"
+    yield from _because(
+        "tailoring chooses the inputs itself", *_keys("proxy", "noise", "sample_index", "batch_size")
+    )
+    search, teaching = config.search, _keys("tailor", "distill", "distill_weight")
+    if search.name == "pareto" or not (search.max_flops or search.max_params or search.max_latency_ms):
+        yield from _because("the points of a front are tuned without a teacher", *teaching)
+    if config.tailor.runtime == "torch":
+        yield "tailor.int8", "it is for tailor.runtime=onnx"
+    if not config.tailor.epochs:
+        tuning = _keys(
+            "recipe", "lr", "weight_decay", "batch_size", "device_batch_size", "flip", "drop_path", "keep"
+        )
+        yield from _because(
+            "nothing is fine-tuned with tailor.epochs=0", *teaching, *tuning, "tailor.layer_decay"
+        )
+
+
 def unread_by_leaderboard(config: Config) -> Unread:
     if all("dataset" in dict(_unread_by_proxy(own)) for own in config.leaderboard.entrants.values()):
         yield "dataset", "no entry of leaderboard.proxies reads images"
@@ -84,7 +107,12 @@ def _unread_by_proxy(proxy: ProxyConfig) -> Unread:
     elif definition.measure != "entropy":
         yield "proxy.estimator", "it is for proxy=entropy"
     image_keys = ("dataset", *_keys("proxy", "num_inputs", "noise"))
-    if isinstance(definition, Baseline):
+    if not isinstance(definition, RidgeProbe):
+        yield "proxy.images", "it is for proxy=probe"
+    if isinstance(definition, RidgeProbe):
+        keys = [*_WEIGHTS, *_keys("proxy", "num_inputs", "noise", "sample_index", "batch_size")]
+        yield from _because("the probe reads proxy.images images, with the backbones' own weights", *keys)
+    elif isinstance(definition, Baseline):
         if proxy.function is None and proxy.name not in _BATCHED_BASELINES:
             yield "proxy.batch_size", f"{definition.title} does not split its images into batches"
         if definition.inputs in ("ones", "gaussian"):

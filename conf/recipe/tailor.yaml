@@ -1,0 +1,12 @@
+# The fine-tuning of +experiment=tailor. tailor.epochs sets its length, a tenth of which is warm-up.
+name: tailor
+keep: best
+batch_size: 32
+device_batch_size: 32
+lr: 2e-4  # of the head; tailor.layer_decay lowers it block by block
+warmup_lr: 0
+min_lr: 0
+weight_decay: 0.05
+drop_path: 0
+flip: 0.5
+label_smoothing: 0.1

@@ -1,0 +1,1 @@
+"""Tailoring against its rivals, the probe against fine-tuning, and the axes of the space."""

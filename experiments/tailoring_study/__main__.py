@@ -1,0 +1,170 @@
+"""The tailoring study. Every part continues where it stopped, and rewrites its table after each run."""
+
+import json
+import subprocess
+import sys
+from dataclasses import asdict
+from itertools import product
+
+import torch
+
+from experiments.parts import chosen_parts
+from experiments.publishing import publish
+from experiments.tailoring_study.runs import RESULTS, TASKS, WORK, images_of, tailored
+from vitlab import load
+from vitlab.benchmarks.published import TAILORING_TABLE
+from vitlab.data.evaluation import eval_loader
+from vitlab.data.roots import given_root
+from vitlab.data.source import Source
+from vitlab.data.splits import open_split
+from vitlab.models.runtimes import OnnxNetwork
+from vitlab.reports.tables import Table
+from vitlab.runtime.provenance import usable_cores
+
+BUDGETS, SEEDS = ("0.15G", "0.5G"), (0, 1, 2)
+RIVALS = ("timm", "hand_pick", "cnn")
+LATENCIES = (3, 1.5, 6, 2, 4, 1, 8, 2.5, 5, 10)
+AXES = {
+    "default": [],
+    "no merging": ["supernet.merge=[0]"],
+    "all blocks": ["supernet.min_depth=1"],
+    "class token only": ["supernet.pooling=[cls]"],
+    "with widths": ["supernet.heads=[0.67,1]", "supernet.mlp=[0.5,0.75,1]"],
+    "with skipped blocks": ["supernet.skips=2"],
+    "one backbone": ["supernet.backbones=[vit_tiny_patch16_224.augreg_in21k_ft_in1k]"],
+}
+VIT_SMALL, VIT_SMALL_MACS = "vit_small_patch16_224.augreg_in21k_ft_in1k", 4_598_882_304
+
+
+def command(name: str, *keys: str) -> dict[str, float]:
+    """Return the metrics of any other vitlab command."""
+    line = [sys.executable, "-m", "vitlab", *keys, "logger=none", f"hydra.run.dir={WORK / name}"]
+    subprocess.run(line, stdout=subprocess.DEVNULL, check=True)
+    return json.loads((WORK / name / "result.json").read_text())["metrics"]
+
+
+def rivals() -> None:
+    """The winner against each rival, one row a run."""
+    rows = []
+    for seed, budget, task in product(SEEDS, BUDGETS, TASKS):
+        keys = [f"search.max_flops={budget}", f"seed={seed}", "tailor.controls=true", "tailor.minutes=null"]
+        record = tailored(f"rivals-{task}-{budget}-{seed}", images_of(task), keys)
+        metrics = record["metrics"]
+        compared = [
+            metrics.get(f"{kind}/{name}") for name in RIVALS for kind in ("top1", "gain_low", "gain_high")
+        ]
+        rows.append((task, budget, seed, record["details"]["entrants"]["winner"], metrics["top1"], *compared))
+        columns = [f"{name}{end}" for name in RIVALS for end in ("", " lead from", " lead to")]
+        publish(
+            RESULTS / "rivals.csv",
+            Table("Top-1", ["task", "budget", "seed", "winner", "tailored", *columns], rows),
+            2,
+        )
+
+
+def ranking() -> None:
+    """Each ranker's Spearman ρ with the test accuracy of fine-tuned candidates."""
+    if not TAILORING_TABLE.is_file():
+        subprocess.run([sys.executable, "-m", "experiments.tailoring_study.candidates"], check=True)
+    images, rows = ["dataset=folder", f"dataset.root={images_of('cifar20')}"], []
+    proxies = {
+        "probe": images,
+        "entropy": images,
+        "min_eigen": [*images, "proxy.u=2"],
+        "flops": [],
+        "params": [],
+    }
+    for name, keys in proxies.items():
+        metrics = command(
+            f"ranking-{name}", "+experiment=proxy_tiny", "benchmark=tailoring", f"proxy={name}", *keys
+        )
+        rows.append((name, metrics["n"], metrics["spearman"], metrics["kendall"]))
+    publish(RESULTS / "ranking.csv", Table("Rankers", ["ranker", "n", "spearman", "kendall"], rows), 3)
+
+
+def axes() -> None:
+    """The default space against one with an axis removed or added, on the development images."""
+    rows = []
+    for seed, (name, keys) in product(SEEDS, AXES.items()):
+        fixed = ["search.max_flops=0.15G", "tailor.distill=false", "tailor.runtime=torch", f"seed={seed}"]
+        record = tailored(f"axes-{name.replace(' ', '_')}-{seed}", images_of("development"), [*fixed, *keys])
+        rows.append((name, seed, record["details"]["entrants"]["winner"], record["metrics"]["top1"]))
+        publish(RESULTS / "axes.csv", Table("Axes", ["space", "seed", "winner", "top-1"], rows), 2)
+
+
+def latency() -> None:
+    """Each winner's reported latency against a separate script's. Fine-tuning changes no timing."""
+    rows = []
+    for limit in LATENCIES:
+        name, keys = (
+            f"latency-{limit:g}",
+            [f"search.max_latency_ms={limit:g}", "tailor.epochs=0", "proxy.images=200"],
+        )
+        reported = tailored(name, images_of("development"), [*keys, "search.evaluations=32"])["metrics"][
+            "latency_ms"
+        ]
+        script = [
+            sys.executable,
+            "-m",
+            "experiments.tailoring_study.retime",
+            WORK / name / "model.onnx",
+            str(usable_cores()),
+        ]
+        again = float(subprocess.run(script, capture_output=True, check=True).stdout)
+        rows.append((limit, reported, again, 100 * (again / reported - 1)))
+        publish(
+            RESULTS / "latency.csv",
+            Table("Milliseconds", ["limit", "reported", "again", "difference %"], sorted(rows)),
+            2,
+        )
+
+
+def untrained() -> None:
+    """ViT-S at half its cost, chosen on unlabelled flower photos, and measured on the ImageNet sample."""
+    photos, sample = (
+        images_of("flowers") / "flower-photos-subset/train/daisy",
+        given_root("imagenet-sample.tar.gz"),
+    )
+    keys = [f"supernet.backbones=[{VIT_SMALL}]", f"search.max_flops={VIT_SMALL_MACS // 2}", "tailor.epochs=0"]
+    record = tailored(
+        "untrained", photos, [*keys, "proxy.images=64", "search.evaluations=16", "search.population=8"]
+    )
+    models = {
+        "uncut": f"backbone.name={VIT_SMALL}",
+        record["details"]["entrants"]["winner"]: f"checkpoint={WORK / 'untrained'}",
+    }
+    rows = [
+        (
+            title,
+            macs,
+            command(f"untrained-{number}", "+experiment=evaluate", key, f"dataset.root={sample}")["top1"],
+        )
+        for number, ((title, key), macs) in enumerate(
+            zip(models.items(), (VIT_SMALL_MACS, record["metrics"]["macs"]), strict=True)
+        )
+    ]
+    publish(RESULTS / "untrained.csv", Table("On the ImageNet sample", ["model", "macs", "top-1"], rows), 2)
+
+
+@torch.no_grad()
+def agreement() -> None:
+    """How often ONNX Runtime and torch predict the same class, for the winners of `rivals`."""
+    rows = []
+    for graph in sorted(WORK.glob("rivals-*/model.onnx")):
+        network, exported = load(graph.parent), OnnxNetwork(graph.read_bytes(), torch.get_num_threads())
+        test = open_split(Source("folder", str(images_of(graph.parent.name.split("-")[1]))), "test", 0)
+        for size in (1, 7):
+            batches = (
+                batch[0] for batch in eval_loader(test, **asdict(network.spec.preprocessing), batch_size=size)
+            )
+            same = torch.cat([network(images).argmax(1) == exported(images).argmax(1) for images in batches])
+            rows.append((graph.parent.name, network.spec.arch.merge, size, len(same), int(same.sum())))
+    publish(
+        RESULTS / "agreement.csv", Table("Agreement", ["run", "merged", "batch", "images", "same"], rows), 2
+    )
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (rivals, agreement, ranking, axes, latency, untrained)}
+    for name in chosen_parts(__doc__, list(parts)):
+        parts[name]()

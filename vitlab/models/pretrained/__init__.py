@@ -1,0 +1,1 @@
+"""Sub-networks of pretrained ViTs, as plain modules."""

@@ -1,0 +1,120 @@
+"""The network of a `PretrainedArch`. It holds only what is kept, and needs no backbone to run or reload."""
+
+from typing import Any, NamedTuple
+
+import torch
+import torch.nn.functional as F
+from timm.layers import DropPath, create_act_layer
+from torch import Tensor, nn
+
+from vitlab.models.pretrained.merging import merge_tokens
+from vitlab.spaces.pretrained.architecture import POOLINGS, PretrainedArch
+
+
+class Tokens(NamedTuple):
+    values: Tensor  # [batch, tokens, width]
+    counts: Tensor | None = None  # [batch, tokens, 1]: the patches that each holds; None before any merging
+
+
+class Block(nn.Module):
+    """A pre-norm block that merges `merged` tokens between its attention and its MLP."""
+
+    def __init__(self, arch: PretrainedArch, merged: int) -> None:
+        super().__init__()
+        whole = arch.backbone
+        self.heads, self.merged, self.prefix = arch.heads, merged, whole.prefix_tokens
+        self.is_gated = "gated" in whole.traits
+        width, inner = whole.width, arch.heads * whole.head_width
+        self.norm1, self.norm2 = (nn.LayerNorm(width, whole.norm_eps) for _ in range(2))
+        self.qkv, self.proj = nn.Linear(width, 3 * inner), nn.Linear(inner, width)
+        self.fc1 = nn.Linear(width, 2 * arch.hidden if self.is_gated else arch.hidden)
+        self.act, self.fc2 = create_act_layer(whole.activation), nn.Linear(arch.hidden, width)
+        has_scale = "layer_scale" in whole.traits
+        self.scale1, self.scale2 = (nn.Parameter(torch.ones(width)) if has_scale else None for _ in range(2))
+        self.drop_path = DropPath()
+
+    def mix(self, tokens: Tokens) -> tuple[Tensor, Tensor]:
+        """Return the heads' outputs [batch, tokens, inner], and the keys [batch, heads, tokens, width]."""
+        q, k, v = (
+            self.qkv(self.norm1(tokens.values)).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        )
+        bias = None if tokens.counts is None else tokens.counts.detach().log().mT[:, None].to(q.dtype)
+        return F.scaled_dot_product_attention(q, k, v, attn_mask=bias).transpose(1, 2).flatten(2), k
+
+    def after_attention(self, tokens: Tokens) -> Tokens:
+        mixed, keys = self.mix(tokens)
+        values = tokens.values + self._branch(self.proj(mixed), self.scale1)
+        if not self.merged:
+            return Tokens(values, tokens.counts)
+        counts = torch.ones_like(values[..., :1]) if tokens.counts is None else tokens.counts
+        return Tokens(*merge_tokens(values, counts, keys.mean(1), self.merged, self.prefix))
+
+    def channels(self, values: Tensor) -> Tensor:
+        """Return what the MLP's second layer reads: [batch, tokens, hidden]."""
+        hidden = self.fc1(self.norm2(values))
+        if not self.is_gated:
+            return self.act(hidden)
+        gate, content = hidden.chunk(2, -1)
+        return self.act(gate) * content
+
+    def after_mlp(self, tokens: Tokens) -> Tokens:
+        return Tokens(
+            tokens.values + self._branch(self.fc2(self.channels(tokens.values)), self.scale2), tokens.counts
+        )
+
+    def forward(self, tokens: Tokens) -> Tokens:
+        return self.after_mlp(self.after_attention(tokens))
+
+    def _branch(self, update: Tensor, scale: Tensor | None) -> Tensor:
+        return self.drop_path(update if scale is None else update * scale)
+
+
+class CutViT(nn.Module):
+    """Maps normalised images [batch, 3, size, size] to logits."""
+
+    def __init__(self, arch: PretrainedArch) -> None:
+        super().__init__()
+        self.arch, whole, patch = arch, arch.backbone, arch.geometry.patch_size
+        self.ranks_tokens = arch.merge > 0
+        self.patch_embed = nn.Conv2d(3, whole.width, patch, patch)
+        self.cls_token = nn.Parameter(
+            0.02 * torch.randn(1, whole.prefix_tokens, whole.width)
+        )  # with positions
+        self.pos_embed = nn.Parameter(0.02 * torch.randn(1, arch.patches, whole.width))
+        self.norm_pre = (
+            nn.LayerNorm(whole.width, whole.norm_eps) if "pre_norm" in whole.traits else nn.Identity()
+        )
+        self.blocks = nn.ModuleList(Block(arch, merged) for _, merged in arch.tokens)
+        self.norm = nn.LayerNorm(whole.width, whole.norm_eps)
+        self.head = nn.Linear(arch.features, arch.geometry.num_classes)
+
+    def group_matcher(self, coarse: bool = False) -> dict[str, Any]:
+        """Return the layers, from the first, as timm's layer-wise decay reads them."""
+        stem = r"^cls_token|pos_embed|patch_embed|norm_pre"
+        return {"stem": stem, "blocks": [(r"^blocks\.(\d+)", None), (r"^norm\.", (99999,))]}
+
+    def embed(self, images: Tensor) -> Tokens:
+        patches = self.patch_embed(images).flatten(2).mT + self.pos_embed
+        return Tokens(self.norm_pre(torch.cat([self.cls_token.expand(patches.shape[0], -1, -1), patches], 1)))
+
+    def pooled(self, tokens: Tokens, pooling: str) -> Tensor:
+        """Return the vector that a head reads: [batch, features]."""
+        whole = self.arch.backbone
+        is_late = "late_norm" in whole.traits
+        values, parts = tokens.values if is_late else self.norm(tokens.values), []
+        for part in POOLINGS[pooling]:
+            if part != "mean":
+                parts.append(values[:, 0 if part == "cls" else 1])
+            else:
+                weighted = values if tokens.counts is None else values * tokens.counts
+                parts.append(weighted[:, whole.prefix_tokens :].sum(1) / self.arch.patches)
+        return torch.cat([self.norm(part) if is_late else part for part in parts], -1)
+
+    def features(self, images: Tensor) -> Tensor:
+        tokens = self.embed(images)
+        for block in self.blocks:
+            tokens = block(tokens)
+        return self.pooled(tokens, self.arch.pooling)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.head(self.features(images))

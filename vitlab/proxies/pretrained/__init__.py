@@ -1,0 +1,1 @@
+"""Scoring the sub-networks of pretrained ViTs on the user's images."""

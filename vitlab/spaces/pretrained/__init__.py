@@ -1,0 +1,1 @@
+"""Sub-networks of pretrained ViTs: their description, costs and search space."""

@@ -1,0 +1,133 @@
+"""The search of a tailoring run, and the candidates that go on from it."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import islice
+from random import Random
+from typing import cast
+
+import torch
+
+from vitlab.config.schema import Config
+from vitlab.errors import VitlabError
+from vitlab.models.pretrained.latency import LatencyModel
+from vitlab.proxies.feature_proxy import FeatureProxy
+from vitlab.proxies.forward import ForwardScorer
+from vitlab.proxies.pretrained.features import Cutter, SharedFeatures
+from vitlab.proxies.pretrained.scorers import AgreementScorer, ProbeScorer
+from vitlab.proxies.scorer import Scorer
+from vitlab.runtime.trainer import ProgressBar, make_trainer
+from vitlab.search.archive import Archive
+from vitlab.search.halving import diverse_first
+from vitlab.search.module import SearchModule
+from vitlab.search.strategies import Evolution, ParetoSearch, RandomSearch, Strategy, pareto_front
+from vitlab.spaces.budget import Budget, Limit
+from vitlab.spaces.costs import count_macs
+from vitlab.spaces.pretrained.architecture import PretrainedArch
+from vitlab.spaces.pretrained.space import PretrainedSpace
+from vitlab.spaces.space import MutationRates
+from vitlab.storage.steps import Steps
+from vitlab.tasks.tailor.plan import LATENCY_MARGIN, wants_front
+from vitlab.tasks.tailor.timing import Timer, cheapest
+from vitlab.tasks.train.fitting import Fitting
+
+_SHRINKING = (0.95, 0.8, 0.6)  # shares of the limit to aim at, in turn
+
+
+def tailoring_scorer(space: PretrainedSpace, cutter: Cutter, config: Config, precision: str) -> Scorer:
+    features = SharedFeatures(cutter, precision)
+    if isinstance(definition := config.proxy.definition, FeatureProxy):
+        largest = max(space.wholes, key=lambda whole: whole.geometry.img_size)
+        images = (
+            image for batch in cutter.batches(largest, cutter.sample, torch.device("cpu")) for image in batch
+        )
+        return ForwardScorer(
+            definition, seed=config.seed, images=torch.stack([*islice(images, config.proxy.num_inputs)])
+        )
+    if cutter.own_head:
+        return AgreementScorer(features, max(space.wholes, key=lambda whole: whole.macs))
+    return ProbeScorer(features)
+
+
+def search(
+    space: PretrainedSpace, budget: Budget, scorer: Scorer, fitting: Fitting, steps: Steps, seconds: float
+) -> SearchModule:
+    config, settings = fitting.config, fitting.config.search
+    rates = MutationRates(settings.shape_mutation, settings.block_mutation)
+    breeding = settings.model_dump(include={"population", "parents", "mutations", "crossovers"})
+    breeding["rates"] = rates
+    strategy: Strategy
+    if settings.name == "random":
+        strategy = RandomSearch(space, budget, population=settings.population)
+    elif not wants_front(config):
+        strategy = Evolution(space, budget, **breeding)
+    else:
+        strategy = ParetoSearch(replace(space, fills_budget=False), budget, count_macs, **breeding)
+    module = SearchModule(
+        strategy,
+        scorer,
+        settings.evaluations,
+        seed=config.seed,
+        seconds=seconds,
+        checkpoint=steps.path("search.json"),
+    )
+    bar = ProgressBar("Searching", "candidate")
+    make_trainer(fitting.job, fitting.devices, [bar], max_epochs=1, trains=False).fit(module)
+    if not any(math.isfinite(trial.score) for trial in module.archive.trials):
+        raise VitlabError(f"no candidate has a finite score by {scorer}")
+    return module
+
+
+def along_front(archive: Archive, count: int) -> list[PretrainedArch]:
+    """Return up to `count` points of the front, evenly apart in log cost, the costliest first."""
+    front = [cast(PretrainedArch, trial.arch) for trial in pareto_front(archive, count_macs)]
+    high, low = math.log(front[-1].macs), math.log(front[0].macs)
+    wanted = (high - (high - low) * place / max(1, count - 1) for place in range(count))
+    return list(
+        dict.fromkeys(min(front, key=lambda arch: abs(math.log(arch.macs) - cost)) for cost in wanted)
+    )
+
+
+def by_promise(archive: Archive) -> Iterator[PretrainedArch]:
+    """Yield the candidates, the best of each kind first: the probe undervalues what tuning repairs."""
+
+    def kind(arch: PretrainedArch) -> tuple[object, ...]:
+        return arch.backbone, arch.geometry.img_size, bool(arch.merge), arch.is_narrowed
+
+    trials = archive.best(len(archive))
+    ranked = (cast(PretrainedArch, trial.arch) for trial in trials if math.isfinite(trial.score))
+    return diverse_first(ranked, kind)
+
+
+def timed_shortlist(
+    promising: Iterable[PretrainedArch],
+    count: int,
+    space: PretrainedSpace,
+    stated: Budget,
+    timer: Timer,
+    timings: dict[PretrainedArch, float],
+    limit: float,
+) -> list[PretrainedArch]:
+    """Return the first candidates that measure safely within `limit`. `timings` gains each one tried.
+
+    If none does, the best is shrunk until it does, and the smallest member is the last resort.
+    """
+    promising, safe = list(promising), LATENCY_MARGIN * limit
+    kept: list[PretrainedArch] = []
+    tries = 2 * count
+    for arch in promising:
+        if len(kept) == count or not tries:
+            break
+        if arch not in timings and LatencyModel(timings)(arch) <= safe:
+            timings[arch], tries = timer.of_arch(arch), tries - 1
+        kept += [arch] if timings.get(arch, math.inf) <= safe else []
+    for share in () if kept else _SHRINKING:
+        budget = Budget((*stated.limits, Limit("latency_ms", LatencyModel(timings), most=share * safe)))  # type: ignore[arg-type]
+        if shrunk := replace(space, fills_budget=False).repairer(budget).repair(promising[0], Random(0)):
+            timings[shrunk] = timings.get(shrunk) or timer.of_arch(shrunk)
+            if timings[shrunk] <= safe:
+                return [shrunk]
+    if not kept and not stated.admits(cheapest(space)):
+        raise VitlabError(f"no architecture with {stated} measures within max_latency_ms={limit:g}")
+    return kept or [cheapest(space)]

@@ -1,0 +1,82 @@
+"""Latency as the user will meet it: of the exported model, in the chosen runtime."""
+
+import torch
+from torch import nn
+
+from vitlab.config.schema import Config
+from vitlab.models.classifier import Classifier, from_spec
+from vitlab.models.exporting import onnx_model
+from vitlab.models.model_spec import ModelSpec, Preprocessing
+from vitlab.models.pretrained.latency import LatencyModel
+from vitlab.models.runtimes import OnnxNetwork, milliseconds
+from vitlab.runtime.provenance import usable_cores
+from vitlab.spaces.architecture import Architecture
+from vitlab.spaces.pretrained.architecture import PretrainedArch
+from vitlab.spaces.pretrained.space import Genes, PretrainedSpace
+
+
+class Timer:
+    def __init__(self, config: Config, device: torch.device) -> None:
+        self.runtime, self.batch_size = config.tailor.runtime, config.search.latency_batch_size
+        self.threads = config.search.latency_threads or usable_cores()
+        self.device = torch.device("cpu") if self.runtime == "onnx" else device
+
+    def __str__(self) -> str:
+        runtime = "ONNX Runtime" if self.runtime == "onnx" else "torch"
+        where = f"{self.threads} CPU threads" if self.device.type == "cpu" else "the GPU"
+        return f"{runtime} on {where}, at batch size {self.batch_size}"
+
+    def runnable(self, model: Classifier) -> nn.Module:
+        if self.runtime == "onnx":
+            return OnnxNetwork(onnx_model(model), self.threads)
+        return model.network.to(self.device).eval()
+
+    def of_network(self, network: nn.Module, img_size: int) -> float:
+        images = torch.randn(
+            self.batch_size, 3, img_size, img_size, generator=torch.Generator().manual_seed(0)
+        )
+        return milliseconds(network, images.to(self.device), self.threads)
+
+    def of_model(self, model: Classifier) -> float:
+        return self.of_network(self.runnable(model), model.spec.preprocessing.img_size)
+
+    def of_arch(self, arch: Architecture) -> float:
+        """With drawn weights, which take as long as trained ones."""
+        size, classes = arch.geometry.img_size, arch.geometry.num_classes
+        return self.of_model(
+            from_spec(ModelSpec(arch=arch, num_classes=classes, preprocessing=Preprocessing(size)))
+        )
+
+
+def cheapest(space: PretrainedSpace) -> PretrainedArch:
+    return min(
+        (arch for arch in space.extremes() if arch.merge == 0 or 0 not in space.merge),
+        key=lambda arch: arch.macs,
+    )
+
+
+def first_timings(
+    space: PretrainedSpace, timer: Timer, smallest_ms: float, limit: float
+) -> dict[PretrainedArch, float]:
+    """Time a few unlike members, each chosen near `limit` by the timings before it."""
+    timed = {cheapest(space): smallest_ms}
+    wholes = sorted(space.wholes, key=lambda whole: whole.backbone.width)
+    narrow, wide, most = wholes[0], wholes[len(wholes) // 2], max(space.merge)
+    for whole, share, merge in (
+        (narrow, 1 / 2, 0),
+        (wide, 1 / 4, 0),
+        (narrow, 1 / 3, most),
+        (wide, 1 / 2, 0),
+    ):
+        members = [
+            space.build(Genes(whole, size, round(share * whole.depth), "both", (), merge))
+            for size in space.sizes(whole)
+        ]
+        if len(timed) == 1:  # one timing cannot tell overhead from arithmetic
+            arch = members[len(members) // 3]
+        else:
+            predicted = LatencyModel(timed)
+            arch = min(members, key=lambda member: abs(predicted(member) - limit))
+        if arch not in timed:
+            timed[arch] = timer.of_arch(arch)
+    return timed

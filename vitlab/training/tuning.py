@@ -1,0 +1,93 @@
+"""Fine-tuning a pretrained network on pictures that already have its size."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from PIL import Image
+from timm.optim import param_groups_layer_decay
+from torch import Tensor, nn
+
+from vitlab.training.classifier import ClassifierModule, exempt_from_decay
+from vitlab.training.losses import label_loss
+from vitlab.training.recipe import Recipe
+
+SHIFT = 1 / 12  # of the side, in each direction
+
+
+class Lessons(NamedTuple):
+    """What a teacher made of each training image, before augmentation."""
+
+    shares: Tensor  # [images, classes]: its probabilities, by a head that was not fitted to that image
+    features: Tensor  # [images, features], standardised
+
+
+class FlipsAndShifts:
+    """The augmentation of `TrainingData`, for images whose label is their row in `targets`."""
+
+    def __init__(self, mean: Sequence[float], std: Sequence[float], flip: float, targets: Tensor) -> None:
+        self.flip, self.targets = flip, targets
+        self._mean, self._std = (255 * torch.tensor(values)[:, None, None] for values in (mean, std))
+
+    def picture(self, image: Image.Image) -> Tensor:
+        """Return uint8 [3, side, side]. The border that a shift uncovers is mirrored."""
+        side, most = image.width, round(SHIFT * image.width)
+        padded = np.pad(np.asarray(image), ((most, most), (most, most), (0, 0)), "reflect")
+        top, left = np.random.randint(2 * most + 1, size=2)
+        pixels = padded[top : top + side, left : left + side]
+        return torch.from_numpy((pixels[:, ::-1] if np.random.rand() < self.flip else pixels).copy()).permute(
+            2, 0, 1
+        )
+
+    def batch(self, pictures: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
+        device = pictures.device
+        self.targets, self._mean, self._std = (t.to(device) for t in (self.targets, self._mean, self._std))
+        return (pictures - self._mean) / self._std, self.targets[rows]
+
+
+def tuning_targets(labels: Tensor, classes: int, smoothing: float, lessons: Lessons | None) -> Tensor:
+    """Return [images, classes] probabilities, followed by the teacher's features if there is one."""
+    shares = F.one_hot(labels, classes) * (1 - smoothing) + smoothing / classes
+    return shares if lessons is None else torch.cat([(shares + lessons.shares) / 2, lessons.features], 1)
+
+
+class TuningModule(ClassifierModule):
+    """Each layer learns at `layer_decay` times the rate of the one above.
+
+    With an `adapter`, which maps the vector that the head reads to the teacher's features, the loss adds
+    `weight` times their mean squared error.
+    """
+
+    def __init__(
+        self,
+        network: nn.Module,
+        recipe: Recipe,
+        steps: int,
+        layer_decay: float = 1,
+        adapter: nn.Linear | None = None,
+        weight: float = 1,
+    ) -> None:
+        super().__init__(network, recipe, steps)
+        self.layer_decay, self.adapter, self.weight = layer_decay, adapter, weight
+
+    def loss(self, images: Tensor, targets: Tensor) -> Tensor:
+        if self.adapter is None:
+            return label_loss(self.network(images), targets)
+        network: Any = self.network
+        features = network.features(images)
+        shares, wanted = targets.split([network.head.out_features, self.adapter.out_features], 1)
+        return label_loss(network.head(features), shares) + self.weight * F.mse_loss(
+            self.adapter(features), wanted
+        )
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        groups = param_groups_layer_decay(
+            self.network,
+            self.recipe.weight_decay,
+            exempt_from_decay(self.network),
+            layer_decay=self.layer_decay,
+        )
+        groups += [{"params": list(self.adapter.parameters()), "weight_decay": 0}] if self.adapter else []
+        return sorted(groups, key=lambda group: -group.get("lr_scale", 1))  # the first group's rate is logged
