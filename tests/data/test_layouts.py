@@ -279,7 +279,7 @@ def test_an_ambiguity_names_the_key_that_settles_it(tmp_path, files, message, ke
 @pytest.mark.parametrize(
     ("rows", "message"),
     [
-        (["id,age,label", "p1,3,owl", "p2,elk"], "line 3: has fewer than the table's 3 cells"),
+        (["id,age,label", "p1,3,owl", "p2,elk"], "line 3: has fewer than the table's 3 cells: 'p2 elk'"),
         (["id,label", "p1,owl", "p2,elk,young"], "line 3: has more"),
         (["id,owl,elk", "p1,1,0", "p2,1,1"], "line 3: marks both owl and elk"),
         (["id,a,b", "p1,?,0", *(f"p{n},0,1" for n in range(2, 6))], r"line 2: its a is '\?'"),

@@ -174,8 +174,9 @@ def _column_names(header: list[str]) -> list[str]:
 
 
 def _check_widths(body: list[Row], width: int) -> None:
-    if short := [line for line, cells in body if len(cells) < width]:
-        raise VitlabError(f"line {listed(short)}: has fewer than the table's {width} cells")
+    if short := {line: cells for line, cells in body if len(cells) < width}:
+        first = " ".join(next(iter(short.values())))[:60]
+        raise VitlabError(f"line {listed(list(short))}: has fewer than the table's {width} cells: {first!r}")
     if long := [line for line, cells in body if any(cells[width:])]:
         raise VitlabError(
             f"line {listed(long)}: has more than the table's {width} cells; quote those with a delimiter"
