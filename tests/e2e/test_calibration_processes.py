@@ -18,7 +18,7 @@ if os.environ.get("RANK") == "1":
     from vitlab.calibration.module import CalibratorModule
 
     def keep(module):
-        name = f"{module.trainer.default_root_dir}/arms/{module.log_prefix}rank1.pt"
+        name = f"{module.trainer.default_root_dir}/rank1.pt"
         torch.save({"state_dict": module.network.state_dict()}, name)
 
     CalibratorModule.on_train_end = keep

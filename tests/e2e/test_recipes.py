@@ -33,11 +33,13 @@ CASES = {
     "transfer_cifar100": ("transfer", [START], 384),
     "vitbench": ("retrain", [TINY], 224),
     "distill": ("distill", [TINY, TEACHER], 224),
+    "distill_logits": ("distill", [TINY, TEACHER], 224),
     "retrain_cpu": ("retrain", ["backbone.name=test_vit", "backbone.pretrained=false"], 32),
     "supernet_cpu": ("supernet_train", ["supernet=micro"], 32),
     "transfer_cpu": ("transfer", [START], 48),
     "vitbench_cpu": ("retrain", [f"arch={STUDENT}"], 16),
     "distill_cpu": ("distill", [f"arch={STUDENT}", TEACHER], 16),
+    "distill_logits_cpu": ("distill", [f"arch={STUDENT}", TEACHER], 16),
 }
 # The calibration recipes run in test_calibrate.py, and that of tailoring in test_tailor.py.
 RECIPES = {path.stem for path in ROOT.glob("conf/recipe/*") if not path.stem.startswith("calibrate")} - {

@@ -26,11 +26,11 @@ if "RANK" in os.environ:
     import torch
     from vitlab.training.classifier import ClassifierModule
 
-    def keep(module):
+    def keep(module, stage):
         name = f"{module.trainer.default_root_dir}/rank{module.global_rank}.pt"
         torch.save({"state_dict": module.network.state_dict()}, name)
 
-    ClassifierModule.on_fit_end = keep
+    ClassifierModule.teardown = keep
 """
 TWO = ("trainer.devices=2", "trainer.accelerator=cpu")
 
