@@ -13,4 +13,5 @@ cache: null
 variant: null
 function: null
 inputs: null
+images: null
 combine: null
