@@ -112,7 +112,8 @@ def test_a_users_proxy_takes_every_key_and_notices_an_edit_to_its_helper(tmp_pat
 
 def test_every_proxy_key_can_be_typed_whatever_the_yaml_states(command):
     config = command("+experiment=proxy_tiny", "proxy=params", "--cfg", "job", "-p", "proxy").succeeded()
-    assert all(f"\n{key}:" in config for key in ProxyConfig.model_fields.keys() - {"auto"})
+    typed = ProxyConfig.model_fields.keys() - {"auto", "custom"}  # those two are set by vitlab
+    assert [key for key in typed if f"\n{key}:" not in config] == []
 
 
 @pytest.mark.parametrize(
