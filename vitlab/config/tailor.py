@@ -18,3 +18,4 @@ class TailorConfig(Section):
     distill: Literal["auto"] | bool = "auto"
     distill_weight: float = Field(1, ge=0)
     int8: bool = True
+    portable: bool = False

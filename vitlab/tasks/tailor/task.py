@@ -40,6 +40,7 @@ from vitlab.tasks.tailor.plan import (
     stated_limits,
     wants_front,
 )
+from vitlab.tasks.tailor.portable import portable_part
 from vitlab.tasks.tailor.rivals import Rivals
 from vitlab.tasks.tailor.timing import Timer
 from vitlab.tasks.tailor.tuner import Tuner
@@ -101,6 +102,8 @@ class Tailoring:
         self.timer = Timer(config, self.device)
         job.say_device(devices.describe())
         self.space, self.images = self._space_and_images()
+        if config.tailor.portable:
+            self.space = portable_part(self.space, job)
 
         check_budget(self.space, Budget(stated_limits(config)))
         self.plan = self.steps.read("plan.json", Plan.from_record) or self.steps.from_first(
