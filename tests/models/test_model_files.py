@@ -72,6 +72,8 @@ def test_the_documented_layout(tmp_path):
             },
             "trained": True,
             "is_supernet": False,
+            "licence": None,
+            "temperature": 1.0,
             "feedback": None,
             "bit_depth": None,
             "trained_on": "",

@@ -5,8 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from vitlab.config.fields import Section
-from vitlab.models.model_spec import for_each_channel
-from vitlab.spaces.architecture import MAX_IMAGE_SIZE
+from vitlab.models.model_spec import CheckedSize, for_each_channel
 from vitlab.training.fields import PositiveInt
 
 # Pixels run from 0 to 1, so values for pixels up to 255 are refused.
@@ -17,7 +16,7 @@ Deviation = Annotated[tuple[Annotated[float, Field(gt=0, le=1)], ...], BeforeVal
 class BackboneConfig(Section):
     name: str | None = Field(None, min_length=1)
     pretrained: bool = True
-    img_size: PositiveInt | None = Field(None, le=MAX_IMAGE_SIZE)
+    img_size: CheckedSize | None = None
     mean: Mean | None = None
     std: Deviation | None = None
     crop_pct: float | None = Field(None, gt=0, le=2)

@@ -3,6 +3,7 @@
 from base64 import b64decode, b64encode
 from collections.abc import Callable, Sequence
 from dataclasses import field, fields, replace
+from statistics import mean
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -19,16 +20,16 @@ from pydantic import (
 from pydantic.dataclasses import dataclass
 
 from vitlab.errors import VitlabError
-from vitlab.spaces.architecture import IMAGENET, MAX_IMAGE_SIZE, Architecture
+from vitlab.spaces.architecture import IMAGENET, MAX_IMAGE_SIZE, Architecture, input_shape
 from vitlab.spaces.dialects import parse_architecture
 from vitlab.storage.places import located
 
 FeedbackModes = Literal["both", "attention", "values"]
 MAX_FEEDBACK_CHANNELS = 4096
 UNCROPPED_SIZE = 32  # images this small cannot spare their border in evaluation
+Size = int | tuple[int, int]  # the side of a square, or height and width
 
-_LATER_KEYS = ("feedback", "bit_depth", "trained_on")  # the first files lack them
-_THREE = Field(min_length=3, max_length=3)  # for red, green and blue
+_LATER_KEYS = ("feedback", "bit_depth", "trained_on", "temperature", "licence")  # the first files lack them
 _NO_OTHER_KEYS = ConfigDict(extra="forbid")
 _Layers = Annotated[
     tuple[Annotated[int, Field(ge=1, strict=True)], ...],
@@ -55,6 +56,30 @@ def for_each_channel(value: Any) -> tuple[Any, ...]:
     return tuple(values) * (3 // len(values))
 
 
+def sides(size: Size) -> tuple[int, int]:
+    """Return the height and the width."""
+    return (size, size) if isinstance(size, int) else size
+
+
+def size_in_words(size: Size) -> str:
+    """Return `224 px`, or with the height first `256×128 px`."""
+    return f"{size} px" if isinstance(size, int) else "{}×{} px".format(*size)
+
+
+def _checked_size(value: Any) -> Any:
+    """Give a square one form, its side, so that equal sizes compare equal."""
+    given = value if isinstance(value, list | tuple) else (value, value)
+    if len(given) != 2:
+        raise ValueError("must be one number, or [height,width]")
+    pair = _SIDES.validate_python(given)
+    return pair[0] if pair[0] == pair[1] else pair
+
+
+_Side = Annotated[int, Field(ge=1, le=MAX_IMAGE_SIZE)]
+_SIDES = TypeAdapter(tuple[_Side, _Side])
+CheckedSize = Annotated[Size, BeforeValidator(_checked_size)]
+
+
 class _Checked:
     """Turns pydantic's report on a bad value into one line."""
 
@@ -74,14 +99,26 @@ class _Checked:
 
 @dataclass(frozen=True, config=_NO_OTHER_KEYS)
 class Preprocessing(_Checked):
-    """How an image becomes an input, in timm's terms. The defaults are ImageNet's."""
+    """How an image becomes an input, in timm's terms. The defaults are ImageNet's.
 
-    img_size: Annotated[int, Field(ge=1, le=MAX_IMAGE_SIZE)] = 224
-    mean: Annotated[tuple[FiniteFloat, ...], _THREE] = (0.485, 0.456, 0.406)
-    std: Annotated[tuple[Annotated[FiniteFloat, Field(gt=0)], ...], _THREE] = (0.229, 0.224, 0.225)
+    `mean` and `std` have a value for each channel: three for red, green and blue, or one for grey.
+    """
+
+    img_size: CheckedSize = 224
+    mean: tuple[FiniteFloat, ...] = (0.485, 0.456, 0.406)
+    std: tuple[Annotated[FiniteFloat, Field(gt=0)], ...] = (0.229, 0.224, 0.225)
     crop_pct: Annotated[float, Field(gt=0, le=2)] = 0.875
     interpolation: Literal["nearest", "bilinear", "bicubic", "box", "hamming", "lanczos"] = "bicubic"
     crop_mode: Literal["center", "squash", "border"] = "center"  # squash ignores the aspect ratio
+
+    def __post_init__(self) -> None:
+        if (len(self.mean), len(self.std)) not in ((1, 1), (3, 3)):
+            raise VitlabError(f"mean={self.mean}, std={self.std}: need three values each, or one for grey")
+
+    @property
+    def input_shape(self) -> tuple[int, int, int]:
+        """Channels, height and width."""
+        return len(self.mean), *sides(self.img_size)
 
 
 @dataclass(frozen=True, config=_NO_OTHER_KEYS)
@@ -101,9 +138,11 @@ class ModelSpec(_Checked):
     timm_name: str | None = None
     timm_kwargs: dict[str, Any] = field(default_factory=dict)
     origin: str | None = None  # the hub name or folder, where `timm_name` does not say it
-    num_classes: int  # 0: there is no head, and the network gives features
-    classes: tuple[str, ...] | None = None  # in the order of the logits; None where they are unknown
+    licence: str | None = None  # of the pretrained weights that it began with, as their authors state it
+    num_classes: int  # its logits. 0: there is no head, and it gives features. 1: the second of two classes
+    classes: tuple[str, ...] | None = None  # one for each of `class_count`; None where they are unknown
     preprocessing: Preprocessing
+    temperature: Annotated[FiniteFloat, Field(gt=0)] = 1.0  # divides the logits before the softmax
     trained: bool = False
     is_supernet: bool = False
     feedback: Feedback | None = None  # the network is then the backbone inside a two-pass model
@@ -113,12 +152,15 @@ class ModelSpec(_Checked):
     def __post_init__(self) -> None:
         if (self.arch is None) == (self.timm_name is None):
             raise VitlabError("a model needs either an architecture or a timm name")
-        if self.classes is not None and len(self.classes) != self.num_classes:
+        if self.classes is not None and len(self.classes) == self.num_classes == 1:
+            object.__setattr__(self, "classes", (f"not {self.classes[0]}", self.classes[0]))
+        if self.classes is not None and len(self.classes) != self.class_count:
             raise VitlabError(f"{len(self.classes):,} class names do not fit a head of {self.num_classes:,}")
         if self.arch is not None:
-            stated = (self.preprocessing.img_size, self.num_classes)
-            if stated != (self.arch.geometry.img_size, self.arch.geometry.num_classes):
-                raise VitlabError(f"{self.arch.text} is not made for {stated[0]} px and {stated[1]} classes")
+            shape, count = self.preprocessing.input_shape, self.num_classes
+            if (shape, count) != (input_shape(self.arch), self.arch.geometry.num_classes):
+                images = size_in_words(self.preprocessing.img_size) + (" grey" if shape[0] == 1 else "")
+                raise VitlabError(f"{self.arch.text} is not made for {images} and {count} classes")
 
     @classmethod
     def of_arch(cls, arch: Architecture, *, trained: bool = False, is_supernet: bool = False) -> Self:
@@ -133,27 +175,45 @@ class ModelSpec(_Checked):
         )
 
     @property
+    def class_count(self) -> int:
+        """The classes that it tells apart. One logit decides between two."""
+        return 2 if self.num_classes == 1 else self.num_classes
+
+    @property
     def title(self) -> str:
         name = str(self.origin or self.timm_name) if self.arch is None else self.arch.text
         if self.feedback is not None:
             return f"{name} with token feedback"
         return f"the supernet {name}" if self.is_supernet else name
 
-    def changed(self, *, classes: Sequence[str] | int | None = None, **preprocessing: Any) -> Self:
-        """Return a copy with other classes (names or a number) or preprocessing. None keeps a setting."""
-        steps = replace(self.preprocessing, **{k: v for k, v in preprocessing.items() if v is not None})
+    def changed(
+        self, *, classes: Sequence[str] | int | None = None, channels: int | None = None, **preprocessing: Any
+    ) -> Self:
+        """Return a copy with other classes (names, or a number of logits), channels or preprocessing.
+
+        None keeps a setting. One logit stays one for two names. As in timm, grey takes the average of three
+        means or deviations.
+        """
+        given = {key: value for key, value in preprocessing.items() if value is not None}
+        channels = channels or len(self.preprocessing.mean)
+        for key in ("mean", "std"):
+            values = given.get(key, getattr(self.preprocessing, key))
+            given[key] = values if len(values) == channels else (mean(values),) * channels
+        steps = replace(self.preprocessing, **given)
         count, names = self.num_classes, self.classes
         if isinstance(classes, int):
             count, names = classes, names if classes == count else None
         elif classes is not None:
-            count, names = len(classes), tuple(classes)
-        arch, kwargs, size = self.arch, dict(self.timm_kwargs), steps.img_size
+            count, names = count if len(classes) == self.class_count else len(classes), tuple(classes)
+        arch, kwargs, size = self.arch, dict(self.timm_kwargs), steps.input_shape[1]
         if arch is not None:
             if size < arch.geometry.patch_size:
                 raise VitlabError(f"{size} px is less than one patch of {arch.geometry.patch_size} px")
             arch = replace(arch, geometry=replace(arch.geometry, img_size=size, num_classes=count))
-        elif "img_size" in kwargs:
-            kwargs["img_size"] = size
+        else:
+            stored = size if isinstance(steps.img_size, int) else list(steps.img_size)  # as JSON holds it
+            kwargs |= {"img_size": stored} if "img_size" in kwargs else {}
+            kwargs |= {"in_chans": channels} if channels != 3 or "in_chans" in kwargs else {}
         return replace(
             self, arch=arch, timm_kwargs=kwargs, num_classes=count, classes=names, preprocessing=steps
         )

@@ -16,7 +16,7 @@ from torch import Tensor, nn
 
 from vitlab.errors import VitlabError
 from vitlab.models.converted_vit import CONVERTED, ConvertedViT
-from vitlab.models.model_spec import ModelSpec
+from vitlab.models.model_spec import ModelSpec, size_in_words
 from vitlab.models.seeding import seeded
 from vitlab.models.training_records import TrainingRecord
 
@@ -46,7 +46,7 @@ def recorded_name(record: TrainingRecord) -> str | None:
 
 def build_timm(spec: ModelSpec, seed: int, drop_path: float) -> tuple[nn.Module, bool]:
     """Return the network with initial weights, and whether it took `drop_path`."""
-    name, size = str(spec.timm_name), spec.preprocessing.img_size
+    name, shape = str(spec.timm_name), spec.preprocessing.input_shape
     if name != CONVERTED:
         require_timm_name(name)
     kwargs = {key: value for key, value in spec.timm_kwargs.items() if not key.startswith(_LOADING_KWARGS)}
@@ -56,14 +56,15 @@ def build_timm(spec: ModelSpec, seed: int, drop_path: float) -> tuple[nn.Module,
     try:
         with seeded(seed):
             network = build(**kwargs)
-            if getattr(network, "pretrained_cfg", {}).get("input_size", (0,))[-1] != size:
+            if getattr(network, "pretrained_cfg", {}).get("input_size") != shape:
                 with torch.no_grad():  # most networks show only when they run that a size does not suit them
-                    network.eval()(torch.zeros(1, 3, size, size))
+                    network.eval()(torch.zeros(1, *shape))
     except (TypeError, ValueError, AssertionError, RuntimeError, ZeroDivisionError) as error:
         if drop_path and isinstance(error, TypeError):  # any other cause fails again without drop-path
             return build_timm(spec, seed, 0.0)[0], False
+        size = size_in_words(spec.preprocessing.img_size)
         raise VitlabError(
-            f"{spec.title} cannot be built for {size} px (see backbone.img_size): {error}"
+            f"{spec.title} cannot be built for {size} (see backbone.img_size): {error}"
         ) from error
     return network.train(), True
 

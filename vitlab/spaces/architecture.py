@@ -117,3 +117,8 @@ class Architecture(Protocol):
     @property
     def flops(self) -> int:
         """The FLOPs by the convention of the family's own benchmarks; usually `macs`."""
+
+
+def input_shape(arch: Architecture) -> tuple[int, int, int]:
+    """Return channels, height and width: an RGB square, unless `arch` has an `input_shape` of its own."""
+    return getattr(arch, "input_shape", (3, arch.geometry.img_size, arch.geometry.img_size))
