@@ -16,6 +16,14 @@ class Tokens(NamedTuple):
     counts: Tensor | None = None  # [batch, tokens, 1]: the patches that each holds; None before any merging
 
 
+def _attend(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None) -> Tensor:
+    """On a CPU in bfloat16, two plain products are faster than any of torch's attention kernels."""
+    if not (q.is_cpu and q.dtype == torch.bfloat16):
+        return F.scaled_dot_product_attention(q, k, v, attn_mask=bias)
+    logits = (q * q.shape[-1] ** -0.5) @ k.mT
+    return (logits if bias is None else logits + bias).softmax(-1) @ v
+
+
 class Block(nn.Module):
     """A pre-norm block that merges `merged` tokens between its attention and its MLP."""
 
@@ -39,7 +47,7 @@ class Block(nn.Module):
             self.qkv(self.norm1(tokens.values)).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
         )
         bias = None if tokens.counts is None else tokens.counts.detach().log().mT[:, None].to(q.dtype)
-        return F.scaled_dot_product_attention(q, k, v, attn_mask=bias).transpose(1, 2).flatten(2), k
+        return _attend(q, k, v, bias).transpose(1, 2).flatten(2), k
 
     def after_attention(self, tokens: Tokens) -> Tokens:
         mixed, keys = self.mix(tokens)
