@@ -1,17 +1,18 @@
 import json
 import sys
 
+import numpy as np
 import onnxruntime
 import pytest
 import torch
 from torch import nn
 
 from tests.e2e.commands import run_here
-from tests.models.classifiers import PIT, SUBNET, pictures, trained
+from tests.models.classifiers import PIT, SUBNET, pictures, shake, trained
 from vitlab.errors import VitlabError
-from vitlab.models.classifier import Classifier
-from vitlab.models.exporting import write_onnx
-from vitlab.models.model_spec import ModelSpec
+from vitlab.models.classifier import Classifier, from_spec
+from vitlab.models.exporting import write_onnx, write_program
+from vitlab.models.model_spec import ModelSpec, Preprocessing
 
 
 def test_pit_runs_in_onnx_runtime_at_any_batch_size(tmp_path):
@@ -28,6 +29,43 @@ def test_pit_runs_in_onnx_runtime_at_any_batch_size(tmp_path):
     assert b"site-packages" not in (tmp_path / "model.onnx").read_bytes()
 
 
+def in_onnx_runtime(path, classifier):
+    agreement = write_onnx(path, classifier, pixels=True)
+    session = onnxruntime.InferenceSession(path)
+    stated = session.get_modelmeta().custom_metadata_map["vitlab"]
+    return agreement, stated, lambda pixels: session.run(["logits", "probabilities"], {"pixels": pixels})
+
+
+def in_torch(path, classifier):
+    agreement, extra = write_program(path, classifier, pixels=True), {"vitlab": ""}
+    program = torch.export.load(path, extra_files=extra).module().requires_grad_(False)
+    return agreement, extra["vitlab"], lambda pixels: program(torch.from_numpy(pixels))
+
+
+@pytest.mark.parametrize(("name", "export"), [("model.onnx", in_onnx_runtime), ("model.pt2", in_torch)])
+def test_a_grey_oblong_binary_model_takes_plain_pixels(tmp_path, name, export):
+    spec = ModelSpec(
+        timm_name="test_vit",
+        timm_kwargs={"img_size": (32, 16), "in_chans": 1, "depth": 1},
+        num_classes=1,
+        classes=("sound", "cracked"),
+        preprocessing=Preprocessing((32, 16), (0.3,), (0.2,)),
+        temperature=2.5,
+    )
+    classifier = Classifier(shake(from_spec(spec).network), spec)
+    agreement, stated, run = export(tmp_path / name, classifier)
+    pixels = np.random.default_rng(0).integers(0, 256, (5, 32, 16, 1), np.uint8)
+    with torch.no_grad():
+        expected = classifier.network(torch.tensor((pixels[:, None, ..., 0] / 255 - 0.3) / 0.2).float())
+    found, probabilities = map(np.asarray, run(pixels))
+    np.testing.assert_allclose(found, expected, atol=1e-4)
+    second = 1 / (1 + np.exp(-expected.numpy() / 2.5))
+    np.testing.assert_allclose(probabilities, np.hstack([1 - second, second]), atol=1e-5)
+    assert agreement.difference < 1e-4
+    assert json.loads(stated)["spec"] == spec.to_primitives()
+    assert b"site-packages" not in (tmp_path / name).read_bytes()
+
+
 class Inconsistent(nn.Module):
     def forward(self, images):
         return images.mean((2, 3)) + 1e-3 * torch.compiler.is_exporting()
@@ -38,10 +76,11 @@ class Branching(nn.Module):
         return images.mean((2, 3)) if images.sum() > 0 else images.amax((2, 3))
 
 
-@pytest.mark.parametrize(("network", "message"), [(Inconsistent, "by 1.0e-03"), (Branching, "cannot export")])
-def test_a_wrong_graph_is_not_written(tmp_path, network, message):
+@pytest.mark.parametrize("write", [write_onnx, write_program])
+@pytest.mark.parametrize(("network", "message"), [(Inconsistent, "by 1.0e-03"), (Branching, "cannot")])
+def test_a_wrong_graph_is_not_written(tmp_path, write, network, message):
     with pytest.raises(VitlabError, match=f"{message}.*export.onnx=false"):
-        write_onnx(tmp_path / "model.onnx", Classifier(network(), ModelSpec.of_arch(SUBNET)))
+        write(tmp_path / "model", Classifier(network(), ModelSpec.of_arch(SUBNET)))
     assert not list(tmp_path.iterdir())
 
 

@@ -35,3 +35,4 @@ class EvaluateConfig(Section):
 
 class ExportConfig(Section):
     onnx: bool = True
+    pixels: bool = False

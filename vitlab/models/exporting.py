@@ -1,36 +1,30 @@
-"""A classifier in the formats that other programs read: safetensors with a config, and ONNX."""
+"""A classifier as single files that other programs read: safetensors, ONNX and `torch.export`."""
 
+import io
 import json
-import logging
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
-from typing import NamedTuple
 
 import torch
 from safetensors.torch import save
+from torch import Tensor, nn
 
 from vitlab.errors import VitlabError, first_line
 from vitlab.models.checkpoints import plain_tensors
 from vitlab.models.classifier import Classifier
+from vitlab.models.export_check import Agreement, compare
+from vitlab.models.pixel_input import PixelNetwork, plain_pixels
+from vitlab.models.runtimes import PIXELS, OnnxNetwork, quietly
 from vitlab.models.weight_files import METADATA_KEY, header
 from vitlab.storage.atomic import write_bytes, write_json
 
 OPSET = 18
-TOLERANCE = 1e-4
-TRACED_BATCH, CHECKED_BATCHES = 2, (1, 3)
+TRACED_BATCH = 2
 MAX_ONNX_BYTES = 2**31  # protobuf's limit for one file
-_WITHOUT = "export.onnx=false writes the safetensors alone"
+WEIGHTS_ALONE = "export.format=vitlab export.onnx=false writes the safetensors alone"
 
 
-class Agreement(NamedTuple):
-    difference: float  # the largest absolute one between ONNX Runtime's outputs and PyTorch's
-    largest: float  # of PyTorch's outputs, in magnitude
-
-
-def require_onnx(otherwise: str = _WITHOUT) -> None:
+def require_onnx(otherwise: str = WEIGHTS_ALONE) -> None:
     """Refuse to go on without ONNX's optional packages. `otherwise` says how to do without them."""
     if missing := [name for name in ("onnx", "onnxscript", "onnxruntime") if find_spec(name) is None]:
         raise VitlabError(
@@ -48,34 +42,35 @@ def write_safetensors(folder: Path, classifier: Classifier) -> list[Path]:
     return paths
 
 
-def write_onnx(path: Path, classifier: Classifier, seed: int = 0) -> Agreement:
+def write_onnx(path: Path, classifier: Classifier, seed: int = 0, *, pixels: bool = False) -> Agreement:
     """Write the graph only if ONNX Runtime, running it, agrees with PyTorch."""
     require_onnx()
-    model = onnx_model(classifier)
-    agreement = compare_onnx(model, classifier, seed)
-    # Rounding grows with the outputs, so only a difference that is large beside them shows a wrong graph.
-    if not agreement.difference <= TOLERANCE * max(1, agreement.largest):
-        raise VitlabError(
-            f"{path}: was not written, as ONNX Runtime's outputs differ from PyTorch's by "
-            f"{agreement.difference:.1e}, not at most {TOLERANCE:.0e}; {_WITHOUT}"
-        )
-    write_bytes(path, model)
+    graph = onnx_model(classifier, pixels=pixels)
+    try:
+        agreement = compare(OnnxNetwork(graph, torch.get_num_threads()), classifier, seed)
+    except Exception as error:  # ONNX Runtime's errors share no narrower base
+        title = classifier.spec.title
+        raise VitlabError(f"{title}: ONNX Runtime cannot run its graph ({error}); {WEIGHTS_ALONE}") from error
+    agreement.require(str(path), WEIGHTS_ALONE)
+    write_bytes(path, graph)
     return agreement
 
 
-def onnx_model(classifier: Classifier) -> bytes:
-    """Return a graph from `images` [batch, 3, size, size] to `logits`, or without a head `features`."""
-    network, spec = classifier.network.eval(), classifier.spec
+def onnx_model(classifier: Classifier, *, pixels: bool = False) -> bytes:
+    """Return a graph from normalised `images`, or with `pixels` that of a `PixelNetwork`."""
+    spec, (network, example) = classifier.spec, _to_trace(classifier, pixels)
     if sum(tensor.nbytes for tensor in network.state_dict().values()) >= MAX_ONNX_BYTES:
-        raise VitlabError(f"{spec.title}: its weights exceed the 2 GiB that one ONNX file holds; {_WITHOUT}")
-    size = spec.preprocessing.img_size
+        raise VitlabError(
+            f"{spec.title}: its weights exceed the 2 GiB that one ONNX file holds; {WEIGHTS_ALONE}"
+        )
+    outputs = ["logits", "probabilities"] if pixels else ["logits"]
     try:
         with quietly(), torch.no_grad():  # a mask that needs a gradient would change the attention kernel
             program = torch.onnx.export(
                 network,
-                (torch.zeros(TRACED_BATCH, 3, size, size),),
-                input_names=["images"],
-                output_names=["logits" if spec.num_classes else "features"],
+                (example,),
+                input_names=[PIXELS if pixels else "images"],
+                output_names=outputs if spec.num_classes else ["features"],
                 dynamic_shapes=({0: "batch"},),
                 opset_version=OPSET,
                 dynamo=True,
@@ -83,7 +78,9 @@ def onnx_model(classifier: Classifier) -> bytes:
             )
     except torch.onnx.OnnxExporterError as error:
         cause = first_line(error.__cause__ or error)
-        raise VitlabError(f"{spec.title}: PyTorch cannot export it to ONNX ({cause}); {_WITHOUT}") from error
+        raise VitlabError(
+            f"{spec.title}: PyTorch cannot export it to ONNX ({cause}); {WEIGHTS_ALONE}"
+        ) from error
     assert program is not None
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()  # stack traces, with the paths of the machine that exported
@@ -91,37 +88,36 @@ def onnx_model(classifier: Classifier) -> bytes:
     return bytes(program.model_proto.SerializeToString())
 
 
-@torch.no_grad()
-def compare_onnx(model: bytes, classifier: Classifier, seed: int) -> Agreement:
-    """Compare ONNX Runtime with PyTorch on Gaussian images, in batches of sizes that were not traced."""
-    import onnxruntime
-
-    options, size = onnxruntime.SessionOptions(), classifier.spec.preprocessing.img_size
-    options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), 4
-    generator = torch.Generator().manual_seed(seed)
-    batches = [torch.randn(count, 3, size, size, generator=generator) for count in CHECKED_BATCHES]
-    expected = torch.cat([classifier.network(images) for images in batches])
+def write_program(path: Path, classifier: Classifier, seed: int = 0, *, pixels: bool = False) -> Agreement:
+    """Write a `torch.export` program, only if it agrees with the model once it is read back."""
+    spec, (network, example), file = classifier.spec, _to_trace(classifier, pixels), io.BytesIO()
     try:
-        session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-        found = torch.cat([torch.from_numpy(session.run(None, {"images": x.numpy()})[0]) for x in batches])
-    except Exception as error:  # ONNX Runtime's errors share no narrower base
-        title = classifier.spec.title
-        raise VitlabError(f"{title}: ONNX Runtime cannot run its graph ({error}); {_WITHOUT}") from error
-    differences = (found - expected).abs().flatten(1).amax(1).sort().values
-    if getattr(classifier.network, "ranks_tokens", False):
-        differences = differences[
-            :-1
-        ]  # rounding may break a near tie otherwise, and so change one image's output
-    return Agreement(float(differences[-1]), float(expected.abs().max()))
+        with quietly(), torch.no_grad():
+            program = torch.export.export(
+                network, (example,), dynamic_shapes=({0: torch.export.Dim.DYNAMIC},)
+            )
+            for node in program.graph.nodes:
+                node.meta.pop("stack_trace", None)
+            torch.export.save(program, file, extra_files={METADATA_KEY: json.dumps(header(spec))})
+            stored = torch.export.load(io.BytesIO(file.getvalue())).module()
+
+        def run(images: Tensor) -> Tensor:
+            return stored(plain_pixels(images, spec.preprocessing))[0] if pixels else stored(images)
+
+        agreement = compare(run, classifier, seed)
+    except Exception as error:  # the tracer's errors share no narrower base
+        raise VitlabError(
+            f"{spec.title}: torch.export cannot trace it ({first_line(error)}); {WEIGHTS_ALONE}"
+        ) from error
+    agreement.require(str(path), WEIGHTS_ALONE)
+    write_bytes(path, file.getvalue())
+    return agreement
 
 
-@contextmanager
-def quietly() -> Iterator[None]:
-    """Silence the exporter, which reports on its own internals through several loggers."""
-    before = logging.root.manager.disable
-    logging.disable(logging.ERROR)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    finally:
-        logging.disable(before)
+def _to_trace(classifier: Classifier, pixels: bool) -> tuple[nn.Module, Tensor]:
+    """Return the module and an example of its input."""
+    steps = classifier.spec.preprocessing
+    images = torch.zeros(TRACED_BATCH, *steps.input_shape)
+    if pixels:
+        return PixelNetwork(classifier).eval(), plain_pixels(images, steps).contiguous()
+    return classifier.network.eval(), images

@@ -5,7 +5,8 @@ import logging
 from vitlab.config.schema import Config
 from vitlab.errors import VitlabError
 from vitlab.models.counting import parameter_count
-from vitlab.models.exporting import TOLERANCE, require_onnx, write_onnx, write_safetensors
+from vitlab.models.export_check import TOLERANCE
+from vitlab.models.exporting import require_onnx, write_onnx, write_safetensors
 from vitlab.reports.report import Report
 from vitlab.reports.tables import Table
 from vitlab.runtime.job import Job
@@ -38,7 +39,7 @@ def run(config: Config, job: Job) -> Report:
     conclusions = [f"Exported {spec.title}{'' if spec.trained else ', untrained,'} to {job.path}."]
     if config.export.onnx:
         files.append(job.path / "model.onnx")
-        difference, largest = write_onnx(files[-1], classifier, config.seed)
+        difference, largest = write_onnx(files[-1], classifier, config.seed, pixels=config.export.pixels)
         metrics["onnx_difference"] = difference
         conclusions.append(f"ONNX Runtime's outputs differ from PyTorch's by at most {difference:.1e}.")
         if difference > TOLERANCE:
