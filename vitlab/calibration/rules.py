@@ -82,7 +82,9 @@ def lrp_rules(network: nn.Module) -> Iterator[None]:
     """
     with ExitStack() as stack:
         for module in network.modules():
-            if isinstance(module, GluMlp | SwiGLU):  # a whole branch is the gate
-                stack.enter_context(module.act.register_forward_hook(lambda _, __, gate: gate.detach()))
+            # A whole branch is the gate.
+            if isinstance(module, GluMlp | SwiGLU) or getattr(module, "is_gated", False):
+                activation = module.get_submodule("act")
+                stack.enter_context(activation.register_forward_hook(lambda _, __, gate: gate.detach()))
         stack.enter_context(_Rules())
         yield

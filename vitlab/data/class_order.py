@@ -23,7 +23,7 @@ def in_stated_order(images: ImageSet, stated: Sequence[str] | str) -> ImageSet:
 
     `stated` is a list of names, a file with one a line, or `numeric`. Labels that are numbers index it.
     """
-    classes = _names(stated, images.classes)
+    classes = stated_names(stated, images.classes)
     position = {composed(name): index for index, name in enumerate(classes)}
     if len(position) < len(classes):
         twice = next(name for index, name in enumerate(classes) if position[composed(name)] != index)
@@ -41,7 +41,8 @@ def in_stated_order(images: ImageSet, stated: Sequence[str] | str) -> ImageSet:
     return replace(ordered, has_stated_order=True)
 
 
-def _names(stated: Sequence[str] | str, found: Sequence[str]) -> list[str]:
+def stated_names(stated: Sequence[str] | str, found: Sequence[str]) -> list[str]:
+    """Return the names that `dataset.classes` gives. `numeric` orders those `found`."""
     if not isinstance(stated, str):
         return list(stated)
     if stated != NUMERIC:

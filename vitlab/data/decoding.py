@@ -23,10 +23,25 @@ SUFFIXES = frozenset(
 class UnreadableImageError(VitlabError):
     """A picture file that cannot be decoded."""
 
+    cause = ""
+
 
 def read_image(path: Path, bit_depth: int = 16) -> Image.Image:
     """Decode `path` by its content, whatever its suffix says. A 16-bit file uses `bit_depth` of its bits."""
-    decoded = _decode(path)
+    return in_8_bits(decode(path), bit_depth)
+
+
+def as_read(image: Image.Image, bit_depth: int = 16) -> Image.Image:
+    """Return an image that the caller opened as `read_image` gives it."""
+    try:
+        return in_8_bits(_rgb_or_16_bits(ImageOps.exif_transpose(image) or image), bit_depth)
+    except (OSError, ValueError) as error:
+        raise VitlabError(
+            f"{getattr(image, 'filename', '') or 'image'}: unreadable image: {error}"
+        ) from error
+
+
+def in_8_bits(decoded: Image.Image | np.ndarray, bit_depth: int) -> Image.Image:
     if isinstance(decoded, Image.Image):
         return decoded
     return Image.fromarray((decoded >> (bit_depth - 8)).clip(max=255).astype(np.uint8)).convert("RGB")
@@ -34,10 +49,14 @@ def read_image(path: Path, bit_depth: int = 16) -> Image.Image:
 
 def read_pixels(path: Path) -> np.ndarray:
     """Return the upright pixels, unscaled: uint16 for a 16-bit file, and otherwise uint8 RGB."""
-    return np.asarray(_decode(path))
+    return np.asarray(decode(path))
 
 
-def _decode(path: Path) -> Image.Image | np.ndarray:
+def decode(path: Path, least_side: int | None = None) -> Image.Image | np.ndarray:
+    """Return the upright picture: an RGB image, or for a 16-bit file its unscaled pixels.
+
+    With `least_side`, a JPEG file may come at a fraction of its size, which is faster.
+    """
     too_large = f"it has more than the limit of {MAX_PIXELS:,} pixels"
     try:
         with warnings.catch_warnings():
@@ -48,11 +67,11 @@ def _decode(path: Path) -> Image.Image | np.ndarray:
                     raise ValueError(too_large)
                 if _has_deep_colour(image, path):
                     return _deep_colour(image, path)
+                if least_side:
+                    image.draft(None, (least_side, least_side))
                 image.load()
                 ImageOps.exif_transpose(image, in_place=True)
-                if image.mode.startswith("I"):
-                    return _within(np.asarray(image), 65535).astype(np.uint16)
-                return to_rgb(image)
+                return _rgb_or_16_bits(image)
     except UnidentifiedImageError as error:
         cause = "the file is empty" if path.stat().st_size == 0 else f"it is not {'/'.join(FORMATS)} data"
         raise _unreadable(path, cause) from error
@@ -65,10 +84,18 @@ def _decode(path: Path) -> Image.Image | np.ndarray:
         raise _unreadable(path, cause) from error
 
 
+def _rgb_or_16_bits(image: Image.Image) -> Image.Image | np.ndarray:
+    return (
+        _within(np.asarray(image), 65535).astype(np.uint16) if image.mode.startswith("I") else to_rgb(image)
+    )
+
+
 def _unreadable(path: Path, cause: str) -> UnreadableImageError:
-    return UnreadableImageError(
+    error = UnreadableImageError(
         f"{path}: unreadable image: {cause}; replace it, or skip such files with dataset.skip_unreadable=true"
     )
+    error.cause = cause
+    return error
 
 
 @cache

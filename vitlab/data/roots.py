@@ -8,26 +8,30 @@ from vitlab.errors import UnavailableError, VitlabError
 from vitlab.storage.locations import cache_dir, data_dir, user_path
 
 
-def given_root(root: str) -> Path:
-    """Return the folder that the user named, or the unpacked content of the archive that they named."""
+def existing_root(root: str) -> Path:
+    """Return the file or folder that the user named. A relative path is also tried under `VITLAB_DATA`."""
     given = user_path(root)
     places = [given.absolute()]
     if not given.is_absolute() and (data := data_dir()):
         places.append((data / given).absolute())
     for place in places:
         try:
-            if place.is_dir():
+            if place.exists():
                 return place
-            if not place.exists():
-                continue
         except OSError as error:
             raise VitlabError(f"dataset.root: {place} cannot be read: {error.strerror}") from error
-        if place.name.lower().endswith(ARCHIVE_SUFFIXES):
-            return unpacked(place).absolute()
-        raise VitlabError(
-            f"dataset.root: {place} is neither a folder nor an archive ({', '.join(ARCHIVE_SUFFIXES)})"
-        )
     raise VitlabError(f"dataset.root: {root} does not exist; looked for {' and '.join(map(str, places))}")
+
+
+def given_root(root: str) -> Path:
+    """Return the folder that the user named, or the unpacked content of the archive that they named."""
+    if (place := existing_root(root)).is_dir():
+        return place
+    if place.name.lower().endswith(ARCHIVE_SUFFIXES):
+        return unpacked(place).absolute()
+    raise VitlabError(
+        f"dataset.root: {place} is neither a folder nor an archive ({', '.join(ARCHIVE_SUFFIXES)})"
+    )
 
 
 def default_roots(name: str) -> list[Path]:

@@ -12,6 +12,10 @@ class Caution(str):
     """A note that the Python API logs as a warning."""
 
 
+class UnknownNormalisation(Caution):
+    """The note of a model whose mean and deviation are only placeholders."""
+
+
 def with_preprocessing(
     classifier: Classifier,
     overrides: Mapping[str, Any] | None,
@@ -35,5 +39,7 @@ def with_preprocessing(
             "backbone.std=[0.229,0.224,0.225]; many ViTs have backbone.mean=0.5 backbone.std=0.5"
         )
     return classifier.noting(
-        Caution(f"The mean and deviation of its training images are unknown, as {unknown_because}.")
+        UnknownNormalisation(
+            f"The mean and deviation of its training images are unknown, as {unknown_because}."
+        )
     )

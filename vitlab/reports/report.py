@@ -14,6 +14,19 @@ class Picture:
 
 
 @dataclass(frozen=True)
+class Tile:
+    jpeg: bytes
+    lines: Sequence[str]  # under it; the first stands out
+
+
+@dataclass(frozen=True)
+class Gallery:
+    title: str
+    legend: str
+    tiles: Sequence[Tile]
+
+
+@dataclass(frozen=True)
 class Report:
     title: str
     metrics: Mapping[str, float | int | None]  # None: undefined
@@ -21,5 +34,6 @@ class Report:
     conclusions: Sequence[str] = ()  # the closing lines
     csv_files: Mapping[str, Table] = field(default_factory=dict)  # by file name, without the suffix
     pictures: Mapping[str, Picture] = field(default_factory=dict)  # likewise
+    galleries: Sequence[Gallery] = ()  # on the page only, and never sent to a logger
     details: Mapping[str, Any] = field(default_factory=dict)  # facts for result.json that are no numbers
     is_final: bool = True  # if not, the run waits for its user, and the same folder can continue it

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from vitlab.spaces.counts import short_count
-from vitlab.storage.atomic import write_text
+from vitlab.storage.atomic import write_bytes
 
 COST_FORMATS = {"params": short_count, "flops": short_count}
 BEST_SHOWN = 5  # rows of a ranking that a report prints
@@ -71,9 +71,16 @@ def _csv_cell(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def write_csv(path: Path, table: Table) -> None:
+def csv_bytes(rows: Iterable[Sequence[Any]]) -> bytes:
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(
-        map(_csv_cell, row) for row in (table.columns, *table.rows)
-    )
-    write_text(path, text.getvalue())
+    csv.writer(text, lineterminator="\n").writerows(map(_csv_cell, row) for row in rows)
+    return text.getvalue().encode(errors="backslashreplace")
+
+
+def path_cell(path: str) -> str:
+    """Return a relative path in a form that is no formula, and still opens the file."""
+    return f"./{path}" if path.startswith(_FORMULA_STARTS) else path
+
+
+def write_csv(path: Path, table: Table) -> None:
+    write_bytes(path, csv_bytes((table.columns, *table.rows)))
