@@ -23,17 +23,19 @@ def cosine(first, second):
 def test_maps_are_the_cosines_of_patch_tokens_in_reading_order():
     from timm.models.deit import VisionTransformerDistilled
 
-    network = VisionTransformerDistilled(img_size=24, patch_size=8, embed_dim=8, depth=3, num_heads=2).eval()
-    outputs, images, stream = [], pictures(24), Stream(network)
+    network = VisionTransformerDistilled(
+        img_size=(24, 16), patch_size=8, embed_dim=8, depth=3, num_heads=2
+    ).eval()
+    outputs, images, stream = [], pictures(24)[..., :16], Stream(network)
     trace = stream.trace(images)
     for module in (network.norm_pre, *network.blocks):
         module.register_forward_hook(lambda _, __, output: outputs.append(output))
     network(images)
     pairs = [(3, 1), (1, 0)]
-    maps = similarity_maps(stream.layout, trace, pairs)
-    assert maps.shape == (3, 2, 3, 3)
+    maps = similarity_maps(stream.layout, trace, pairs, (24, 16))
+    assert maps.shape == (3, 2, 3, 2)
     for image, place, row, column in product(*map(range, maps.shape)):
-        first, second = (outputs[layer][image, 2 + 3 * row + column] for layer in pairs[place])
+        first, second = (outputs[layer][image, 2 + 2 * row + column] for layer in pairs[place])
         assert float(maps[image, place, row, column]) == pytest.approx(cosine(first, second), abs=1e-5)
 
 
@@ -44,8 +46,8 @@ def test_the_last_layer_is_never_compared_with_itself():
 
 def test_pixels_beyond_the_last_patch_are_not_covered():
     vit = from_backbone("test_vit", pretrained=False, img_size=32, seed=0)
-    assert covered_pixels(Stream(vit.network).layout, 2, 40) == 32
-    assert covered_pixels(Stream(trained(SUBNET).network).layout, 4, 32) == 32
+    assert covered_pixels(Stream(vit.network).layout, (2, 1), (40, 20)) == [32, 16]
+    assert covered_pixels(Stream(trained(SUBNET).network).layout, (4, 4), 32) == [32, 32]
 
 
 def test_consistency_is_the_mean_over_pairs():

@@ -21,7 +21,7 @@ def by_pixels(values, mask):
 
 def test_concentration_matches_a_loop_over_pixels():
     masks, maps = drawn(3, 6, 6) < 0.3, (5 * drawn(3, 2, 3, 3)).round().float()  # with ties
-    found = concentration(maps, coverage(masks, 3))
+    found = concentration(maps, coverage(masks, (3, 3)))
     for image, place in product(range(3), range(2)):
         own, other = (by_pixels(maps[image, place], masks[index]) for index in (image, image - 1))
         assert [float(values[image, place]) for values in found] == pytest.approx([*own, other[1]])
@@ -30,7 +30,7 @@ def test_concentration_matches_a_loop_over_pixels():
 def test_coverage_splits_pixels_between_patches_and_ignores_the_unseen_border():
     masks = drawn(2, 10, 10) < 0.5
     fine = masks[:, :8, :8].double().repeat_interleave(3, 1).repeat_interleave(3, 2)
-    torch.testing.assert_close(coverage(masks, 3, 0.8), fine.reshape(2, 3, 8, 3, 8).mean((2, 4)))
+    torch.testing.assert_close(coverage(masks, (3, 3), (0.8, 0.8)), fine.reshape(2, 3, 8, 3, 8).mean((2, 4)))
 
 
 def test_the_interval_is_students():

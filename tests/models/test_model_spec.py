@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from vitlab.errors import VitlabError
-from vitlab.models.classifier import from_spec
+from vitlab.models.classifier import adapt, from_spec
 from vitlab.models.model_spec import ModelSpec, Preprocessing
 from vitlab.models.probabilities import log_probabilities
 
@@ -49,3 +49,20 @@ def test_one_logit_has_two_classes():
     logits = torch.tensor([[-3.0], [0.5]])
     expected = torch.sigmoid(torch.cat([-logits, logits], 1) / 2)
     torch.testing.assert_close(log_probabilities(logits, 2).exp(), expected)
+
+
+@pytest.mark.parametrize(("old", "new"), [((64, 32), (32, 64)), ((64, 16), (32, 32)), ((32, 32), (64, 48))])
+def test_positions_are_resized_on_their_own_grid(old, new):
+    model = from_spec(replace(SPEC, trained=True).changed(img_size=old))
+    rows, columns = model.network.patch_embed.grid_size
+    model.network.pos_embed.data[0, 1:] = torch.arange(rows).repeat_interleave(columns)[:, None]
+    table = adapt(model, classes=None, img_size=new, seed=0).network.pos_embed[0, 1:, 0]
+    grid = table.reshape(new[0] // 16, new[1] // 16)
+    torch.testing.assert_close(grid, grid[:, :1].expand_as(grid))
+    assert (grid[:, 0].diff() > 0).all()
+
+
+def test_a_new_head_drops_the_temperature():
+    model = from_spec(replace(SPEC, temperature=2).changed(classes=["a", "b"]))
+    found = [adapt(model, classes=names, seed=0).spec.temperature for names in (["a", "b"], ["c", "d"])]
+    assert found == [2, 1]

@@ -11,7 +11,7 @@ from vitlab.models.classifier import from_arch, from_spec
 from vitlab.models.model_spec import ModelSpec, Preprocessing
 from vitlab.spaces.architecture import Geometry
 from vitlab.spaces.pit.architecture import PitArch
-from vitlab.training.distillation import DistillationModule
+from vitlab.training.distillation import DistillationModule, Teacher
 
 
 def teacher(trained=True):
@@ -93,3 +93,14 @@ def test_the_logit_loss_with_a_teacher_of_another_size_normalisation_and_class_o
     torch.testing.assert_close(module.loss(images, labels), expected)
     with pytest.raises(VitlabError, match=r"gives no logits at .*teacher_size=40"):
         DistillationModule(student, vit, recipe(distillation=settings | {"teacher_size": 40}), 1)
+
+
+def test_a_grey_teacher_with_one_logit_sees_the_luma_of_the_students_images():
+    grey = from_spec(teacher().spec.changed(classes=1, channels=1, img_size=(64, 32)))
+    pixels, student = torch.rand(2, 3, 64, 32), Preprocessing((64, 32))
+    mean, std = (torch.tensor(values)[:, None, None] for values in (student.mean, student.std))
+    found = Teacher(grey, student, None).logits((pixels - mean) / std)
+    luma = torch.einsum("bchw,c->bhw", pixels, torch.tensor([0.299, 0.587, 0.114]))[:, None]
+    torch.testing.assert_close(
+        found.softmax(1)[:, 1:], grey.network(2 * luma - 1).sigmoid(), atol=1e-3, rtol=0
+    )

@@ -56,7 +56,7 @@ class ArmTraining:
             model = with_feedback(model, spec, seed=self.seed)
         if isinstance(model.network, TwoPass):
             model.network.detach = settings.token.detach
-        model = replace(model, spec=replace(model.spec, trained=True))
+        model = replace(model, spec=replace(model.spec, trained=True, temperature=1.0))
         if stage == "fold_back":
             return without_feedback(model), FoldBack(model.network, **settings.fold_back.model_dump())
         if not stage.startswith("dim"):

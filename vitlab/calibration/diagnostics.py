@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from vitlab.models.layout import Layout
+from vitlab.models.model_spec import Size, sides
 from vitlab.models.token_feedback import similarity
 from vitlab.models.two_pass import Trace
 
@@ -22,16 +23,17 @@ def layer_pairs(layers: Sequence[int], depth: int) -> dict[str, list[Pair]]:
     }
 
 
-def similarity_maps(layout: Layout, trace: Trace, pairs: Sequence[Pair]) -> Tensor:
+def similarity_maps(layout: Layout, trace: Trace, pairs: Sequence[Pair], img_size: Size) -> Tensor:
     """Return each patch's cosine with itself in another layer: [batch, pairs, rows, columns]."""
     maps = torch.stack([similarity(trace.tokens[deep], trace.tokens[shallow]) for deep, shallow in pairs], 1)
     patches = maps[..., layout.prefix_tokens :]
-    return patches.unflatten(-1, (math.isqrt(patches.shape[-1]), -1))
+    rows = math.isqrt(patches.shape[-1]) if isinstance(img_size, int) else img_size[0] // layout.patch_size
+    return patches.unflatten(-1, (rows, -1))
 
 
-def covered_pixels(layout: Layout, grid: int, img_size: int) -> int:
-    """Return the side of the square that the patches cover.
+def covered_pixels(layout: Layout, grid: Sequence[int], img_size: Size) -> list[int]:
+    """Return the height and width that the patches of `grid` cover.
 
     What is left at the right and the bottom is not seen.
     """
-    return min(img_size, grid * layout.patch_size)
+    return [min(side, count * layout.patch_size) for side, count in zip(sides(img_size), grid, strict=True)]

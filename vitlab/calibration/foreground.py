@@ -5,6 +5,7 @@ threshold decides which patches are the object.
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -31,15 +32,20 @@ class Concentration(NamedTuple):
     control: Tensor  # the AUC under another image's mask, which is what a pattern fixed in place would score
 
 
-def coverage(masks: Tensor, grid: int, covered: float = 1.0) -> Tensor:
-    """Return the foreground's share of each patch, [images, grid, grid], from bool [images, side, side].
+def coverage(masks: Tensor, grid: Sequence[int], covered: Sequence[float] = (1.0, 1.0)) -> Tensor:
+    """Return the foreground's share of each patch: [images, rows, columns].
 
-    The patches span the share `covered` of the side.
+    `masks` are bool [images, height, width], and the patches span the shares `covered` of those sides.
     """
-    side = round(covered * masks.shape[-1])
-    edges, pixels = torch.linspace(0, side, grid + 1, dtype=torch.float64)[:, None], torch.arange(side)
-    overlap = (edges[1:].minimum(pixels + 1) - edges[:-1].maximum(pixels)).clamp(min=0) * grid / side
-    return overlap @ masks[:, :side, :side].double() @ overlap.T
+    down, across = map(_overlap, masks.shape[1:], grid, covered)
+    return down @ masks[:, : down.shape[1], : across.shape[1]].double() @ across.T
+
+
+def _overlap(length: int, patches: int, covered: float) -> Tensor:
+    """Return the share of each patch that each pixel makes up, along one side: [patches, pixels]."""
+    side = round(covered * length)
+    edges, pixels = torch.linspace(0, side, patches + 1, dtype=torch.float64)[:, None], torch.arange(side)
+    return (edges[1:].minimum(pixels + 1) - edges[:-1].maximum(pixels)).clamp(min=0) * patches / side
 
 
 def auc(maps: Tensor, shares: Tensor) -> Tensor:

@@ -24,7 +24,7 @@ def masked_logits(stream: Stream, trace: Trace, layer: int, rows: Tensor, masks:
     """
     layout = stream.layout
     if layer == stream.depth:
-        return layout.head(stream.vector(trace, layer)[rows] * masks)
+        return stream.head(stream.vector(trace, layer)[rows] * masks)
     tokens = trace.tokens[layer][rows]  # a copy
     for run, mask in zip(layout.reads, masks.split(layout.width, 1), strict=True):
         tokens[:, run] *= mask[:, None]
@@ -38,7 +38,7 @@ def masked_logits(stream: Stream, trace: Trace, layer: int, rows: Tensor, masks:
 
 def share_sweep(stream: Stream, trace: Trace, labels: Tensor, masks: Tensor) -> Tensor:
     """Return predictions [batch, sets, CHOICES] for `masks` [sets, classes, dimensions] of the last layer."""
-    head, vector = stream.layout.head, stream.vector(trace, stream.depth)
+    head, vector = stream.head, stream.vector(trace, stream.depth)
     guesses = head(vector).argmax(1)
     # The head is affine, so all classes get their own masks in one product, with masked weights.
     bias = head(torch.zeros_like(vector[:1]))

@@ -26,7 +26,7 @@ def seed_globally(seed: int, device: torch.device) -> None:
 class Augmentation:
     def __init__(
         self,
-        size: int,
+        size: int | tuple[int, int],
         mean: Sequence[float],
         std: Sequence[float],
         num_classes: int,
@@ -39,16 +39,18 @@ class Augmentation:
         cutmix: float,
         label_smoothing: float,
     ) -> None:
+        aspect = 1 if isinstance(size, int) else size[1] / size[0]
         try:
             self._transform = create_transform(
                 size,
                 is_training=True,
                 scale=(min_crop, 1.0),
+                ratio=(aspect * 3 / 4, aspect * 4 / 3),
                 hflip=flip,
                 color_jitter=None,  # type: ignore[arg-type]
                 auto_augment=auto_augment,
                 interpolation="bicubic",
-                mean=tuple(mean),
+                mean=tuple(np.broadcast_to(mean, 3)),
                 normalize=False,
             )
         except (AssertionError, ValueError, IndexError, KeyError) as error:
@@ -63,8 +65,10 @@ class Augmentation:
     def picture(self, image: Image.Image) -> Tensor:
         """Return the image cropped, flipped and distorted.
 
-        It is uint8 [3, size, size], which is cheap to pass between processes.
+        It is uint8 [channels, height, width], which is cheap to pass between processes.
         """
+        if len(self._mean) == 1:  # in three equal channels, since not every policy of timm's takes one
+            return self._transform(image.convert("L").convert("RGB"))[:1]
         return self._transform(image)
 
     def batch(self, pictures: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:

@@ -21,7 +21,7 @@ class Head(Protocol):
     def title(self) -> str: ...
 
     @property
-    def num_classes(self) -> int: ...
+    def class_count(self) -> int: ...
 
     @property
     def classes(self) -> tuple[str, ...] | None: ...
@@ -33,11 +33,18 @@ class Matched(NamedTuple):
 
 
 def match_classes(images: ImageSet, head: Head, remedy: str = TRANSFER) -> Matched:
-    count, names = head.num_classes, images.classes
+    count, names = head.class_count, images.classes
     if not count:
         raise VitlabError(f"{head.title}: has no head, so it predicts no classes; {remedy}")
     if head.classes is not None and names == head.classes:
         return Matched(images, False)
+    if head.classes and count == len(names) == 2 and head.classes[0] == f"not {head.classes[1]}":
+        # A lone logit with one name: any other class is the negative one.
+        positive = {
+            label: int(composed(name) == composed(head.classes[1])) for label, name in enumerate(names)
+        }
+        if sum(positive.values()) == 1:
+            return Matched(relabelled(images, head.classes, positive), False)
     is_assumed = not images.has_stated_order
     if head.classes is None and images.has_stated_order and len(names) == count:
         return Matched(images, False)

@@ -15,7 +15,7 @@ Sample = tuple[Tensor, int, int]
 
 
 class EvaluationBatch(NamedTuple):
-    images: Tensor  # [batch, 3, size, size]
+    images: Tensor  # [batch, channels, height, width]
     labels: Tensor  # [batch]
     indices: Tensor  # [batch], into the set of images
 
@@ -59,10 +59,34 @@ def _raising(batch: Any) -> Any:
     return batch
 
 
+def eval_transform(
+    *,
+    img_size: int | tuple[int, int],
+    mean: Sequence[float],
+    std: Sequence[float],
+    crop_pct: float,
+    interpolation: str,
+    crop_mode: str = "center",
+) -> Callable[[Image.Image], Tensor]:
+    """Return timm's transform from an RGB picture to a network's input, which is grey for one `mean`."""
+    from timm.data.transforms_factory import create_transform  # both take seconds to import
+    from torchvision.transforms import Compose, Grayscale
+
+    transform = create_transform(
+        img_size,
+        mean=tuple(mean),
+        std=tuple(std),
+        interpolation=interpolation,
+        crop_pct=crop_pct,
+        crop_mode=crop_mode,
+    )
+    return Compose([Grayscale(), *transform.transforms]) if len(mean) == 1 else transform
+
+
 def eval_loader(
     images: ImageSet,
     *,
-    img_size: int,
+    img_size: int | tuple[int, int],
     mean: Sequence[float],
     std: Sequence[float],
     crop_pct: float,
@@ -71,9 +95,7 @@ def eval_loader(
     workers: int = 0,
     crop_mode: str = "center",
 ) -> DataLoader[Any]:
-    """Return a loader of images [batch, 3, size, size], labels [batch] and indices into `images` [batch]."""
-    from timm.data.transforms_factory import create_transform  # timm takes seconds to import
-
+    """Return a loader of `EvaluationBatch`es."""
     from vitlab.data.own import ModuleImages
 
     if isinstance(images, ModuleImages):
@@ -87,10 +109,10 @@ def eval_loader(
             worker_init_fn=images.loader.worker_init_fn,
             generator=Generator(),
         )
-    transform = create_transform(
-        img_size,
-        mean=tuple(mean),
-        std=tuple(std),
+    transform = eval_transform(
+        img_size=img_size,
+        mean=mean,
+        std=std,
         interpolation=interpolation,
         crop_pct=1.0 if images.cropped else crop_pct,
         crop_mode="squash" if images.cropped else crop_mode,

@@ -16,7 +16,7 @@ from vitlab.errors import VitlabError
 
 
 class TrainingBatch(NamedTuple):
-    images: Tensor  # [batch, 3, size, size]
+    images: Tensor  # [batch, channels, height, width]
     targets: Tensor  # labels [batch] as loaded; probabilities [batch, classes] once on the device
     weight: float  # its share of the optimiser step
     seed: int

@@ -51,7 +51,7 @@ class ModuleImages(DatasetImages):
     module: Any = field(repr=False)
     loader: DataLoader[Any] = field(repr=False)
     given_labels: dict[int, int] = field(repr=False)  # by key, before any matching to a model's classes
-    side: int
+    shape: tuple[int, int, int]  # channels, height and width
 
     def image(self, index: int) -> Image.Image:
         raise VitlabError(
@@ -64,17 +64,25 @@ class ModuleImages(DatasetImages):
         """Return the module's attributes `mean` and `std`, where it has them."""
         stated = {name: getattr(self.module, name, None) for name in ("mean", "std")}
         return {
-            name: tuple(np.broadcast_to(np.ravel(value), 3).tolist())
+            name: tuple(np.broadcast_to(np.ravel(value), self.shape[0]).tolist())
             for name, value in stated.items()
             if value is not None
         }
 
-    def check_fit(self, img_size: int, mean: Sequence[float], std: Sequence[float]) -> None:
+    def check_fit(self, img_size: int | tuple[int, int], mean: Sequence[float], std: Sequence[float]) -> None:
         """Refuse a model that expects other tensors."""
-        if self.side != img_size:
+        (channels, *own), wanted = self.shape, np.broadcast_to(img_size, 2).tolist()
+        if channels != len(mean):
+            kinds = {1: "grey", 3: "RGB"}
             raise VitlabError(
-                f"dataset: gives images of {self.side} px, but the model reads {img_size} px; "
-                f"resize them in the data module, or set backbone.img_size={self.side}"
+                f"dataset: gives {kinds[channels]} images, but the model reads {kinds[len(mean)]} ones; "
+                "convert them in the data module"
+            )
+        if own != wanted:
+            given, read = (str(h) if h == w else f"[{h},{w}]" for h, w in (own, wanted))
+            raise VitlabError(
+                f"dataset: gives images of {given} px, but the model reads {read} px; "
+                f"resize them in the data module, or set backbone.img_size={given}"
             )
         for name, value in self.normalisation.items():
             if not np.allclose(value, expected := mean if name == "mean" else std, atol=1e-3):
@@ -94,17 +102,17 @@ class ModuleImages(DatasetImages):
 
 
 def images_and_labels(batch: Any) -> tuple[Tensor, Tensor]:
-    """Return a data module's batch as float [batch, 3, side, side] and labels [batch], or refuse it."""
+    """Return a data module's batch as float images and labels [batch], or refuse it."""
     parts = batch[:2] if isinstance(batch, tuple | list) else [batch]
     if len(parts) == 2 and all(isinstance(part, Tensor) for part in parts):
         images, labels = parts
-        is_square = images.dim() == 4 and images.shape[1:3] == (3, images.shape[3])
+        are_images = images.dim() == 4 and images.shape[1] in (1, 3)
         are_indices = labels.shape == images.shape[:1] and not labels.is_floating_point()
-        if is_square and are_indices and images.is_floating_point():
+        if are_images and are_indices and images.is_floating_point():
             return images.float(), labels.long()
     found = [f"{p.dtype} {list(p.shape)}" if isinstance(p, Tensor) else type(p).__name__ for p in parts]
     raise VitlabError(
-        "dataset: a batch must be float images [batch, 3, side, side] and class indices [batch], "
+        "dataset: a batch must be float images [batch, 3 or 1, height, width] and class indices [batch], "
         f"not {' and '.join(found)}"
     )
 
@@ -210,7 +218,7 @@ class ModuleStore(_OwnStore):
         super().__init__(source, seed, [split for split in own if self.loaders[split] not in (None, [])])
 
     def read(self, split: Split) -> ImageSet:
-        loader, labels, contents, sides = self.loaders[split], [], [], set()
+        loader, labels, contents, shapes = self.loaders[split], [], [], set()
         with _users_code(self.source):
             keys = self._keys(split, loader)
             survey = _Survey(self.module, loader, self.seed)
@@ -220,9 +228,9 @@ class ModuleStore(_OwnStore):
                     raise found
                 labels += found[0]
                 contents += found[1]
-                sides.add(found[2])
+                shapes.add(found[2])
         classes = self._classes(split, labels, self.module, loader.dataset)
-        if len(sides) > 1 or len(labels) != len(keys):
+        if len(shapes) > 1 or len(labels) != len(keys):
             raise VitlabError(f"dataset: {split}_dataloader must give each sample once, and all at one size")
         return ModuleImages(
             module=self.module,
@@ -233,7 +241,7 @@ class ModuleStore(_OwnStore):
             given_labels=dict(zip(keys, labels, strict=True)),
             classes=classes,
             contents=np.array(contents, CONTENT),
-            side=sides.pop(),
+            shape=shapes.pop(),
             notes=(
                 "A data module gives tensors, not pictures. Copies between splits, and images that the model "
                 "has trained on, are found only where the tensors are equal, so keep the splits apart.",
@@ -271,7 +279,7 @@ class ModuleStore(_OwnStore):
 
 @dataclass
 class _Survey:
-    """Gives the labels, checksums and side of some samples.
+    """Gives the labels, checksums and shape of some samples.
 
     An error is returned, not raised, as in the loaders.
     """
@@ -280,14 +288,14 @@ class _Survey:
     loader: DataLoader[Any]
     seed: int
 
-    def __call__(self, keys: list[int]) -> tuple[list[int], list[tuple[int, int]], int] | VitlabError:
+    def __call__(self, keys: list[int]) -> tuple[list[int], list[tuple[int, int]], Any] | VitlabError:
         seed_globally(self.seed + keys[0], CPU)  # so that random transforms give the same checksums again
         batch = self.loader.collate_fn([self.loader.dataset[key] for key in keys])
         try:
             images, labels = _outside_training(self.module, batch)
         except VitlabError as error:
             return VitlabError(str(error))
-        return labels.tolist(), [pixel_content(image.numpy()) for image in images], images.shape[-1]
+        return labels.tolist(), [pixel_content(image.numpy()) for image in images], tuple(images.shape[1:])
 
 
 def own_store(source: Source, seed: int) -> Store:

@@ -1,5 +1,6 @@
 """A network together with its description, and the ways to derive one from another."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,7 +11,7 @@ from torch import Tensor, nn
 from vitlab.errors import VitlabError
 from vitlab.models.family import Supernet, networks_of
 from vitlab.models.features import block_outputs
-from vitlab.models.model_spec import ModelSpec
+from vitlab.models.model_spec import ModelSpec, Size, size_in_words
 from vitlab.models.weight_files import load_exactly
 from vitlab.spaces.architecture import IMAGENET, Architecture
 from vitlab.spaces.shapes import block_shapes, has_blocks
@@ -21,7 +22,7 @@ from vitlab.storage.places import located
 class Classifier:
     """A network and its description.
 
-    `network` maps normalised images [batch, 3, size, size] to logits. `notes` are for the user.
+    `network` maps normalised images [batch, channels, height, width] to logits. `notes` are for the user.
     """
 
     network: nn.Module
@@ -64,7 +65,7 @@ def adapt(
     *,
     classes: Sequence[str] | int | None,
     seed: int,
-    img_size: int | None = None,
+    img_size: Size | None = None,
     crop_pct: float | None = None,
     interpolation: str | None = None,
     drop_path: float | None = None,
@@ -73,21 +74,26 @@ def adapt(
     old = classifier.spec
     with located(old.title):
         spec = old.changed(classes=classes, img_size=img_size, crop_pct=crop_pct, interpolation=interpolation)
+    gets_new_head = spec.num_classes != old.num_classes or old.classes not in (None, spec.classes)
+    spec = replace(spec, temperature=1.0) if gets_new_head else spec
     adapted = from_spec(spec, seed=seed, drop_path=classifier.drop_path if drop_path is None else drop_path)
     weights, fresh = dict(classifier.network.state_dict()), adapted.network.state_dict()
-    sizes, notes = (old.preprocessing.img_size, spec.preprocessing.img_size), []
+    sizes, notes = [size_in_words(each.preprocessing.img_size) for each in (old, spec)], []
 
-    if spec.num_classes != old.num_classes or old.classes not in (None, spec.classes):
+    if gets_new_head:
         old_head, new_head = head_prefixes(classifier), head_prefixes(adapted)
         weights = {key: tensor for key, tensor in weights.items() if not key.startswith(old_head)}
         weights |= {key: tensor for key, tensor in fresh.items() if key.startswith(new_head)}
-        had = f"one for {old.num_classes:,} other classes" if old.num_classes else "none"
-        notes.append(f"The model gets a new head for {spec.num_classes:,} classes; it had {had}.")
+        had = f"one for {old.class_count:,} other classes" if old.num_classes else "none"
+        notes.append(f"The model gets a new head for {spec.class_count:,} classes; it had {had}.")
+    regridded = _regridded(classifier.network, adapted.network) if old.trained else {}
+    weights |= regridded
     if stale := [key for key in fresh if key in weights and weights[key].shape != fresh[key].shape]:
         # Interpolation would shrink the deviation of initial weights.
         weights |= _resized(weights, stale, adapted) if old.trained else {key: fresh[key] for key in stale}
-        notes.append(f"Resized the position embedding from {sizes[0]} px to {sizes[1]} px.")
-    with located(f"{old.title} cannot be adapted to {sizes[1]} px and {spec.num_classes:,} classes"):
+    if stale or regridded:
+        notes.append(f"Resized the position embedding from {sizes[0]} to {sizes[1]}.")
+    with located(f"{old.title} cannot be adapted to {sizes[1]} and {spec.class_count:,} classes"):
         load_exactly(adapted.network, weights, "the new network")
     adapted.network.train(classifier.network.training)
     return replace(adapted, notes=(*classifier.notes, *(notes if old.trained else ()), *adapted.notes))
@@ -111,7 +117,7 @@ def subnet(classifier: Classifier, arch: Architecture) -> Classifier:
     notes.append(f"{arch.text} inherits its weights from {spec.title}.")
     if spec.trained and not spec.is_supernet:
         notes.append("Warning: that network was not trained as a supernet, so expect its slices to do badly.")
-    sliced = replace(spec, arch=arch, is_supernet=False)
+    sliced = replace(spec, arch=arch, is_supernet=False, temperature=1.0)
     return Classifier(classifier.network.extract(arch), sliced, (*classifier.notes, *notes))
 
 
@@ -130,11 +136,28 @@ def blocks_of(classifier: Classifier) -> list[tuple[nn.Module, int]]:
     blocks = [] if spec.arch is None else networks_of(spec.arch).blocks(network)
     if not blocks:
         raise VitlabError(f"{spec.title} shows no blocks; its family can list them in Networks.blocks")
-    size, was_training = spec.preprocessing.img_size, network.training
+    shape, was_training = spec.preprocessing.input_shape, network.training
     with block_outputs(blocks) as outputs, torch.no_grad():
-        network.eval()(next(network.parameters()).new_zeros(1, 3, size, size))
+        network.eval()(next(network.parameters()).new_zeros(1, *shape))
     network.train(was_training)
     return [(block, outputs[place].shape[-1]) for place, block in enumerate(blocks)]
+
+
+def _regridded(old: Any, new: Any) -> dict[str, Tensor]:
+    """Return the position table for the grid of `new`, if either grid is not square.
+
+    A table's length does not show such a grid, and two grids can have the same length.
+    """
+    grids = [
+        list(getattr(getattr(each, "patch_embed", None), "grid_size", None) or ()) for each in (new, old)
+    ]
+    table = getattr(old, "pos_embed", None)
+    if grids[0] == grids[1] or all(len(set(grid)) == 1 for grid in grids) or getattr(table, "ndim", 0) != 3:
+        return {}
+    from timm.layers import resample_abs_pos_embed  # timm takes seconds to import
+
+    prefix = old.pos_embed.shape[1] - math.prod(grids[1])
+    return {"pos_embed": resample_abs_pos_embed(old.pos_embed.detach(), *grids, num_prefix_tokens=prefix)}
 
 
 def _resized(weights: Mapping[str, Tensor], stale: Sequence[str], target: Classifier) -> dict[str, Tensor]:

@@ -66,6 +66,12 @@ def size_in_words(size: Size) -> str:
     return f"{size} px" if isinstance(size, int) else "{}×{} px".format(*size)
 
 
+def shape_in_words(shape: tuple[int, int, int]) -> str:
+    """Return such as `224 px` or `256×128 px in grey`, for channels, height and width."""
+    size = size_in_words(shape[1] if shape[1] == shape[2] else shape[1:])
+    return f"{size} in grey" if shape[0] == 1 else size
+
+
 def _checked_size(value: Any) -> Any:
     """Give a square one form, its side, so that equal sizes compare equal."""
     given = value if isinstance(value, list | tuple) else (value, value)
@@ -159,8 +165,9 @@ class ModelSpec(_Checked):
         if self.arch is not None:
             shape, count = self.preprocessing.input_shape, self.num_classes
             if (shape, count) != (input_shape(self.arch), self.arch.geometry.num_classes):
-                images = size_in_words(self.preprocessing.img_size) + (" grey" if shape[0] == 1 else "")
-                raise VitlabError(f"{self.arch.text} is not made for {images} and {count} classes")
+                raise VitlabError(
+                    f"{self.arch.text} is not made for {shape_in_words(shape)} and {count} classes"
+                )
 
     @classmethod
     def of_arch(cls, arch: Architecture, *, trained: bool = False, is_supernet: bool = False) -> Self:

@@ -1,12 +1,15 @@
 """From a network's logits to its classes' probabilities."""
 
-import torch.nn.functional as F
+import torch
 from torch import Tensor
 
 
 def class_logits(logits: Tensor) -> Tensor:
-    """Return a logit for each class. A lone logit z [batch, 1] becomes (0, z), whose softmax is σ(z)."""
-    return F.pad(logits, (1, 0)) if logits.shape[-1] == 1 else logits
+    """Return a logit for each class. A lone logit z becomes (−z/2, z/2), whose softmax ends in σ(z).
+
+    With (0, z), nothing in an image would be relevant to the first class.
+    """
+    return torch.cat([-logits, logits], -1) / 2 if logits.shape[-1] == 1 else logits
 
 
 def log_probabilities(logits: Tensor, temperature: float = 1.0) -> Tensor:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -12,6 +12,7 @@ from vitlab.errors import VitlabError
 from vitlab.models.classifier import Classifier
 from vitlab.models.layout import AttentionOffset, Layout
 from vitlab.models.model_spec import Feedback
+from vitlab.models.probabilities import class_logits
 from vitlab.models.timm_layout import layout_of
 from vitlab.models.token_feedback import TokenFeedback
 from vitlab.models.weight_files import load_exactly
@@ -33,7 +34,8 @@ class TwoPass(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         stream = Stream(self)
-        return stream.logits(stream.trace(images))
+        decision: Any = stream.trace(images).decision
+        return stream.layout.head(decision)
 
 
 class Trace(NamedTuple):
@@ -78,7 +80,11 @@ class Stream:
 
     def logits(self, trace: Trace) -> Tensor:
         assert trace.decision is not None
-        return self.layout.head(trace.decision)
+        return self.head(trace.decision)
+
+    def head(self, decision: Tensor) -> Tensor:
+        """Return a logit for each class, also where the network has one for two."""
+        return class_logits(self.layout.head(decision))
 
     def vector(self, trace: Trace, layer: int) -> Tensor:
         """Return the paper's z at `layer`: [batch, dimensions].

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from vitlab.models.family import Supernet, networks_of
 from vitlab.models.features import no_tap
+from vitlab.models.probabilities import class_logits
 from vitlab.models.sublayers import Runner, Sublayer
 from vitlab.proxies.engine import in_path_order
 from vitlab.proxies.score_cache import ScoreCache
@@ -91,7 +92,7 @@ def _count_correct(
         del outputs[shared + 1 :]
         for sublayer in path[shared:]:
             outputs.append(runner(sublayer, outputs[-1], no_tap))
-        logits = outputs[-1]
+        logits = class_logits(outputs[-1])
         counts.append(((logits.argmax(-1) == labels) & logits.isfinite().all(-1)).sum())
         previous = path
     return torch.stack(counts)

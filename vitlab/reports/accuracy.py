@@ -12,23 +12,37 @@ from vitlab.training.evaluation import Accuracy
 from vitlab.training.statistics import Statistics, confusions, statistics_of
 
 NOT_FINITE = "(not finite)"
+FITTED_ON_THE_SAME = "The temperature was fitted on these images, so the calibration error leans low."
 MOST_DRAWN_CLASSES = 200
 
 
-def accuracy_report(accuracy: Accuracy, classes: Sequence[str], where: str) -> Report:
-    """Return the figures and confusions. `where` names the images, as in `600 test images`."""
+def accuracy_report(
+    accuracy: Accuracy, classes: Sequence[str], where: str, temperature: float = 1.0
+) -> Report:
+    """Return the figures and confusions. `where` names the images, as in `600 test images`.
+
+    `temperature` is the model's, with which `accuracy` was measured.
+    """
     found, pairs = statistics_of(accuracy), confusions(accuracy)
     metrics: dict[str, float] = {"n": accuracy.n, "top1": accuracy.top1}
     figures = f"Top-1 {accuracy.top1:.2f}%"
     if accuracy.top5 is not None:
         metrics["top5"] = accuracy.top5
         figures += f", top-5 {accuracy.top5:.2f}%"
+    lines = [f"{figures} on {where}.", *against_chance(accuracy, found, classes)]
+    if accuracy.ece is not None and accuracy.ece_unscaled is not None:
+        metrics |= {"ece": accuracy.ece, "ece_unscaled": accuracy.ece_unscaled, "temperature": temperature}
+        scaling = f"at temperature {temperature:.3g}, and {accuracy.ece_unscaled:.1f} without it"
+        lines.append(
+            f"Expected calibration error {accuracy.ece:.1f} points "
+            f"{'without a temperature' if temperature == 1 else scaling}."
+        )
     names = [*classes, NOT_FINITE]  # a prediction of -1 is the last
     rows = [(names[label], names[answer], count) for (label, answer), count in sorted(pairs.items())]
     return Report(
         "",
         metrics | found._asdict(),
-        conclusions=[f"{figures} on {where}.", *against_chance(accuracy, found, classes)],
+        conclusions=lines,
         csv_files={"confusion": Table("Confusions", ("class", "predicted", "n"), rows)},
         pictures={"confusion": confusion_figure(*_matrix(pairs, names), where)},
     )

@@ -10,7 +10,7 @@ from vitlab.calibration.intervals import Difference, paired_difference, verdict
 from vitlab.data.held_out import Splits
 from vitlab.data.imageset import ImageSet
 from vitlab.models.checkpoints import CHECKPOINT_NAME
-from vitlab.reports.accuracy import accuracy_report
+from vitlab.reports.accuracy import FITTED_ON_THE_SAME, accuracy_report
 from vitlab.reports.accuracy_figures import gains_figure
 from vitlab.reports.report import Report
 from vitlab.reports.tables import Table
@@ -38,11 +38,20 @@ Outcomes = Mapping[Arm, Outcome]
 
 
 def calibration_report(
-    outcomes: Outcomes, arms: list[Arm], named: Arm, *, model: str, splits: Splits, split: str, folder: Path
+    outcomes: Outcomes,
+    arms: list[Arm],
+    named: Arm,
+    *,
+    model: str,
+    splits: Splits,
+    split: str,
+    folder: Path,
+    temperature: float,
 ) -> Report:
     """Return the report of a calibration.
 
-    `arms` are compared with their controls on `split`. `named` is the one in the folder's model file.
+    `arms` are compared with their controls on `split`. `named` is the one in the folder's model file, and
+    `temperature` is its own.
     """
     images: ImageSet = getattr(splits, split)
     gains = {arm: _difference(outcomes, arm, arm.control) for arm in arms}
@@ -54,7 +63,7 @@ def calibration_report(
     columns = "arm", "against", "further stages", "difference", "95% from", "to"
     between = Table("Between arms; a further stage is also further training", columns, further, _FORMATS)
     history = [(arm.name, *row) for arm, outcome in outcomes.items() for row in outcome.history]
-    shipped = accuracy_report(outcomes[named].accuracy, images.classes, where)
+    shipped = accuracy_report(outcomes[named].accuracy, images.classes, where, temperature)
     return Report(
         f"Calibration of {model}",
         {**shipped.metrics, **_metrics(outcomes, gains, named)},
@@ -65,6 +74,7 @@ def calibration_report(
             "The intervals cover the choice of images, not of the seed.",
             *splits.left_out.values(),
             f"{named.title}: {' '.join(shipped.conclusions)}",
+            *([FITTED_ON_THE_SAME] if split == "val" and temperature != 1 else []),
             f"{named.title} is {folder / CHECKPOINT_NAME}; every arm's model is under {folder / ARMS}.",
         ],
         csv_files={
@@ -127,9 +137,10 @@ def _arm_table(outcomes: Outcomes, gains: Mapping[Arm, Difference]) -> Table:
 def _metrics(outcomes: Outcomes, gains: Mapping[Arm, Difference], named: Arm) -> dict[str, float | None]:
     baseline = outcomes[BASELINE]
     metrics: dict[str, float | None] = {"n": baseline.accuracy.n, "top1/baseline": baseline.accuracy.top1}
+    metrics["ece/baseline"] = baseline.accuracy.ece
     for arm, gain in gains.items():
         accuracy, _, params, macs, _ = outcomes[arm]
-        own = {"top1": accuracy.top1, "top5": accuracy.top5}
+        own = {"top1": accuracy.top1, "top5": accuracy.top5, "ece": accuracy.ece}
         own |= dict(zip(("gain", "gain_low", "gain_high"), gain, strict=True))
         own |= {"added_params": params - baseline.params, "inference_cost": macs / baseline.macs}
         own = {name: value for name, value in own.items() if value is not None}

@@ -8,6 +8,7 @@ from vitlab.data.held_out import Evaluated
 from vitlab.data.source import Source
 from vitlab.models.classifier import Classifier
 from vitlab.models.counting import parameter_count
+from vitlab.models.model_spec import shape_in_words
 from vitlab.reports.accuracy import accuracy_report
 from vitlab.reports.accuracy_figures import classes_figure
 from vitlab.reports.report import Report
@@ -33,9 +34,13 @@ def evaluation_report(
     classes, described = _per_class(accuracy, images.classes), images.in_words(split)
     where = f"{described} of {source.root or source.name}{source.corruption_in_words}"
     untrained = "" if spec.trained else ", with untrained weights"
-    shared = accuracy_report(accuracy, images.classes, described)
+    shared = accuracy_report(accuracy, images.classes, described, spec.temperature)
     headline = shared.conclusions[0].replace(
-        described, f"{where}, at {spec.preprocessing.img_size} px{untrained}"
+        described, f"{where}, at {shape_in_words(spec.preprocessing.input_shape)}{untrained}"
+    )
+    may_be_validation = split in ("val", "all") and spec.temperature != 1
+    caveats = (
+        ["If the temperature was fitted on these images, that error leans low."] if may_be_validation else []
     )
     columns = ["class", *ClassResult._fields[1:]]
     ranked = sorted(classes, key=lambda result: result.top1)
@@ -45,7 +50,7 @@ def evaluation_report(
         title=f"Accuracy of {spec.title}",
         metrics={**shared.metrics, "left_out": left_out, "params": parameter_count(classifier.network)},
         tables=[Table("Weakest classes", columns, ranked[:SHOWN_CLASSES], {"top1": "{:.1f}".format})],
-        conclusions=[headline, *shared.conclusions[1:]],
+        conclusions=[headline, *shared.conclusions[1:], *caveats],
         csv_files={"per_class": Table("Accuracy per class", columns, classes), **shared.csv_files},
         pictures={"per_class": classes_figure(best_first, accuracy.top1, described), **shared.pictures},
         details={

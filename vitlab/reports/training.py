@@ -6,7 +6,7 @@ from pathlib import Path
 from vitlab.data.held_out import Splits
 from vitlab.models.classifier import Classifier
 from vitlab.models.counting import parameter_count
-from vitlab.reports.accuracy import accuracy_report
+from vitlab.reports.accuracy import FITTED_ON_THE_SAME, accuracy_report
 from vitlab.reports.accuracy_figures import training_figure
 from vitlab.reports.report import Picture, Report
 from vitlab.reports.tables import Table
@@ -38,7 +38,7 @@ def training_report(
     if accuracy:
         whose = ", for the largest member of the space" if spec.is_supernet else ""
         measured = accuracy_report(
-            accuracy, splits.train.classes, getattr(splits, split).in_words(split) + whose
+            accuracy, splits.train.classes, getattr(splits, split).in_words(split) + whose, spec.temperature
         )
     caveats, weights = list(splits.left_out.values()), "The last epoch's weights"
     if recipe.keep == "best" and splits.val and len(history) > 1:
@@ -47,6 +47,8 @@ def training_report(
             caveats.append(
                 "These images also chose the epoch, so the figure leans high; a test split would not."
             )
+    if split == "val" and spec.temperature != 1:
+        caveats.append(FITTED_ON_THE_SAME)
     return Report(
         f"Training {spec.title}",
         {

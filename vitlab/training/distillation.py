@@ -7,11 +7,13 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torchvision.transforms.functional import rgb_to_grayscale
 
 from vitlab.errors import VitlabError
 from vitlab.models.classifier import Classifier, blocks_of
 from vitlab.models.features import block_outputs
-from vitlab.models.model_spec import Preprocessing
+from vitlab.models.model_spec import Preprocessing, Size, sides
+from vitlab.models.probabilities import class_logits
 from vitlab.models.seeding import seeded
 from vitlab.training.classifier import ClassifierModule
 from vitlab.training.losses import feature_loss, label_loss, logit_loss, resized
@@ -25,8 +27,8 @@ class Teacher(nn.Module):
     scale: Tensor
     shift: Tensor
 
-    def __init__(self, teacher: Classifier, student: Preprocessing, size: int | None) -> None:
-        """`size` is the side of the images that the teacher sees. None is its own."""
+    def __init__(self, teacher: Classifier, student: Preprocessing, size: Size | None) -> None:
+        """`size` is that of the images that the teacher sees. None is its own."""
         super().__init__()
         self.title, own = teacher.spec.title, teacher.spec.preprocessing
         if not teacher.spec.trained:
@@ -35,18 +37,18 @@ class Teacher(nn.Module):
                 "+experiment=retrain backbone.name=NAME, or backbone.name=NAME with backbone.pretrained=true"
             )
         self.network = teacher.network.eval().requires_grad_(False)
-        self.size = size or own.img_size
-        mean, std, own_mean, own_std = torch.tensor([student.mean, student.std, own.mean, own.std])
+        self.size, self.is_grey = size or own.img_size, len(own.mean) == 1
+        mean, std, own_mean, own_std = map(torch.tensor, (student.mean, student.std, own.mean, own.std))
         self.register_buffer("scale", (std / own_std)[:, None, None], persistent=False)
         self.register_buffer("shift", ((mean - own_mean) / own_std)[:, None, None], persistent=False)
 
     @torch.no_grad()
     def logits(self, images: Tensor) -> Tensor:
-        return self.network(self._own(images))
+        return class_logits(self.network(self._own(images)))
 
     @torch.no_grad()
     def maps(self, images: Tensor, stages: Sequence[int]) -> list[Tensor]:
-        """Return each stage's [batch, channels, side, side]."""
+        """Return each stage's [batch, channels, rows, columns]."""
         needed = sorted(set(stages))
         maps = self.network.forward_intermediates(
             self._own(images), indices=needed, stop_early=True, intermediates_only=True
@@ -65,12 +67,13 @@ class Teacher(nn.Module):
             self.network(image)
 
     def _own(self, images: Tensor) -> Tensor:
-        return resized(images, self.size) * self.scale + self.shift
+        own = resized(images, self.size) * self.scale + self.shift
+        return rgb_to_grayscale(own) if self.is_grey else own
 
     @contextmanager
     def _trial(self, output: str, choices: str) -> Iterator[Tensor]:
         try:
-            yield torch.zeros(1, 3, self.size, self.size)
+            yield torch.zeros(1, 1 if self.is_grey else 3, *sides(self.size))
         except (AttributeError, AssertionError, RuntimeError, ValueError, TypeError, VitlabError) as error:
             raise VitlabError(
                 f"the teacher {self.title} gives no {output} at "
@@ -107,6 +110,7 @@ class DistillationModule(ClassifierModule):
         )
         chosen = _positions("blocks", settings.blocks, len(blocks), f"the student {student.spec.title}")
         self._blocks = [blocks[index][0] for index in chosen]
+        self._patch = student.spec.arch.geometry.patch_size if student.spec.arch else 1
         with seeded(seed):
             self.adapters = nn.ModuleList(
                 nn.Conv2d(blocks[index][1], channels[stage], 1)
@@ -122,10 +126,16 @@ class DistillationModule(ClassifierModule):
             taught = self.teacher.logits(images)[:, self.columns]
             loss = (1 - share) * loss + share * logit_loss(logits, taught, settings.temperature)
         for pair, wanted in enumerate(self.teacher.maps(images, self.stages) if self.stages else ()):
-            side = math.isqrt(tokens[pair].shape[1])
-            patches = tokens[pair][:, -(side**2) :].mT.unflatten(2, (side, side))  # without the class token
+            patches = self._grid(tokens[pair], images)
             loss = loss + settings.weight * feature_loss(self.adapters[pair](patches), wanted)
         return loss
+
+    def _grid(self, tokens: Tensor, images: Tensor) -> Tensor:
+        """Return the patch tokens as maps [batch, width, rows, columns], without the class token."""
+        rows = columns = math.isqrt(tokens.shape[1])
+        if images.shape[2] != images.shape[3]:
+            rows, columns = (side // self._patch for side in images.shape[2:])
+        return tokens[:, -rows * columns :].mT.unflatten(2, (rows, columns))
 
 
 def _positions(kind: str, wanted: Sequence[int], count: int, owner: str) -> list[int]:

@@ -1,4 +1,4 @@
-"""Top-1 and top-5 accuracy, with each image counted once on any number of processes."""
+"""Accuracy and calibration error, with each image counted once on any number of processes."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +11,8 @@ from torchmetrics import Metric
 from torchmetrics.utilities import dim_zero_cat
 
 from vitlab.errors import VitlabError
+from vitlab.models.probabilities import class_logits, log_probabilities
+from vitlab.training.temperature import calibration_error
 
 TOP = 5
 
@@ -24,12 +26,14 @@ class Accuracy:
     top5: float | None  # None with five classes or fewer, where it is always 100
     predictions: Tensor  # [n]: the class with the highest logit; -1 where the logits are not finite
     labels: Tensor  # [n]
-    loss: float | None = None  # the mean cross-entropy
+    loss: float | None = None  # the mean cross-entropy, without the temperature
+    ece: float | None = None  # the expected calibration error, in points
+    ece_unscaled: float | None = None  # the same without the temperature
 
 
 def predicted(logits: Tensor) -> Tensor:
     """Return the class with the highest logit, or -1 where the logits are not finite."""
-    return logits.argmax(1).where(logits.isfinite().all(1), -1)
+    return class_logits(logits).argmax(1).where(logits.isfinite().all(1), -1)
 
 
 def each_once(indices: Tensor) -> Tensor:
@@ -45,19 +49,24 @@ class ExactAccuracy(Metric):
     """
 
     full_state_update = False
-    rows: list[Tensor]  # each [batch, 6]: index, label, prediction, is in the top five, classes, loss
+    # Each [batch, 8]: index, label, prediction, is in the top five, classes; then the loss, and the
+    # confidence with and without the temperature.
+    rows: list[Tensor]
 
-    def __init__(self) -> None:
+    def __init__(self, temperature: float = 1.0) -> None:
         super().__init__()
+        self.temperature = temperature
         self.add_state("rows", default=[], dist_reduce_fx="cat")
 
     def update(self, logits: Tensor, labels: Tensor, indices: Tensor) -> None:
+        logits = class_logits(logits)
         classes, predictions = logits.shape[1], predicted(logits)
         in_top = (logits.topk(min(TOP, classes)).indices == labels[:, None]).any(1) & (predictions >= 0)
         in_top |= predictions == labels  # topk may break a tie otherwise than argmax
         is_label = torch.arange(classes, device=labels.device) == labels[:, None]
         losses = -logits.double().log_softmax(1).where(is_label, 0).sum(1)
         columns = [indices, labels, predictions, in_top, torch.full_like(labels, classes), losses]
+        columns += [log_probabilities(logits, each).amax(1).exp() for each in (self.temperature, 1)]
         self.rows.append(torch.stack([column.double() for column in columns], 1))
 
     def compute(self) -> Tensor:
@@ -66,17 +75,19 @@ class ExactAccuracy(Metric):
 
     def result(self) -> Accuracy:
         rows = self.compute()
-        _, labels, predictions, in_top, classes = rows[:, :-1].long().T
+        _, labels, predictions, in_top, classes = rows[:, :5].long().T
+        losses, *confidences = rows[:, 5:].T
         n = len(labels)
         top5 = 100 * int(in_top.sum()) / n if classes[0] > TOP else None
         top1 = 100 * int((predictions == labels).sum()) / n
-        return Accuracy(n, top1, top5, predictions, labels, float(rows[:, -1].mean()))
+        errors = (calibration_error(each, predictions == labels) for each in confidences)
+        return Accuracy(n, top1, top5, predictions, labels, float(losses.mean()), *errors)
 
 
 class EvaluationModule(LightningModule):
-    def __init__(self, network: nn.Module) -> None:
+    def __init__(self, network: nn.Module, temperature: float = 1.0) -> None:
         super().__init__()
-        self.network, self.metric = network, ExactAccuracy()
+        self.network, self.metric = network, ExactAccuracy(temperature)
         self.accuracy: Accuracy | None = None
         self.progress = (0, 0)  # batches of this process: done, and in all
 
@@ -89,9 +100,11 @@ class EvaluationModule(LightningModule):
         self.accuracy = self.metric.result()
 
 
-def evaluate(network: nn.Module, loader: DataLoader[Any], trainer: Trainer) -> Accuracy:
+def evaluate(
+    network: nn.Module, loader: DataLoader[Any], trainer: Trainer, temperature: float = 1.0
+) -> Accuracy:
     """Return the accuracy on batches of (images, labels, indices). Every process must call it."""
-    module = EvaluationModule(network)
+    module = EvaluationModule(network, temperature)
     trainer.test(module, loader, verbose=False)
     if module.accuracy is None:
         raise VitlabError("dataset: there are no images to evaluate")

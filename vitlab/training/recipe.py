@@ -4,6 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from vitlab.models.model_spec import CheckedSize
 from vitlab.training.fields import PositiveInt, Settings
 
 _Position = Annotated[int, Field(strict=True)]
@@ -20,7 +21,7 @@ class Distillation(Settings):
     weight: float = Field(2.5, ge=0)
     logit_weight: float = Field(0, ge=0, le=1)
     temperature: float = Field(2, gt=0)
-    teacher_size: PositiveInt | None = Field(32, le=4096)  # None: the teacher's own
+    teacher_size: CheckedSize | None = 32  # None: the teacher's own
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -34,8 +35,8 @@ class Distillation(Settings):
 class Recipe(Settings):
     """The length, rates, regularisation and augmentation of training. The defaults are ViT-Bench's."""
 
-    img_size: PositiveInt | None = Field(None, le=4096)  # None: the next, else the network's own
-    default_img_size: PositiveInt | None = Field(None, le=4096)  # never replaces an architecture's own
+    img_size: CheckedSize | None = None  # None: the next, else the network's own
+    default_img_size: PositiveInt | None = Field(None, le=4096)  # not for an arch, or a non-square model
     keep: Literal["best", "last"] = "best"  # which epoch's weights; the best is that on validation images
     epochs: PositiveInt = 300
     warmup_epochs: float = Field(20, ge=0)

@@ -82,8 +82,9 @@ def foreground_part(plan: Plan, findings: Mapping[str, Findings]) -> Report:
 
 
 def _shares(model: Classifier, maps: Tensor, masks: Tensor) -> Tensor:
-    grid, size = maps.shape[-1], model.spec.preprocessing.img_size
-    return coverage(masks, grid, covered_pixels(Stream(model.network).layout, grid, size) / size)
+    grid, size = maps.shape[-2:], model.spec.preprocessing.img_size
+    covered = covered_pixels(Stream(model.network).layout, grid, size)
+    return coverage(masks, grid, np.divide(covered, size).tolist())
 
 
 def _rows(measured: Mapping[str, Concentration], pairs: Sequence[Pair]) -> Iterator[tuple[Any, ...]]:

@@ -6,31 +6,33 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
-from PIL import Image
+from PIL import Image, ImageOps
 
 from vitlab.reports.figures import as_picture, drawable
 from vitlab.reports.report import Picture
 
-TILE, GAP, FOOT = 96, 6, 24  # pixels: a map's side, the space beside it, and that for its scale
+TILE, GAP, FOOT = 96, 6, 24  # pixels: a map's longer side, the space beside it, and that for its scale
 OPACITY = 0.65
 _DPI, _LEFT, _TOP = 120, 170, 30
 
 
 class MapRow(NamedTuple):
     lines: Sequence[str]  # its label
-    pixels: np.ndarray  # [side, side, 3], from 0 to 1
-    maps: np.ndarray  # [columns, grid, grid]
+    pixels: np.ndarray  # [height, width, 3], from 0 to 1
+    maps: np.ndarray  # [maps, rows, columns]
 
 
 def overlay(pixels: np.ndarray, values: np.ndarray, hidden: float) -> np.ndarray:
-    """Return `pixels` with `values` [grid, grid] over them in colour, except the weakest share `hidden`."""
+    """Return `pixels` with a grid of `values` over them in colour, except the weakest share `hidden`."""
     values = np.nan_to_num(values)
     scaled = (values - values.min()) / (np.ptp(values) or 1)
     ranks = values.argsort(axis=None, kind="stable").argsort().reshape(values.shape)
     is_shown = ranks >= min(round(hidden * values.size), values.size - 1)
-    patch = np.arange(len(pixels)) * len(values) // len(pixels)
+    patches = [
+        np.arange(side) * count // side for side, count in zip(pixels.shape, values.shape, strict=False)
+    ]
     colours, opacity = (
-        layer[np.ix_(patch, patch)] for layer in (colormaps["viridis"](scaled)[..., :3], OPACITY * is_shown)
+        layer[np.ix_(*patches)] for layer in (colormaps["viridis"](scaled)[..., :3], OPACITY * is_shown)
     )
     grey = pixels.mean(-1, keepdims=True)  # the image's own colours would read as values
     return grey + opacity[..., None] * (colours - grey)
@@ -49,10 +51,11 @@ def heat_maps(rows: Sequence[MapRow], titles: Sequence[str], hidden: float, capt
         write(left + TILE / 2, _TOP / 2, title, 9)
     for place, row in enumerate(rows):
         top, picture = _TOP + place * (TILE + FOOT), Image.fromarray((255 * row.pixels).astype(np.uint8))
-        pixels = np.asarray(picture.resize((TILE, TILE), Image.Resampling.BICUBIC)) / 255
+        pixels = np.asarray(ImageOps.contain(picture, (TILE, TILE), Image.Resampling.BICUBIC)) / 255
+        tall, wide, _ = pixels.shape
         tiles = [pixels, *(overlay(pixels, values, hidden) for values in row.maps)]
         for left, tile in zip(lefts, tiles, strict=True):
-            mosaic[top : top + TILE, left : left + TILE] = tile
+            mosaic[top + (TILE - tall) // 2 :, left + (TILE - wide) // 2 :][:tall, :wide] = tile
         for left, values in zip(lefts[1:], row.maps, strict=True):
             write(left + TILE / 2, top + TILE + 9, f"{values.min():.3f}…{values.max():.3f}", 7)
         write(_LEFT - GAP, top + TILE / 2, "\n".join(map(drawable, row.lines)), 8.5, "right")

@@ -42,8 +42,9 @@ def _row(plan: Plan, role: str, found: Findings, index: int, maps: np.ndarray) -
         plan.sample.labels[index],
         found.examples["prediction"][index],
     )
-    side = covered_pixels(Stream(model.network).layout, maps.shape[-1], steps.img_size)
-    pixels = found.examples["input"][index, :, :side, :side].permute(1, 2, 0).numpy() * steps.std + steps.mean
+    height, width = covered_pixels(Stream(model.network).layout, maps.shape[-2:], steps.img_size)
+    normalised = found.examples["input"][index, :, :height, :width].expand(3, -1, -1)
+    pixels = normalised.permute(1, 2, 0).numpy() * steps.std + steps.mean
     outcome = "right" if guess == label else "no prediction" if guess < 0 else f"as {names[guess]}"
     lines = [names[label], outcome] if role == ALONE else [names[label], role, outcome]
     return MapRow(lines, pixels.clip(0, 1), maps)

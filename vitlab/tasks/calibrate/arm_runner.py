@@ -5,7 +5,6 @@ Each arm starts from its parent's file, so a continued run does exactly what an 
 
 import logging
 from functools import partial
-from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +31,7 @@ from vitlab.training.classifier import Epoch
 from vitlab.training.evaluation import Accuracy, evaluate
 from vitlab.training.resuming import RESUME_NAME
 
+_ERRORS = ("ece", "ece_unscaled")  # the first records lack them
 log = logging.getLogger(__name__)
 
 
@@ -67,15 +67,21 @@ class ArmRunner:
         def measure() -> None:
             model = load_checkpoint(self.model_path(arm))
             trainer = make_trainer(self.job, self.fitting.devices, [ProgressBar("Evaluating", "batch")])
-            found = evaluate(model.network, self.fitting.loader(model, images), trainer)
-            values = {"top1": found.top1, "top5": found.top5, "predictions": found.predictions.tolist()}
-            steps.own.write(name, values)
+            found = evaluate(
+                model.network, self.fitting.loader(model, images), trainer, model.spec.temperature
+            )
+            values = {key: getattr(found, key) for key in ("top1", "top5", *_ERRORS)}
+            steps.own.write(name, values | {"predictions": found.predictions.tolist()})
+
+        def parse(saved: dict[str, Any]) -> Accuracy:
+            answers = torch.tensor(saved["predictions"]), torch.tensor(images.labels)
+            errors = {key: saved.get(key) for key in _ERRORS}
+            return Accuracy(len(images), saved["top1"], saved["top5"], *answers, **errors)
 
         steps.finish([name], measure)
-        saved = steps.own.read(name, itemgetter("top1", "top5", "predictions"))
-        assert saved
-        top1, top5, predictions = saved
-        return Accuracy(len(images), top1, top5, torch.tensor(predictions), torch.tensor(images.labels))
+        accuracy = steps.own.read(name, parse)
+        assert accuracy
+        return accuracy
 
     def masks(self, arm: Arm) -> Masks:
         """Return the masks of the arm's model, from the training images."""
@@ -89,7 +95,7 @@ class ArmRunner:
                 model.network,
                 self.fitting.loader(model, images),
                 make_trainer(self.job, self.fitting.devices, [bar], inference_mode=False),
-                classes=model.spec.num_classes,
+                classes=model.spec.class_count,
                 layers=[layer],
                 settings=settings,
             )
@@ -117,6 +123,7 @@ class ArmRunner:
         log.info("Training %s for %s.", arm.title, counted(recipe.epochs * data.batching.steps, "step"))
         with located(arm.title):
             self.fitting.fit(model, module, data, steps, training.rate_keys(model))
+        self.fitting.with_temperature(model, self.start.splits.val, steps)
         return module.history
 
     def _steps(self, arm: Arm, source: Arm | None, *causes: Any) -> SharedSteps:

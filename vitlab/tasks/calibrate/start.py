@@ -13,6 +13,7 @@ from vitlab.data.imageset import ImageSet
 from vitlab.data.source import SPLITS
 from vitlab.errors import VitlabError
 from vitlab.models.classifier import Classifier
+from vitlab.models.model_spec import Size, sides
 from vitlab.models.timm_layout import refuse_by_name
 from vitlab.models.two_pass import Stream, through_feedback
 from vitlab.runtime.job import Job
@@ -41,10 +42,11 @@ def starting_point(config: Config, job: Job) -> Start:
     refuse_training_split(config, "the arms")
     if config.backbone.name is not None:
         refuse_by_name(config.backbone.name)
-    model = load_model(config, job, img_size=training_size(config))
+    size = config.backbone.img_size or training_size(config)
+    model = load_model(config, job, img_size=size)
     _check(model, config)
     if not (job.path / RUN_FILE).is_file():  # a stored run continues as it began
-        _refuse_uncovered_pixels(model, config)
+        _refuse_uncovered_pixels(model, size, config)
         _refuse_idle_extras(model, config, job)
     history = history_of(config, model.spec)
     gets_new_head = settings.baseline.epochs or not model.spec.trained
@@ -93,16 +95,17 @@ def _check(model: Classifier, config: Config) -> None:
         settings.dim.layer_within(depth)
 
 
-def _refuse_uncovered_pixels(model: Classifier, config: Config) -> None:
+def _refuse_uncovered_pixels(model: Classifier, size: Size | None, config: Config) -> None:
     """Refuse an image size that patches do not cover. A model's own size stands, as it was trained so."""
     key = "backbone.img_size" if config.backbone.img_size else "recipe.img_size"
-    size, patch = config.backbone.img_size or training_size(config), Stream(model.network).layout.patch_size
-    if size and size % patch:
-        covered = size - size % patch
-        raise VitlabError(
-            f"{key}={size}: patches of {patch} px would cover only {covered} px of each side; "
-            f"valid choices: a multiple of {patch}, such as {covered + patch}"
-        )
+    patch = Stream(model.network).layout.patch_size
+    for side in sides(size) if size else ():
+        if (covered := side - side % patch) < side:
+            which = "each side" if isinstance(size, int) else f"the side of {side}"
+            raise VitlabError(
+                f"{key}={size}: patches of {patch} px would cover only {covered} px of {which}; "
+                f"valid choices: a multiple of {patch}, such as {covered + patch}"
+            )
 
 
 def _refuse_idle_extras(model: Classifier, config: Config, job: Job) -> None:

@@ -35,12 +35,16 @@ def run(config: Config, job: Job) -> Report:
             runner.masks(arm.parent)  # a run that continues or reuses the arm needs their file and notes too
         if (is_two_pass := (has_feedback or "token" in arm.stages) and arm.stage != "fold_back") not in costs:
             model = load_checkpoint(runner.model_path(arm))
-            costs[is_two_pass] = measured_costs(model.network, model.spec.preprocessing.img_size)
+            steps = model.spec.preprocessing
+            costs[is_two_pass] = measured_costs(model.network, steps.img_size, len(steps.mean))
         outcomes[arm] = Outcome(accuracy, history, *costs[is_two_pass], arm in runner.reused)
     if runner.reused:
         job.note(f"Taken from {settings.reuse}: {'; '.join(arm.title for arm in runner.reused)}.")
 
     named = NAMED[settings.stages]
+    temperature = runner.fitting.steps.from_first(
+        lambda: load_checkpoint(runner.model_path(named)).spec.temperature
+    )
     if job.is_main:
         copy_file(runner.model_path(named), job.path / CHECKPOINT_NAME)
         if named.stage == "dim":
@@ -53,4 +57,5 @@ def run(config: Config, job: Job) -> Report:
         splits=start.splits,
         split=start.split,
         folder=job.path,
+        temperature=temperature,
     )

@@ -39,7 +39,7 @@ class Passes:
             self.model.network,
             self._loader(plan.train),
             self._trainer("Relevance"),
-            classes=self.model.spec.num_classes,
+            classes=self.model.spec.class_count,
             layers=plan.layers if self.is_swept else [plan.mask_layer],
             settings=self.plan.dim,
         )
@@ -86,7 +86,10 @@ class Passes:
 
     def _maps(self, trace: Trace) -> Rows:
         kinds = layer_pairs(self.plan.layers, self.stream.depth)
-        return {kind: similarity_maps(self.stream.layout, trace, pairs) for kind, pairs in kinds.items()}
+        size = self.model.spec.preprocessing.img_size
+        return {
+            kind: similarity_maps(self.stream.layout, trace, pairs, size) for kind, pairs in kinds.items()
+        }
 
     def _run(self, measure: Measure, images: ImageSet, activity: str | None = None) -> Rows:
         return each_image(self.model.network, measure, self._loader(images), self._trainer(activity))

@@ -1,5 +1,6 @@
 """A trained supernet, its space, and the scorer that measures its subnets."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
@@ -67,7 +68,7 @@ class TrainedSupernet:
             batch_size=settings.batch_size,
             workers=choose_devices(trainer.accelerator, trainer.devices).data_workers(trainer.workers),
         )
-        if len(images) * 12 * self.spec.preprocessing.img_size**2 <= DECODED_BYTES:
+        if len(images) * 4 * math.prod(self.spec.preprocessing.input_shape) <= DECODED_BYTES:
             batches = KeptBatches(batches)
         name = Path(source.root).name if source.root else source.name
         return InheritedScorer(

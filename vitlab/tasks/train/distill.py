@@ -9,6 +9,7 @@ from vitlab.data.class_matching import match_classes
 from vitlab.data.imageset import ImageSet
 from vitlab.errors import VitlabError
 from vitlab.models.classifier import Classifier
+from vitlab.models.model_spec import size_in_words
 from vitlab.reports.report import Report
 from vitlab.runtime.job import Job
 from vitlab.tasks.inputs.model import load_model
@@ -32,11 +33,11 @@ def run(config: Config, job: Job) -> Report:
             "backbone.name=NAME, or a pretrained backbone.name=NAME"
         )
     teacher = load_model(config.model_copy(update={"arch": None}), job)
-    sizes = teacher.spec.preprocessing.img_size, recipe.distillation.teacher_size
+    own, seen = teacher.spec.preprocessing.img_size, recipe.distillation.teacher_size
     job.note(f"The teacher is {teacher.spec.title}.")
-    if sizes[1] not in (None, sizes[0]):
+    if seen and seen != own:
         job.note(
-            f"The teacher was made for {sizes[0]} px and sees {sizes[1]} px "
+            f"The teacher was made for {size_in_words(own)} and sees {size_in_words(seen)} "
             "(recipe.distillation.teacher_size)."
         )
     alone = config.model_copy(update={"checkpoint": None, "backbone": BackboneConfig.model_validate({})})

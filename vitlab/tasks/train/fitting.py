@@ -3,7 +3,7 @@
 import logging
 import sys
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cache, partial
 from typing import Any
 
@@ -16,6 +16,8 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.data import DataLoader
 from tqdm import tqdm
 
+from vitlab.calibration.diagnostics_module import each_image
+from vitlab.calibration.diagnostics_samples import spread_order
 from vitlab.config.schema import Config
 from vitlab.data.batching import Batching
 from vitlab.data.evaluation import eval_loader
@@ -27,6 +29,7 @@ from vitlab.data.own import ModuleImages
 from vitlab.errors import VitlabError, first_line
 from vitlab.models.checkpoints import CHECKPOINT_NAME, save_checkpoint
 from vitlab.models.classifier import Classifier
+from vitlab.models.model_spec import sides
 from vitlab.runtime.callback_checks import TRAINING_VALUES, VALIDATION_VALUES, check_monitors, may_log_more
 from vitlab.runtime.devices import Devices, choose_devices
 from vitlab.runtime.job import Job
@@ -39,9 +42,11 @@ from vitlab.training.classifier import ClassifierModule, DivergedError, Epoch
 from vitlab.training.loading import training_data
 from vitlab.training.recipe import Recipe
 from vitlab.training.resuming import RESUME_NAME, EpochCheckpoints, FitFiles
+from vitlab.training.temperature import fit_temperature
 
 _BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.SyncBatchNorm)
 SMALL_IMAGE = 128  # pixels a side
+TEMPERATURE_IMAGES = 10_000  # plenty for one number, and all their logits are held at once
 log = logging.getLogger(__name__)
 
 
@@ -87,7 +92,7 @@ class Fitting:
         if may_log_more(callbacks := self.job.lightning.callbacks()):
             return
         logged = [*(VALIDATION_VALUES if validates else ()), *TRAINING_VALUES]
-        if validates and classifier.spec.num_classes <= 5:
+        if validates and classifier.spec.class_count <= 5:
             logged.remove("val_top5")
         check_monitors(callbacks, logged)
         if (monitor := self.optimization.monitor) and monitor not in logged:
@@ -174,13 +179,30 @@ class Fitting:
             ) from error
         return module.history[checkpoints.kept_epoch - 1]
 
+    def with_temperature(self, classifier: Classifier, val: ImageSet | None, steps: Steps) -> Classifier:
+        """Return the trained model with a temperature fitted on `val`, and save it among `steps`."""
+        if val is None:
+            self.job.note("Without validation images no temperature is fitted, so confidences are unscaled.")
+            return classifier
+        if len(val) > TEMPERATURE_IMAGES:
+            val = val.subset(spread_order(val.labels, 0)[:TEMPERATURE_IMAGES])
+        found = each_image(
+            classifier.network,
+            lambda images, labels, _: {"logits": classifier.network(images), "labels": labels},
+            self.loader(classifier, val),
+            make_trainer(self.job, self.devices),
+        )
+        fitted = replace(classifier, spec=replace(classifier.spec, temperature=fit_temperature(**found)))
+        steps.from_first(partial(save_checkpoint, steps.path(CHECKPOINT_NAME), fitted))
+        return fitted
+
     def _attention_kernel(self, classifier: Classifier) -> AbstractContextManager[Any]:
         """Return a context that selects the faster attention kernel.
 
         On a CPU, fused attention's backward pass in bfloat16 is several times slower for few tokens.
         """
         is_cpu_bf16 = self.devices.accelerator == "cpu" and self.precision == "bf16-mixed"
-        is_small = classifier.spec.preprocessing.img_size <= SMALL_IMAGE
+        is_small = max(sides(classifier.spec.preprocessing.img_size)) <= SMALL_IMAGE
         return sdpa_kernel(SDPBackend.MATH) if is_cpu_bf16 and is_small else nullcontext()
 
 

@@ -1,4 +1,4 @@
-"""The run that the tasks with one fit share: train, then evaluate the weights that are kept."""
+"""The run that the tasks with one fit share: train, then fit a temperature and evaluate."""
 
 import logging
 from collections.abc import Callable
@@ -9,6 +9,7 @@ from vitlab.data.held_out import Splits
 from vitlab.data.notes import counted
 from vitlab.models.checkpoints import CHECKPOINT_NAME
 from vitlab.models.classifier import Classifier
+from vitlab.models.model_spec import size_in_words
 from vitlab.reports.report import Report
 from vitlab.reports.training import training_report
 from vitlab.runtime.job import Job
@@ -40,10 +41,14 @@ def train(
     loader = None if held_out is None else fitting.loader(classifier, held_out)
     job.begin()
     job.note(*_schedule_notes(recipe, data.batching))
-    size = classifier.spec.preprocessing.img_size
-    log.info("Training %s on %s at %s px.", classifier.spec.title, counted(len(splits.train), "image"), size)
+    size = size_in_words(classifier.spec.preprocessing.img_size)
+    log.info("Training %s on %s at %s.", classifier.spec.title, counted(len(splits.train), "image"), size)
     kept = fitting.fit(classifier, module, data, fitting.steps)
-    accuracy = None if loader is None else evaluate(module, loader, make_trainer(job, fitting.devices))
+    if not classifier.spec.is_supernet:  # each of its subnets would need a temperature of its own
+        classifier = fitting.with_temperature(classifier, splits.val, fitting.steps)
+    accuracy = None
+    if loader is not None:
+        accuracy = evaluate(module, loader, make_trainer(job, fitting.devices), classifier.spec.temperature)
     return training_report(
         classifier, module.history, kept, accuracy, splits, recipe, job.path / CHECKPOINT_NAME
     )

@@ -42,7 +42,7 @@ def run(config: Config, job: Job) -> Report:
     job.begin()
     log.info("Evaluating %s on %s.", spec.title, images.in_words(evaluated.split))
     trainer = make_trainer(job, devices, [ProgressBar("Evaluating", "batch")])
-    accuracy = evaluate(classifier.network, loader, trainer)
+    accuracy = evaluate(classifier.network, loader, trainer, spec.temperature)
     if failed := int((accuracy.predictions < 0).sum()):
         job.note(f"Warning: the logits of {counted(failed, 'image')} are not finite, and count as wrong.")
     if matched.is_assumed and spec.trained:

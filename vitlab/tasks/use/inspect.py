@@ -4,10 +4,11 @@ from typing import Any
 
 from vitlab.config.schema import Config
 from vitlab.errors import VitlabError
+from vitlab.models.model_spec import shape_in_words
 from vitlab.reports.report import Report
 from vitlab.reports.tables import Table
 from vitlab.runtime.job import Job
-from vitlab.spaces.architecture import Architecture
+from vitlab.spaces.architecture import Architecture, input_shape
 from vitlab.spaces.costs import count_flops, count_macs, count_params
 from vitlab.spaces.counts import short_count
 from vitlab.spaces.shapes import block_shapes, has_blocks
@@ -52,7 +53,8 @@ def _arch_report(arch: Architecture, origin: str, config: Config, job: Job) -> R
             arch.text,
             origin,
             f"Family {arch.family}{f', space {space}' if space else ''}; {arch.depth} blocks; "
-            f"{geometry.img_size} px in patches of {geometry.patch_size}; {geometry.num_classes:,} classes.",
+            f"{shape_in_words(input_shape(arch))} in patches of {geometry.patch_size}; "
+            f"{geometry.num_classes:,} classes.",
             _cost_line(metrics),
         ],
         details={"arch": arch.text, "family": arch.family, "space": space},
@@ -71,10 +73,11 @@ def _inspect_model(config: Config, job: Job) -> Report:
     if spec.arch is not None and spec.feedback is None:
         return _arch_report(spec.arch, origin, config, job)
     size = spec.preprocessing.img_size
-    params, macs = measured_costs(classifier.network, size)
+    params, macs = measured_costs(classifier.network, size, len(spec.preprocessing.mean))
     job.begin()
     metrics = {"params": params, "flops": macs, "macs": macs}
-    shape = f"{size} px; {spec.num_classes:,} classes. Its costs were counted in a forward pass."
+    reads = shape_in_words(spec.preprocessing.input_shape)
+    shape = f"{reads}; {spec.class_count:,} classes. Its costs were counted in a forward pass."
     return Report(spec.title, metrics, conclusions=[spec.title, origin, shape, _cost_line(metrics)])
 
 
