@@ -14,6 +14,7 @@ defaults:
   - calibration: all
   - diagnose: default
   - evaluate: default
+  - classify: default
   - export: default
   - tailor: default
   - trainer: default

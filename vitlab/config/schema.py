@@ -6,6 +6,7 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from vitlab.config.backbone import BackboneConfig, EvaluateConfig, ExportConfig
 from vitlab.config.calibration import CalibrationConfig
+from vitlab.config.classify import ClassifyConfig
 from vitlab.config.dataset import with_own_source
 from vitlab.config.diagnose import DiagnoseConfig
 from vitlab.config.fields import Index, Section
@@ -47,6 +48,7 @@ class Config(Section):
     calibration: CalibrationConfig
     diagnose: DiagnoseConfig
     evaluate: EvaluateConfig
+    classify: ClassifyConfig = Field(default_factory=ClassifyConfig)  # type: ignore[arg-type]
     export: ExportConfig
     tailor: TailorConfig = Field(default_factory=TailorConfig)  # type: ignore[arg-type]
     trainer: TrainerConfig

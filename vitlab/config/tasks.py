@@ -27,6 +27,7 @@ _SUPERNET_WEIGHTS = (
     "backbone.crop_pct",
     "backbone.weights",
 )
+_FILES = ("dataset.name", "dataset.root", "dataset.classes", "dataset.bit_depth")
 _SCORING = ("proxy", "dataset", *_SUPERNET_WEIGHTS, *_TRAINER)
 _TRAINING = ("dataset", "recipe", "optimizer", "scheduler", "trainer", "callbacks")
 _EVOLUTION = ("name", "evaluations", "population", "parents", "mutations", "crossovers")
@@ -64,6 +65,7 @@ TASKS = {
         "ranking.benchmark_build", (*_CANDIDATES, *_SUPERNET_WEIGHTS, "dataset", "evaluate", *_TRAINER)
     ),
     "evaluate": Task("use.evaluate", (*_MODEL, "dataset", "evaluate", *_TRAINER)),
+    "classify": Task("use.classify", (*_MODEL, *_FILES, "classify"), one_process=True),
     "export": Task("use.export", (*_MODEL, "export"), one_process=True),
     "calibrate": Task("calibrate.task", (*_MODEL, *_TRAINING, "calibration", "evaluate.split")),
     "diagnose": Task(

@@ -63,7 +63,7 @@ def header(spec: ModelSpec) -> dict[str, Any]:
     return {"format": FORMAT, "version": VERSION, "spec": spec.to_primitives()}
 
 
-def _stated_spec(content: Any) -> ModelSpec | None:
+def stated_spec(content: Any) -> ModelSpec | None:
     if not isinstance(content, Mapping) or content.get("format") != FORMAT:
         return None
     if content.get("version") not in range(1, VERSION + 1):
@@ -128,7 +128,7 @@ def read_weights(path: Path, choice: str = "auto") -> Weights:
     if isinstance(content, Mapping) and RESUME_KEY in content:
         raise VitlabError(f"{path}: holds a run's training state; its model is the model.ckpt beside it")
     with located(path):
-        spec = _stated_spec(content)
+        spec = stated_spec(content)
         entry, saved, notes = _chosen_state_dict(content, choice)
     if spec is not None:
         if "pytorch-lightning_version" in content:  # a callback saved it during training

@@ -1,6 +1,5 @@
 """The report of a tailoring run."""
 
-import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +13,7 @@ from torch import Tensor
 from vitlab.calibration.intervals import paired_difference, verdict
 from vitlab.data.imageset import ImageSet
 from vitlab.reports.accuracy import accuracy_report
+from vitlab.reports.classification import how_to_classify
 from vitlab.reports.figures import BLUE, ORANGE, as_picture, drawable, label_axes, panels
 from vitlab.reports.report import Picture, Report
 from vitlab.reports.tables import Table
@@ -77,7 +77,6 @@ def tailoring_report(result: Tailored, folder: Path) -> Report:
         ],
         {"macs": short_count, "latency_ms": _TWO_PLACES, "val_top1": "{:.1f}".format},
     )
-    model = shlex.quote(f"checkpoint={folder / 'model.ckpt'}")
     return Report(
         f"Tailored: {winner.title}",
         {**measured.metrics, **costs, "evaluations": len(rows), **result.metrics},
@@ -87,7 +86,7 @@ def tailoring_report(result: Tailored, folder: Path) -> Report:
             f"{short_count(arch.params)} parameters, and {winner.latency_ms:.2f} ms in {result.runtime}.",
             *measured.conclusions,
             *result.caveats,
-            f"To use it: python -m vitlab +experiment=evaluate {model} dataset.root=FOLDER",
+            how_to_classify(folder / "model.ckpt"),
         ],
         csv_files={"candidates": Table("Candidates", columns, rows), **measured.csv_files},
         pictures={"front": _front_figure(result), **measured.pictures},

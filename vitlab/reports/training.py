@@ -8,6 +8,7 @@ from vitlab.models.classifier import Classifier
 from vitlab.models.counting import parameter_count
 from vitlab.reports.accuracy import FITTED_ON_THE_SAME, accuracy_report
 from vitlab.reports.accuracy_figures import training_figure
+from vitlab.reports.classification import how_to_classify
 from vitlab.reports.report import Picture, Report
 from vitlab.reports.tables import Table
 from vitlab.training.classifier import Epoch
@@ -62,7 +63,12 @@ def training_report(
             "training_seconds": sum(row.seconds for row in history),
         },
         tables=[Table("Epochs", Epoch._fields, shown, formats)],
-        conclusions=[*measured.conclusions, *caveats, f"{weights}: {model_path}"],
+        conclusions=[
+            *measured.conclusions,
+            *caveats,
+            f"{weights}: {model_path}",
+            how_to_classify(model_path),
+        ],
         csv_files={"history": Table("", Epoch._fields, history), **measured.csv_files},
         pictures={"curves": _curves(history), **measured.pictures},
         details={

@@ -11,11 +11,13 @@ from vitlab.benchmarks.architecture_files import read_architecture
 from vitlab.errors import VitlabError, unknown_name
 from vitlab.models.checkpoints import load_checkpoint
 from vitlab.models.classifier import Classifier, from_arch
+from vitlab.models.onnx_files import is_onnx, read_onnx
 from vitlab.models.preprocessing_choice import Caution
 from vitlab.proxies.closed_form import ClosedFormScorer
 from vitlab.proxies.feature_proxy import FeatureProxy
 from vitlab.proxies.forward import ForwardScorer
 from vitlab.spaces.architecture import Architecture
+from vitlab.storage.locations import user_path
 
 log = logging.getLogger(__name__)
 ENGINES = ("forward", "closed_form")
@@ -65,11 +67,18 @@ def load(
     std: Sequence[float] | None = None,
     crop_pct: float | None = None,
 ) -> nn.Module:
-    """Return the network in a checkpoint or an export, in evaluation mode. Its `spec` describes it.
+    """Return the network in a checkpoint or an export, in evaluation mode.
+
+    Its `spec` describes it, `classes` names its outputs, `transform` makes its input from a PIL image, and
+    `classify` labels images.
 
     `arch` selects a subnet of a supernet, and `backbone` names the network of a bare state dict. The other
     arguments are the keys `supernet.qkv_order` and `backbone.weights`, `.img_size`, `.mean`, and so on.
     """
+    if is_onnx(path):
+        if any(value is not None for value in (arch, backbone, img_size, mean, std, crop_pct)):
+            raise VitlabError(f"{path}: an ONNX file cannot be changed; give its path alone")
+        return _ready_for_images(read_onnx(user_path(path)))
     chosen = None if arch is None else _architecture(arch)
     classifier = load_checkpoint(
         path,
@@ -80,7 +89,7 @@ def load(
         img_size=img_size,
         preprocessing={"mean": mean, "std": std, "crop_pct": crop_pct},
     )
-    return _network(classifier)
+    return _ready_for_images(classifier)
 
 
 def _architecture(arch: Architecture | str | Path) -> Architecture:
@@ -91,6 +100,16 @@ def _checked(seed: int) -> int:
     if not 0 <= seed < 2**32:
         raise VitlabError(f"seed={seed} is out of range; valid choices: 0 to {2**32 - 1}")
     return seed
+
+
+def _ready_for_images(classifier: Classifier) -> nn.Module:
+    from vitlab.tasks.use.predictions import conveniences  # timm takes seconds to import
+
+    network = _network(classifier)
+    for name, value in conveniences(classifier).items():
+        if not hasattr(network, name):  # a user's own network may need that name
+            setattr(network, name, value)
+    return network
 
 
 def _network(classifier: Classifier) -> nn.Module:

@@ -1,0 +1,218 @@
+"""The classify task: a label for every image in a folder or an archive, or for one image."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import asdict, replace
+from pathlib import Path, PurePosixPath
+
+import torch
+from torch import Tensor
+
+from vitlab.calibration.patch_relevance import cell_size, patch_relevance
+from vitlab.config.schema import Config
+from vitlab.data.class_order import stated_names
+from vitlab.data.decoding import UnreadableImageError
+from vitlab.data.image_transform import ImageTransform
+from vitlab.data.notes import counted, listed
+from vitlab.data.unlabelled import find_images
+from vitlab.errors import VitlabError
+from vitlab.models.classifier import Classifier
+from vitlab.models.embeddings import with_embeddings
+from vitlab.models.model_spec import ModelSpec
+from vitlab.models.onnx_files import is_onnx, read_onnx
+from vitlab.reports.classification import (
+    FEATURES_FILE,
+    MAPS_FOLDER,
+    TABLE_FILE,
+    THUMBNAIL,
+    Answer,
+    Classified,
+    classification_report,
+    relevance_picture,
+    thumbnail,
+    tile,
+)
+from vitlab.reports.report import Report, Tile
+from vitlab.runtime.devices import Devices, choose_devices
+from vitlab.runtime.job import Job
+from vitlab.storage.atomic import atomic_file
+from vitlab.storage.checksums import value_sha256
+from vitlab.storage.locations import user_path
+from vitlab.tasks.inputs.model import load_model
+from vitlab.tasks.use.labelling import Labelling
+from vitlab.tasks.use.predictions import class_names
+
+log = logging.getLogger(__name__)
+_STEM_LENGTH = 50  # letters of an image's name in that of its map; file systems take 255 bytes
+
+
+def run(config: Config, job: Job) -> Report:
+    settings, source = config.classify, config.dataset
+    if source.name != "folder" or source.root is None:
+        raise VitlabError(
+            "dataset.root: classify reads files; give dataset.root=FOLDER, an archive or one image"
+        )
+    devices = _devices(config)
+    model = _model(config, job)
+    spec, device = model.spec, torch.device(devices.accelerator, devices.indices[0])
+    files = find_images(source.root, source.bit_depth or spec.bit_depth, job.path / MAPS_FOLDER)
+    job.note(*files.notes)
+    job.record_input("images", files.fingerprint())
+    transform = ImageTransform(**asdict(spec.preprocessing))
+    forward, width = _forward(model, transform, device, settings.features), None
+    if settings.features:
+        with torch.no_grad():
+            _, embeddings = forward(torch.zeros(1, *spec.preprocessing.input_shape, dtype=torch.uint8))
+        width = None if embeddings is None else embeddings.shape[1]
+    names = class_names(spec)
+    job.record_input("class names", value_sha256(names.labels))
+    job.begin()
+    job.folder.check_free(
+        [TABLE_FILE, *([FEATURES_FILE] if width else []), *([MAPS_FOLDER] if settings.explain else [])]
+    )
+    job.say_device(devices.describe())
+    log.info("Classifying %s with %s.", counted(len(files.names), "image"), spec.title)
+
+    labelling, began = (
+        Labelling(files, transform, forward, names, spec.temperature, width, settings),
+        time.perf_counter(),
+    )
+    tally, earlier = labelling.write(job.path, devices.data_workers(config.trainer.workers))
+    rate = (tally.rows - earlier) / (time.perf_counter() - began) or None
+    if tally.has_16_bits:
+        job.note(*files.surveyed.notes)
+    pictures = list(_pictures(labelling, tally.least_certain[: settings.pictures]))
+    maps = list(
+        _maps(labelling, tally.least_certain[: settings.explain], model, device, job.path / MAPS_FOLDER)
+    )
+    return classification_report(
+        Classified(spec, names, files.names, tally, pictures, maps, width, rate), job.path
+    )
+
+
+def _devices(config: Config) -> Devices:
+    accelerator = config.trainer.accelerator
+    if is_onnx(config.checkpoint):
+        if accelerator not in ("auto", "cpu"):
+            raise VitlabError(
+                f"trainer.accelerator={accelerator}: an ONNX file runs on the CPU; give model.ckpt"
+            )
+        accelerator = "cpu"
+    devices = choose_devices(accelerator, config.trainer.devices)
+    if devices.processes > 1:
+        raise VitlabError(
+            f"trainer.devices={config.trainer.devices}: classify runs on one device; give 1 or [INDEX]"
+        )
+    return devices
+
+
+def _model(config: Config, job: Job) -> Classifier:
+    """Return the model, with the names that `dataset.classes` gives it, if it can do what is asked."""
+    settings = config.classify
+    if config.checkpoint is None and config.backbone.name is None:
+        raise VitlabError(
+            "there are no weights to classify with; valid choices: checkpoint=FILE, backbone.name=NAME"
+        )
+    model = _onnx_model(config, job) if is_onnx(config.checkpoint) else load_model(config, job)
+    spec = model.spec
+    if not spec.num_classes and (settings.explain or not settings.features):
+        raise VitlabError(
+            f"{spec.title}: has no head, so it has no labels to give or explain; classify.features=true "
+            "alone writes its embeddings, and +experiment=transfer trains a head"
+        )
+    if config.dataset.classes is not None:
+        spec = _named(spec, stated_names(config.dataset.classes, class_names(spec).labels))
+    elif spec.classes is None and spec.num_classes:
+        taken = "taken as ImageNet's" if class_names(spec).descriptions else "numbered from 0"
+        job.note(f"The model does not name its classes, so they are {taken}; dataset.classes names them.")
+    if not spec.trained:
+        job.note("Warning: the weights are untrained, so the results mean nothing.")
+    elif spec.num_classes and spec.temperature == 1:
+        job.note("The model has no fitted temperature, so its confidences may be too high or too low.")
+    if spec.is_supernet:
+        job.note("No arch is given, so the whole supernet is used.")
+    return replace(model, spec=spec)
+
+
+def _onnx_model(config: Config, job: Job) -> Classifier:
+    path, way_out = user_path(str(config.checkpoint)), "give model.ckpt or model.safetensors"
+    changed = [
+        key for key in sorted(job.spec.stated_keys) if key.split(".")[0] in ("arch", "backbone", "supernet")
+    ]
+    if changed:
+        raise VitlabError(f"{changed[0]}: cannot change an ONNX file; leave it out, or {way_out}")
+    model = read_onnx(path)
+    if config.classify.explain:
+        raise VitlabError(f"classify.explain: an ONNX file gives no gradients; {way_out}")
+    if config.classify.features and model.spec.num_classes:
+        raise VitlabError(f"classify.features: this ONNX file gives only logits; {way_out}")
+    job.record_input("checkpoint", path)
+    job.note(*model.notes)
+    return model
+
+
+def _named(spec: ModelSpec, names: Sequence[str]) -> ModelSpec:
+    if spec.classes not in (None, tuple(names)):
+        raise VitlabError(
+            f"dataset.classes: the model names its own classes ({listed(spec.classes or ())}); leave it out"
+        )
+    if len(names) != spec.class_count:
+        raise VitlabError(
+            f"dataset.classes: lists {counted(len(names), 'class')}, but the model "
+            f"predicts {spec.class_count:,}"
+        )
+    return replace(spec, classes=tuple(names))
+
+
+def _forward(
+    model: Classifier, transform: ImageTransform, device: torch.device, features: bool
+) -> Callable[[Tensor], tuple[Tensor, Tensor | None]]:
+    """Return a function from uint8 pixels to the logits and any embeddings, both on the CPU."""
+    network = model.network.to(device).eval()
+    both = with_embeddings(model) if features else None
+
+    def forward(pixels: Tensor) -> tuple[Tensor, Tensor | None]:
+        images = transform.normalised(pixels.to(device))
+        if both is None:
+            return network(images).cpu(), None
+        logits, embeddings = both(images)
+        return logits.cpu(), embeddings.cpu()
+
+    return forward
+
+
+def _pictures(labelling: Labelling, answers: Sequence[Answer]) -> Iterator[Tile]:
+    files = labelling.files
+    for answer in answers:
+        with suppress(UnreadableImageError):  # it was moved during the run, and its row stands
+            yield tile(
+                thumbnail(files.image(answer.row, THUMBNAIL)),
+                files.names[answer.row],
+                answer,
+                labelling.names,
+            )
+
+
+def _maps(
+    labelling: Labelling, answers: Sequence[Answer], model: Classifier, device: torch.device, folder: Path
+) -> Iterator[Tile]:
+    """Write each answer's relevance map, and yield it for the page."""
+    files, transform = labelling.files, labelling.transform
+    for rank, answer in enumerate(answers, 1):
+        try:
+            path, pixels = files.names[answer.row], transform.pixels(files.image(answer.row))
+        except UnreadableImageError:
+            continue
+        images, labels = (
+            transform.normalised(pixels[None].to(device)),
+            torch.tensor(answer.classes[:1], device=device),
+        )
+        cell = cell_size(model.network, images)
+        relevance = patch_relevance(model.network, images, labels, cell)[0].cpu()
+        picture = relevance_picture(pixels.numpy(), relevance.numpy(), cell)
+        name = f"{rank:0{len(str(len(answers)))}}_{PurePosixPath(path).stem[:_STEM_LENGTH]}.png"
+        with atomic_file(folder / name) as file:
+            picture.save(file, "PNG")
+        yield tile(picture, path, answer, labelling.names)
