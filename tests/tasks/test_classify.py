@@ -117,7 +117,7 @@ def test_the_table_holds_the_tempered_probabilities(command, tmp_path, photos, s
     assert Image.open(picture).size == ((224, 224) if shape == "non_square" else (448, 224))
 
 
-@pytest.mark.parametrize("shape", ["usual", "non_square"])
+@pytest.mark.parametrize("shape", SHAPES)
 def test_the_table_gives_the_accuracy_of_evaluate(command, tmp_path, shape):
     model = miniature(tmp_path / "model.ckpt", **SHAPES[shape])
     write_tree(tmp_path / "photos", dict.fromkeys(model.spec.classes, 30))

@@ -67,6 +67,7 @@ def eval_transform(
     crop_pct: float,
     interpolation: str,
     crop_mode: str = "center",
+    normalize: bool = True,
 ) -> Callable[[Image.Image], Tensor]:
     """Return timm's transform from an RGB picture to a network's input, which is grey for one `mean`."""
     from timm.data.transforms_factory import create_transform  # both take seconds to import
@@ -79,6 +80,7 @@ def eval_transform(
         interpolation=interpolation,
         crop_pct=crop_pct,
         crop_mode=crop_mode,
+        normalize=normalize,
     )
     return Compose([Grayscale(), *transform.transforms]) if len(mean) == 1 else transform
 

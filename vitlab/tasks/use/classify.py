@@ -57,39 +57,34 @@ def run(config: Config, job: Job) -> Report:
     devices = _devices(config)
     model = _model(config, job)
     spec, device = model.spec, torch.device(devices.accelerator, devices.indices[0])
-    files = find_images(source.root, source.bit_depth or spec.bit_depth, job.path / MAPS_FOLDER)
-    job.note(*files.notes)
-    job.record_input("images", files.fingerprint())
-    transform = ImageTransform(**asdict(spec.preprocessing))
+    transform, names = ImageTransform(**asdict(spec.preprocessing)), class_names(spec)
     forward, width = _forward(model, transform, device, settings.features), None
     if settings.features:
         with torch.no_grad():
             _, embeddings = forward(torch.zeros(1, *spec.preprocessing.input_shape, dtype=torch.uint8))
         width = None if embeddings is None else embeddings.shape[1]
-    names = class_names(spec)
+    began, maps_folder = time.perf_counter(), job.path / MAPS_FOLDER
+    files = find_images(source.root, source.bit_depth or spec.bit_depth, maps_folder)
+    job.note(*files.notes)
+    job.record_input("images", files.fingerprint())
     job.record_input("class names", value_sha256(names.labels))
+    listing_seconds = time.perf_counter() - began
     job.begin()
-    job.folder.check_free(
-        [TABLE_FILE, *([FEATURES_FILE] if width else []), *([MAPS_FOLDER] if settings.explain else [])]
-    )
+    written = {TABLE_FILE: True, FEATURES_FILE: settings.features, MAPS_FOLDER: settings.explain}
+    job.folder.check_free(name for name, is_wanted in written.items() if is_wanted)
     job.say_device(devices.describe())
     log.info("Classifying %s with %s.", counted(len(files.names), "image"), spec.title)
 
-    labelling, began = (
-        Labelling(files, transform, forward, names, spec.temperature, width, settings),
-        time.perf_counter(),
-    )
+    began = time.perf_counter()
+    labelling = Labelling(files, transform, forward, names, spec.temperature, width, settings)
     tally, earlier = labelling.write(job.path, devices.data_workers(config.trainer.workers))
-    rate = (tally.rows - earlier) / (time.perf_counter() - began) or None
+    pictures = list(_pictures(labelling, tally.least_certain[: settings.pictures]))
+    rate = (tally.rows - earlier) / (listing_seconds + time.perf_counter() - began)
+    maps = list(_maps(labelling, tally.least_certain[: settings.explain], model, device, maps_folder))
     if tally.has_16_bits:
         job.note(*files.surveyed.notes)
-    pictures = list(_pictures(labelling, tally.least_certain[: settings.pictures]))
-    maps = list(
-        _maps(labelling, tally.least_certain[: settings.explain], model, device, job.path / MAPS_FOLDER)
-    )
-    return classification_report(
-        Classified(spec, names, files.names, tally, pictures, maps, width, rate), job.path
-    )
+    result = Classified(spec, names, files.names, tally, pictures, maps, width, rate or None)
+    return classification_report(result, job.path)
 
 
 def _devices(config: Config) -> Devices:
