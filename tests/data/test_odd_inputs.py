@@ -8,7 +8,8 @@ from PIL import Image
 from vitlab.data.augmentation import Augmentation, seed_globally
 from vitlab.data.class_matching import match_classes
 from vitlab.data.evaluation import eval_transform
-from vitlab.data.imageset import FileSet
+from vitlab.data.imageset import ArraySet, FileSet
+from vitlab.data.squares import Resizer
 from vitlab.models.model_spec import ModelSpec, Preprocessing
 
 PICTURE = Image.fromarray(np.random.default_rng(0).integers(0, 256, (50, 70, 3), np.uint8))
@@ -43,3 +44,13 @@ def test_a_lone_logit_with_one_name_takes_any_other_class_as_negative():
     spec = ModelSpec(timm_name="net", num_classes=1, classes=("ill",), preprocessing=Preprocessing())
     images = FileSet(keys=("a", "b", "c"), labels=(0, 1, 1), classes=("ill", "well"), root=None)
     assert match_classes(images, spec).images.labels == (1, 0, 0)
+
+
+@pytest.mark.parametrize("size", [(32, 16), (16, 48)])
+def test_tailoring_resizes_as_evaluation_does(tmp_path, size):
+    images = ArraySet(keys=(0,), labels=(0,), classes=("a",), pixels=np.asarray(PICTURE)[None])
+    (found,) = Resizer(images, 64, tmp_path).at(size, 0.9).batches([0], [1], 1)
+    expected = eval_transform(img_size=size, mean=[0], std=[1], crop_pct=0.9, interpolation="bicubic")(
+        PICTURE
+    )
+    assert (found[0] - expected).abs().mean() < 1 / 255  # they turn grey before and after rounding

@@ -7,7 +7,7 @@ from PIL import Image
 from scipy.optimize import minimize_scalar
 from scipy.special import expit, log_expit
 
-from tests.e2e.commands import read_result, run_here
+from tests.e2e.commands import read_result, read_rows, run_here
 from tests.e2e.training_runs import STUDENT, assert_identical, weights
 from tests.pretrained.backbones import save_backbone
 from vitlab.calibration.mask_files import load_masks
@@ -133,3 +133,19 @@ def test_it_teaches_a_square_rgb_student(root):
     spec = load_checkpoint(root / "student").spec
     assert (spec.preprocessing.input_shape, spec.num_classes) == ((3, 16, 16), 2)
     assert spec.temperature == metrics["temperature"] != 1
+
+
+TAILOR = (
+    *("+experiment=tailor", "search.evaluations=8", "search.population=4", "search.max_flops=0.4M"),
+    *("tailor.shortlist=2", "supernet.min_size=24"),
+)
+
+
+@pytest.mark.parametrize("keys", [("tailor.epochs=0",), ("tailor.epochs=1", "proxy=entropy")])
+def test_it_is_tailored_beside_a_square_rgb_backbone(root, keys):
+    save_backbone(root / "square.ckpt", img_size=24)
+    backbones = "supernet.backbones=[trained,square.ckpt]"
+    metrics = ran(root, keys[0][-1], *TAILOR, backbones, "tailor.runtime=torch", *keys)
+    assert metrics["top1"] >= 70
+    lines = [row["arch"] for row in read_rows(root / keys[0][-1] / "candidates.csv")]
+    assert any(line.endswith(":gelu+grey:a2x1:trained") for line in lines)

@@ -17,6 +17,7 @@ from vitlab.models.pretrained.merging import merge_tokens
 from vitlab.models.pretrained.narrowing import refit
 from vitlab.models.pretrained.network import CutViT
 from vitlab.models.pretrained.sources import source_named
+from vitlab.models.probabilities import class_logits
 from vitlab.models.runtimes import OnnxNetwork
 from vitlab.spaces.budget import Budget, Limit
 from vitlab.spaces.costs import count_macs
@@ -31,6 +32,12 @@ KINDS = {
     "norm after the mean": {"global_pool": "avg"},
     "norm before the blocks": {"name": "vit_base_patch16_clip_quickgelu_224"},
     "no qkv bias": {"qkv_bias": False},
+    "wide and grey, with one logit": {
+        "img_size": [24, 40],
+        "in_chans": 1,
+        "logits": 1,
+        "classes": ("a", "b"),
+    },
 }
 
 
@@ -55,13 +62,24 @@ def space_of(source):
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_uncut_network_is_timms_and_every_cut_costs_what_its_formula_says(source, kind):
     source, network = source(**KINDS[kind])
+    inputs = torch.randn(
+        3, *source.spec.preprocessing.input_shape, generator=torch.Generator().manual_seed(0)
+    )
     torch.testing.assert_close(
-        source.cut(source.whole, own_head=True)(images()), network(images()), atol=1e-5, rtol=1e-4
+        source.cut(source.whole, own_head=True)(inputs), class_logits(network(inputs)), atol=1e-5, rtol=1e-4
     )
     rng = Random(0)
     for arch in (space_of(source).draw(rng) for _ in range(8)):
-        assert measured_costs(CutViT(arch), arch.geometry.img_size) == (arch.params, arch.macs), arch.text
+        channels, *size = arch.input_shape
+        assert measured_costs(CutViT(arch), size, channels) == (arch.params, arch.macs), arch.text
         assert parse_architecture(arch.text) == arch
+
+
+def test_a_cut_of_a_tall_backbone_is_timms_at_that_size(source):
+    source, network = source(img_size=[48, 24])
+    network.set_input_size(img_size=(32, 16))
+    cut, inputs = source.cut(source.whole.at_size(32), own_head=True), images()[..., :16]
+    torch.testing.assert_close(cut(inputs), network(inputs), atol=1e-5, rtol=1e-4)
 
 
 def test_a_cut_runs_the_blocks_that_it_keeps_at_its_own_size(source):

@@ -1,6 +1,6 @@
 """Pictures decoded and resized once, and kept in a file, so that memory does not grow with their number."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 from PIL import Image
+from timm.data.transforms import ResizeKeepRatio
 from torch import Tensor
 from torchvision.transforms.functional import InterpolationMode, center_crop, resize
 
@@ -20,51 +21,53 @@ _CHUNK = 64
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class SquareSet(ImageSet):
-    """Each key is a picture's offset in the file `path`, and its side."""
+class ResizedSet(ImageSet):
+    """Each key is a picture's offset in the file `path`, its height and its width."""
 
     path: Path
     origin: str = field(repr=False)
 
     def pixels(self, index: int) -> np.ndarray:
-        """uint8 [side, side, 3]."""
-        offset, side = self.keys[index]
-        return np.fromfile(self.path, np.uint8, 3 * side**2, offset=offset).reshape(side, side, 3)
+        """uint8 [height, width, 3]."""
+        offset, height, width = self.keys[index]
+        return np.fromfile(self.path, np.uint8, 3 * height * width, offset=offset).reshape(height, width, 3)
 
     def image(self, index: int) -> Image.Image:
         return Image.fromarray(self.pixels(index))
 
     def batches(self, mean: Sequence[float], std: Sequence[float], size: int) -> Iterator[Tensor]:
-        """Yield normalised images [batch, 3, side, side] in order. All must have one side."""
+        """Yield normalised images in order, which are grey for one `mean`. All must have one size."""
         centre, scale = (255 * torch.tensor(values)[:, None, None] for values in (mean, std))
+        read = self.pixels if len(mean) == 3 else lambda index: grey_pixels(self.image(index))
         for start in range(0, len(self), size):
-            pixels = np.stack([self.pixels(index) for index in range(len(self))[start : start + size]])
+            pixels = np.stack([read(index) for index in range(len(self))[start : start + size]])
             yield (torch.from_numpy(pixels).permute(0, 3, 1, 2) - centre) / scale
 
     def _content(self) -> Any:
         return self.origin
 
 
-def squares(
-    images: ImageSet, side: int, path: Path, *, crop_pct: float = 1, enlarge: bool = True
-) -> SquareSet:
-    """Write the centre of each picture to `path`, resized as evaluation does it.
+def grey_pixels(picture: Image.Image) -> np.ndarray:
+    """Return uint8 [height, width, 1]."""
+    return np.asarray(picture.convert("L"))[..., None]
 
-    Without `enlarge`, a picture that is smaller than `side` keeps its own scale.
-    """
+
+def _written(images: ImageSet, change: Callable[[Image.Image], Image.Image], path: Path) -> ResizedSet:
+    """Write each picture to `path`, after `change`."""
     # A user's own Dataset may not be safe to read from several threads.
-    threads = torch.get_num_threads() if isinstance(images, FileSet | SquareSet) else 1
-    keys, square = [], partial(_square, images, side, crop_pct, enlarge)
+    threads = torch.get_num_threads() if isinstance(images, FileSet | ResizedSet) else 1
+    keys = []
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("wb") as file, ThreadPoolExecutor(threads) as pool:
             for start in range(0, len(images), _CHUNK):
-                for picture in pool.map(square, range(len(images))[start : start + _CHUNK]):
-                    keys.append((file.tell(), picture.width))
+                chunk = range(len(images))[start : start + _CHUNK]
+                for picture in pool.map(lambda index: change(images.image(index)), chunk):
+                    keys.append((file.tell(), picture.height, picture.width))
                     file.write(picture.tobytes())
     except OSError as error:
         raise VitlabError(f"{path}: cannot be written: {error.strerror}") from error
-    return SquareSet(
+    return ResizedSet(
         keys=tuple(keys),
         labels=images.labels,
         classes=images.classes,
@@ -74,26 +77,39 @@ def squares(
     )
 
 
-def _square(images: ImageSet, side: int, crop_pct: float, enlarge: bool, index: int) -> Image.Image:
-    picture = images.image(index)
-    side = side if enlarge else min(side, *picture.size)
-    return center_crop(resize(picture, int(side / crop_pct), InterpolationMode.BICUBIC), side)
+def _shrunk(side: int, is_square: bool, picture: Image.Image) -> Image.Image:
+    """Return the picture with a shorter side of at most `side`: its central square, or all of it."""
+    shrunk = resize(picture, side := min(side, *picture.size), InterpolationMode.BICUBIC)
+    return center_crop(shrunk, side) if is_square else shrunk
+
+
+def _centre(size: int | tuple[int, int], crop_pct: float, picture: Image.Image) -> Image.Image:
+    """Return the picture's centre, resized as evaluation does it."""
+    if isinstance(size, int):
+        return center_crop(resize(picture, int(size / crop_pct), InterpolationMode.BICUBIC), size)
+    return center_crop(ResizeKeepRatio([int(side / crop_pct) for side in size], 0, "bicubic")(picture), size)
 
 
 class Resizer:
-    """Gives a set's pictures at any size up to `largest`, from one decoding of the originals."""
+    """Gives a set's pictures at any size up to `largest`.
+
+    The originals are decoded once for all square sizes, and once for all others.
+    """
 
     def __init__(self, images: ImageSet, largest: int, folder: Path) -> None:
         self.images, self.largest, self.folder = images, largest, folder
-        self._made: dict[tuple[int, float] | None, SquareSet] = {}
+        self._made: dict[str, ResizedSet] = {}
 
-    def at(self, size: int, crop_pct: float = 1) -> SquareSet:
-        if not self._made:
-            self._made[None] = squares(self.images, self.largest, self.folder / "decoded", enlarge=False)
-        if (size, crop_pct) not in self._made:
-            path = self.folder / f"{size}-{crop_pct:g}"
-            self._made[size, crop_pct] = squares(self._made[None], size, path, crop_pct=crop_pct)
-        return self._made[size, crop_pct]
+    def at(self, size: int | tuple[int, int], crop_pct: float = 1) -> ResizedSet:
+        is_square = isinstance(size, int)
+        shrink = partial(_shrunk, self.largest, is_square)
+        decoded = self._once("decoded" if is_square else "uncropped", self.images, shrink)
+        return self._once(f"{size}-{crop_pct:g}", decoded, partial(_centre, size, crop_pct))
+
+    def _once(self, name: str, images: ImageSet, change: Callable[[Image.Image], Image.Image]) -> ResizedSet:
+        if name not in self._made:
+            self._made[name] = _written(images, change, self.folder / name)
+        return self._made[name]
 
     def part(self, indices: Sequence[int], name: str) -> "Resizer":
         """Return a resizer of some of the pictures."""

@@ -13,7 +13,7 @@ from vitlab.models.family import Supernet, networks_of
 from vitlab.models.features import block_outputs
 from vitlab.models.model_spec import ModelSpec, Size, size_in_words
 from vitlab.models.weight_files import load_exactly
-from vitlab.spaces.architecture import IMAGENET, Architecture
+from vitlab.spaces.architecture import IMAGENET, Architecture, input_shape
 from vitlab.spaces.shapes import block_shapes, has_blocks
 from vitlab.storage.places import located
 
@@ -86,7 +86,7 @@ def adapt(
         weights |= {key: tensor for key, tensor in fresh.items() if key.startswith(new_head)}
         had = f"one for {old.class_count:,} other classes" if old.num_classes else "none"
         notes.append(f"The model gets a new head for {spec.class_count:,} classes; it had {had}.")
-    regridded = _regridded(classifier.network, adapted.network) if old.trained else {}
+    regridded = _regridded(classifier, adapted) if old.trained else {}
     weights |= regridded
     if stale := [key for key in fresh if key in weights and weights[key].shape != fresh[key].shape]:
         # Interpolation would shrink the deviation of initial weights.
@@ -143,21 +143,25 @@ def blocks_of(classifier: Classifier) -> list[tuple[nn.Module, int]]:
     return [(block, outputs[place].shape[-1]) for place, block in enumerate(blocks)]
 
 
-def _regridded(old: Any, new: Any) -> dict[str, Tensor]:
+def _grid(model: Classifier) -> list[int]:
+    """Return the rows and columns of its patches, or nothing for a network without any."""
+    if (arch := model.spec.arch) is not None:
+        return [side // arch.geometry.patch_size for side in input_shape(arch)[1:]]
+    return list(getattr(getattr(model.network, "patch_embed", None), "grid_size", None) or ())
+
+
+def _regridded(old: Classifier, new: Classifier) -> dict[str, Tensor]:
     """Return the position table for the grid of `new`, if either grid is not square.
 
     A table's length does not show such a grid, and two grids can have the same length.
     """
-    grids = [
-        list(getattr(getattr(each, "patch_embed", None), "grid_size", None) or ()) for each in (new, old)
-    ]
-    table = getattr(old, "pos_embed", None)
+    grids, table = [_grid(new), _grid(old)], getattr(old.network, "pos_embed", torch.empty(0))
     if grids[0] == grids[1] or all(len(set(grid)) == 1 for grid in grids) or getattr(table, "ndim", 0) != 3:
         return {}
     from timm.layers import resample_abs_pos_embed  # timm takes seconds to import
 
-    prefix = old.pos_embed.shape[1] - math.prod(grids[1])
-    return {"pos_embed": resample_abs_pos_embed(old.pos_embed.detach(), *grids, num_prefix_tokens=prefix)}
+    prefix = table.shape[1] - math.prod(grids[1])
+    return {"pos_embed": resample_abs_pos_embed(table.detach(), grids[0], grids[1], num_prefix_tokens=prefix)}
 
 
 def _resized(weights: Mapping[str, Tensor], stale: Sequence[str], target: Classifier) -> dict[str, Tensor]:

@@ -18,7 +18,7 @@ from vitlab.models.model_spec import UNCROPPED_SIZE, Preprocessing
 from vitlab.models.seeding import seeded
 from vitlab.models.sublayers import Path, Runner, Sublayer
 from vitlab.models.weight_files import Weights
-from vitlab.spaces.architecture import Architecture
+from vitlab.spaces.architecture import Architecture, input_shape
 from vitlab.spaces.family import Family
 from vitlab.spaces.limits import check_buildable
 from vitlab.spaces.registry import family_of
@@ -232,9 +232,13 @@ def enclosing_of(archs: Sequence[Architecture], supernet: Supernet | None) -> Ar
 
 
 def at_size_of(arch: Architecture, images: Tensor) -> Tensor:
-    """Return `images` [batch, 3, size, size] at the size that `arch` reads."""
-    size = arch.geometry.img_size
-    return images if images.shape[-1] == size else F.interpolate(images, size, mode="bicubic", antialias=True)
+    """Return `images` [batch, channels, height, width] in the shape that `arch` reads."""
+    channels, *size = input_shape(arch)
+    if images.shape[1] != channels:
+        images = images.mean(1, keepdim=True).expand(-1, channels, -1, -1)
+    if list(images.shape[2:]) == size:
+        return images
+    return F.interpolate(images, size, mode="bicubic", antialias=True)
 
 
 def tap_features(

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from vitlab.models.family import networks_of
 from vitlab.models.features import no_tap
 from vitlab.models.sublayers import by_block
-from vitlab.spaces.architecture import Architecture
+from vitlab.spaces.architecture import Architecture, input_shape
 from vitlab.spaces.shapes import BlockShape, BlockSum, block_shapes
 
 FEWEST_ROUNDS, MOST_ROUNDS, ENOUGH_SECONDS = 7, 200, 3.0
@@ -84,7 +84,7 @@ class Stopwatch:
         return networks_of(arch).structure(arch).to(self.device).eval()
 
     def _images(self, arch: Architecture) -> Tensor:
-        return self._noise(3, arch.geometry.img_size, arch.geometry.img_size)
+        return self._noise(*input_shape(arch))
 
     def _noise(self, *size: int) -> Tensor:
         return torch.randn(self.batch_size, *size, generator=torch.Generator().manual_seed(0)).to(self.device)

@@ -212,11 +212,13 @@ class ModelSpec(_Checked):
             count, names = classes, names if classes == count else None
         elif classes is not None:
             count, names = count if len(classes) == self.class_count else len(classes), tuple(classes)
-        arch, kwargs, size = self.arch, dict(self.timm_kwargs), steps.input_shape[1]
+        arch, kwargs, size = self.arch, dict(self.timm_kwargs), max(steps.input_shape[1:])
         if arch is not None:
             if size < arch.geometry.patch_size:
                 raise VitlabError(f"{size} px is less than one patch of {arch.geometry.patch_size} px")
             arch = replace(arch, geometry=replace(arch.geometry, img_size=size, num_classes=count))
+            if isinstance(steps.img_size, int):  # the longer side, for an architecture that is not square
+                steps = replace(steps, img_size=input_shape(arch)[1:])
         else:
             stored = size if isinstance(steps.img_size, int) else list(steps.img_size)  # as JSON holds it
             kwargs |= {"img_size": stored} if "img_size" in kwargs else {}

@@ -20,7 +20,7 @@ from vitlab.proxies.feature_proxy import FeatureProxy
 from vitlab.proxies.recorder import Recorder
 from vitlab.proxies.score_cache import ScoreCache
 from vitlab.proxies.scorer import even_chunks
-from vitlab.spaces.architecture import Architecture
+from vitlab.spaces.architecture import Architecture, input_shape
 from vitlab.spaces.limits import check_buildable
 
 # Images in a batch, and in a chunk. A CPU's batch stays in its caches; its chunk is for each core.
@@ -84,7 +84,7 @@ class ForwardScorer:
         if (largest, companions) != (self._largest, self.companions):
             self._largest, self.companions, self.engine = largest, companions, None
         size = largest.geometry.img_size if networks.needs_one_geometry else self.images.shape[-1]
-        if self.images.shape[1:] != (3, size, size) or not len(self.images):
+        if self.images.shape[1:] not in ((3, size, size), input_shape(largest)) or not len(self.images):
             raise VitlabError(f"images must be [inputs, 3, {size}, {size}], not {list(self.images.shape)}")
         if is_first and not networks.has_all_features:
             self._require_features(archs[0])

@@ -12,14 +12,14 @@ from torch import Tensor
 
 from vitlab.calibration.intervals import paired_difference, verdict
 from vitlab.data.imageset import ImageSet
-from vitlab.reports.accuracy import accuracy_report
+from vitlab.reports.accuracy import FITTED_ON_THE_SAME, accuracy_report
 from vitlab.reports.classification import how_to_classify
 from vitlab.reports.figures import BLUE, ORANGE, as_picture, drawable, label_axes, panels
 from vitlab.reports.report import Picture, Report
 from vitlab.reports.tables import Table
 from vitlab.spaces.architecture import Architecture
 from vitlab.spaces.counts import short_count
-from vitlab.training.evaluation import TOP, Accuracy, predicted
+from vitlab.training.evaluation import accuracy_of
 
 SHOWN_MISTAKES, SHOWN_CANDIDATES = 12, 8
 RIVALS = {"timm": "fifteen lines of timm", "hand_pick": "the best hand pick", "cnn": "a CNN"}
@@ -42,6 +42,7 @@ class Entrant(NamedTuple):
     macs: int
     latency_ms: float | None
     logits: Tensor | None  # [final images, classes]
+    temperature: float = 1.0
 
 
 class Tailored(NamedTuple):
@@ -100,21 +101,17 @@ def tailoring_report(result: Tailored, folder: Path) -> Report:
     )
 
 
-def _accuracy(logits: Tensor, labels: Tensor) -> Accuracy:
-    predictions, top5 = predicted(logits), None
-    if logits.shape[1] > TOP:
-        top5 = 100 * int((logits.topk(TOP).indices == labels[:, None]).any(1).sum()) / len(labels)
-    return Accuracy(
-        len(labels), 100 * int((predictions == labels).sum()) / len(labels), top5, predictions, labels
-    )
-
-
 def _measured(result: Tailored, images: ImageSet) -> Report:
     labels, where = torch.tensor(images.labels), images.in_words(result.split)
     logits = {name: entrant.logits for name, entrant in result.entrants.items() if entrant.logits is not None}
-    found = {name: _accuracy(own, labels) for name, own in logits.items()}
-    report, right = accuracy_report(found[""], images.classes, where), found[""].predictions == labels
+    found = {
+        name: accuracy_of(own, labels, result.entrants[name].temperature) for name, own in logits.items()
+    }
+    temperature, right = result.entrants[""].temperature, found[""].predictions == labels
+    report = accuracy_report(found[""], images.classes, where, temperature)
     metrics, lines, rows = dict(report.metrics), list(report.conclusions), []
+    if result.split == "val" and temperature != 1:
+        lines.append(FITTED_ON_THE_SAME)
     for name, accuracy in found.items():
         entrant, lead = result.entrants[name], paired_difference(right, accuracy.predictions == labels)
         rows.append(
@@ -141,7 +138,7 @@ def _measured(result: Tailored, images: ImageSet) -> Report:
     )
     pictures = dict(report.pictures)
     if not right.all():
-        pictures["mistakes"] = _mistakes_figure(logits[""], images, where)
+        pictures["mistakes"] = _mistakes_figure(logits[""] / temperature, images, where)
     return replace(
         report, metrics=metrics, conclusions=lines, pictures=pictures, tables=[table] if len(rows) > 1 else []
     )

@@ -53,8 +53,8 @@ class ExactAccuracy(Metric):
     # confidence with and without the temperature.
     rows: list[Tensor]
 
-    def __init__(self, temperature: float = 1.0) -> None:
-        super().__init__()
+    def __init__(self, temperature: float = 1.0, **options: Any) -> None:
+        super().__init__(**options)
         self.temperature = temperature
         self.add_state("rows", default=[], dist_reduce_fx="cat")
 
@@ -82,6 +82,13 @@ class ExactAccuracy(Metric):
         top1 = 100 * int((predictions == labels).sum()) / n
         errors = (calibration_error(each, predictions == labels) for each in confidences)
         return Accuracy(n, top1, top5, predictions, labels, float(losses.mean()), *errors)
+
+
+def accuracy_of(logits: Tensor, labels: Tensor, temperature: float = 1.0) -> Accuracy:
+    """Return the accuracy of logits that one process holds."""
+    metric = ExactAccuracy(temperature, sync_on_compute=False)
+    metric.update(logits, labels, torch.arange(len(labels)))
+    return metric.result()
 
 
 class EvaluationModule(LightningModule):

@@ -10,11 +10,12 @@ from PIL import Image
 from timm.optim import param_groups_layer_decay
 from torch import Tensor, nn
 
+from vitlab.data.squares import grey_pixels
 from vitlab.training.classifier import ClassifierModule, exempt_from_decay
 from vitlab.training.losses import label_loss
 from vitlab.training.recipe import Recipe
 
-SHIFT = 1 / 12  # of the side, in each direction
+SHIFT = 1 / 12  # of the shorter side, in each direction
 
 
 class Lessons(NamedTuple):
@@ -32,11 +33,11 @@ class FlipsAndShifts:
         self._mean, self._std = (255 * torch.tensor(values)[:, None, None] for values in (mean, std))
 
     def picture(self, image: Image.Image) -> Tensor:
-        """Return uint8 [3, side, side]. The border that a shift uncovers is mirrored."""
-        side, most = image.width, round(SHIFT * image.width)
-        padded = np.pad(np.asarray(image), ((most, most), (most, most), (0, 0)), "reflect")
+        """Return uint8 [channels, height, width]. The border that a shift uncovers is mirrored."""
+        most, own = round(SHIFT * min(image.size)), image if len(self._mean) == 3 else grey_pixels(image)
+        padded = np.pad(np.asarray(own), ((most, most), (most, most), (0, 0)), "reflect")
         top, left = np.random.randint(2 * most + 1, size=2)
-        pixels = padded[top : top + side, left : left + side]
+        pixels = padded[top : top + image.height, left : left + image.width]
         return torch.from_numpy((pixels[:, ::-1] if np.random.rand() < self.flip else pixels).copy()).permute(
             2, 0, 1
         )

@@ -78,13 +78,13 @@ class Block(nn.Module):
 
 
 class CutViT(nn.Module):
-    """Maps normalised images [batch, 3, size, size] to logits."""
+    """Maps normalised images [batch, channels, height, width] to logits."""
 
     def __init__(self, arch: PretrainedArch) -> None:
         super().__init__()
         self.arch, whole, patch = arch, arch.backbone, arch.geometry.patch_size
         self.ranks_tokens = arch.merge > 0
-        self.patch_embed = nn.Conv2d(3, whole.width, patch, patch)
+        self.patch_embed = nn.Conv2d(arch.input_shape[0], whole.width, patch, patch)
         self.cls_token = nn.Parameter(
             0.02 * torch.randn(1, whole.prefix_tokens, whole.width)
         )  # with positions

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from fractions import Fraction
 from functools import cache, cached_property, partial
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -17,7 +19,10 @@ from vitlab.models.classifier import Classifier, from_spec
 from vitlab.models.model_spec import ModelSpec, Preprocessing
 from vitlab.models.pretrained.narrowing import narrow
 from vitlab.models.pretrained.network import CutViT
+from vitlab.models.probabilities import class_logits
+from vitlab.models.repositories import Repository
 from vitlab.models.timm_layout import unsupported_because
+from vitlab.models.weight_files import FORMAT
 from vitlab.spaces.architecture import Geometry
 from vitlab.spaces.pretrained.architecture import Backbone, PretrainedArch
 from vitlab.storage.locations import user_path
@@ -42,9 +47,10 @@ class Source:
                 "CLIP), or a Transformers ViT or DINOv2"
             )
         patch = network.patch_embed.patch_size[0]
-        size = self.spec.preprocessing.img_size // patch * patch
-        geometry = Geometry(size, patch, max(1, self.spec.num_classes))
-        self.whole = PretrainedArch.whole(_shape(name, network), geometry, _own_pooling(network))
+        rows, columns = (side // patch for side in self.spec.preprocessing.input_shape[1:])
+        geometry = Geometry(max(rows, columns) * patch, patch, max(1, self.spec.class_count))
+        shape = replace(_shape(name, network), aspect=Fraction(rows, columns).as_integer_ratio())
+        self.whole = PretrainedArch.whole(shape, geometry, _own_pooling(network))
 
     @cached_property
     def weights(self) -> dict[str, Tensor]:
@@ -59,19 +65,21 @@ class Source:
         return tensors_sha256(self.weights.values())
 
     def preprocessing(self, img_size: int, *, own_head: bool = False) -> Preprocessing:
-        """A new head learns on the whole central square; the backbone's own keeps the crop that it knows."""
-        own = self.spec.preprocessing
-        return Preprocessing(img_size, own.mean, own.std, min(1, own.crop_pct) if own_head else 1)
+        """A new head learns on the largest central crop; the backbone's own keeps the crop that it knows."""
+        own, size = self.spec.preprocessing, self.whole.at_size(img_size).input_shape[1:]
+        return Preprocessing(size, own.mean, own.std, min(1, own.crop_pct) if own_head else 1)
 
     def cut(self, arch: PretrainedArch, images: Tensor | None = None, *, own_head: bool = False) -> CutViT:
         """Return the sub-network in evaluation mode, with the backbone's head or else one of zeros.
 
-        Narrowing needs normalised `images` [count, 3, size, size], and the result is on their device.
+        Narrowing needs normalised `images` at the size of `arch`, and the result is on their device.
         """
         wide = replace(arch, heads=arch.backbone.heads, hidden=arch.backbone.hidden)
         kept = {key: tensor for key, tensor in self.weights.items() if not key.startswith("blocks.")}
-        side = arch.geometry.img_size // arch.geometry.patch_size
-        kept["pos_embed"] = resample_abs_pos_embed(kept["pos_embed"], [side, side], num_prefix_tokens=0)
+        own_grid = None if arch.backbone.aspect == (1, 1) else list(self.whole.grid)
+        kept["pos_embed"] = resample_abs_pos_embed(
+            kept["pos_embed"], list(arch.grid), own_grid, num_prefix_tokens=0
+        )
         if not own_head:
             classes = arch.geometry.num_classes
             kept |= {"head.weight": torch.zeros(classes, arch.features), "head.bias": torch.zeros(classes)}
@@ -99,12 +107,22 @@ class Source:
 def source_named(name: str) -> Source:
     """`name` is a timm or hub name, a model's folder, or a checkpoint. Weights download when needed."""
     path = user_path(name)
-    if path.is_file() or (path / CHECKPOINT_NAME).is_file():
-        model = load_checkpoint(path, require_normalisation=True)
+    if path.is_file() or (path / CHECKPOINT_NAME).is_file() or _is_export(path):
+        try:
+            model = load_checkpoint(path, require_normalisation=True)
+        except VitlabError as error:
+            raise VitlabError(
+                f"{error}. If it needs backbone keys, give them to +experiment=export checkpoint={name}, "
+                "and list that run's folder"
+            ) from error
         return Source(name, model, lambda: model)
     with torch.device("meta"):
         shaped = from_spec(describe(name).spec)
     return Source(name, shaped, partial(from_backbone, name, seed=0))
+
+
+def _is_export(path: Path) -> bool:
+    return path.is_dir() and Repository(path).document("config.json").get("format") == FORMAT
 
 
 def _holding(arch: PretrainedArch, weights: dict[str, Tensor], device: torch.device) -> CutViT:
@@ -119,6 +137,8 @@ def _cannot_be_cut(network: Any) -> str | None:
     block = network.blocks[0]
     if type(network.patch_embed) is not PatchEmbed or not isinstance(network.patch_embed.norm, nn.Identity):
         return "its stem is not one projection of square patches"
+    if len(set(network.patch_embed.patch_size)) > 1:
+        return "its patches are not square"
     if network.pos_embed is None or not isinstance(block.norm1, nn.LayerNorm):
         return "it lacks a position embedding or LayerNorm"
     inner = block.attn.q_norm, block.attn.norm, block.mlp.norm
@@ -137,6 +157,7 @@ def _shape(name: str, network: Any) -> Backbone:
     block = network.blocks[0]
     traits = {
         "gated": type(block.mlp) is not Mlp,
+        "grey": network.patch_embed.proj.in_channels == 1,
         "late_norm": isinstance(network.norm, nn.Identity),
         "layer_scale": not isinstance(block.ls1, nn.Identity),
         "pre_norm": not isinstance(network.norm_pre, nn.Identity),
@@ -184,6 +205,8 @@ def _weights(network: Any, shape: Backbone) -> dict[str, Tensor]:
         if hasattr(network, "dist_token"):  # the logits are the mean of two heads'
             weights["head.weight"] = torch.cat([network.head.weight, network.head_dist.weight], 1) / 2
             weights["head.bias"] = (network.head.bias + network.head_dist.bias) / 2
+        weights["head.weight"] = class_logits(weights["head.weight"].T).T
+        weights["head.bias"] = class_logits(weights["head.bias"])
     for index, block in enumerate(network.blocks):
         weights |= {f"blocks.{index}.{key}": tensor for key, tensor in _block_weights(block).items()}
     return weights

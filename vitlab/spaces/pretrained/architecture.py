@@ -1,5 +1,6 @@
 """A sub-network of a pretrained ViT. Its line holds all that builds and costs it, without the backbone."""
 
+import math
 import re
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,13 +13,13 @@ from vitlab.spaces.architecture import MAX_DEPTH, MAX_HEADS, MAX_WIDTH, Geometry
 POOLINGS = {"cls": ("cls",), "mean": ("mean",), "both": ("cls", "mean"), "pair": ("cls", "second")}
 ACTIVATIONS = ("gelu", "gelu_tanh", "quick_gelu", "relu", "silu")
 # layer_scale: a learned factor on each branch. gated: SwiGLU. pre_norm: a norm before the first block.
-# late_norm: the final norm follows the pooling.
-TRAITS = ("gated", "late_norm", "layer_scale", "pre_norm")
+# late_norm: the final norm follows the pooling. grey: it reads one channel.
+TRAITS = ("gated", "grey", "late_norm", "layer_scale", "pre_norm")
 CHANNEL_STEP = 16
 
 _LINE = re.compile(
     r"pretrained:l(\d+)(?:x([\d-]+))?:(\w+):r(\d+):h(\d+):m(\d+):i(\d+):p(\d+):c(\d+)"
-    r":of:d(\d+):l(\d+):h(\d+):m(\d+):t(\d+):e([\d.e-]+):([\w+]+):(.+)"
+    r":of:d(\d+):l(\d+):h(\d+):m(\d+):t(\d+):e([\d.e-]+):([\w+]+):(?:a([1-9]\d*)x([1-9]\d*):)?(.+)"
 )
 
 
@@ -35,6 +36,7 @@ class Backbone:
     norm_eps: float = 1e-6
     activation: str = "gelu"
     traits: tuple[str, ...] = ()
+    aspect: tuple[int, int] = (1, 1)  # height to width, in lowest terms
 
     def __post_init__(self) -> None:
         for name, most in (
@@ -63,7 +65,8 @@ class Backbone:
     @property
     def text(self) -> str:
         shape = f"d{self.width}:l{self.depth}:h{self.heads}:m{self.hidden}:t{self.prefix_tokens}"
-        return f"{shape}:e{self.norm_eps:g}:{'+'.join((self.activation, *self.traits))}:{self.name}"
+        aspect = "" if self.aspect == (1, 1) else "a{}x{}:".format(*self.aspect)
+        return f"{shape}:e{self.norm_eps:g}:{'+'.join((self.activation, *self.traits))}:{aspect}{self.name}"
 
 
 class BlockTokens(NamedTuple):
@@ -75,7 +78,10 @@ class BlockTokens(NamedTuple):
 
 @dataclass(frozen=True, order=True)
 class PretrainedArch:
-    """The first `reach` blocks of `backbone`, less those in `skipped`, which are counted from 0."""
+    """The first `reach` blocks of `backbone`, less those in `skipped`, which are counted from 0.
+
+    The geometry's size is the longer side of an image.
+    """
 
     family: ClassVar[str] = "pretrained"
 
@@ -117,8 +123,21 @@ class PretrainedArch:
         return self.reach - len(self.skipped)
 
     @property
+    def grid(self) -> tuple[int, int]:
+        """The rows and columns of patches, as near to the backbone's aspect as whole patches come."""
+        longer, aspect = self.geometry.img_size // self.geometry.patch_size, self.backbone.aspect
+        rows, columns = (max(1, round(longer * part / max(aspect))) for part in aspect)
+        return rows, columns
+
+    @property
+    def input_shape(self) -> tuple[int, int, int]:
+        """Channels, height and width."""
+        (rows, columns), patch = self.grid, self.geometry.patch_size
+        return 1 if "grey" in self.backbone.traits else 3, rows * patch, columns * patch
+
+    @property
     def patches(self) -> int:
-        return (self.geometry.img_size // self.geometry.patch_size) ** 2
+        return math.prod(self.grid)
 
     @property
     def is_narrowed(self) -> bool:
@@ -144,9 +163,9 @@ class PretrainedArch:
 
     @cached_property
     def macs(self) -> int:
-        whole, patch = self.backbone, self.geometry.patch_size
+        whole = self.backbone
         width, inner = whole.width, self.heads * whole.head_width
-        total = self.patches * 3 * patch**2 * width + self.features * self.geometry.num_classes
+        total = math.prod(self.input_shape) * width + self.features * self.geometry.num_classes
         for count, merged in self.tokens:
             total += 4 * count * width * inner + 2 * count**2 * inner
             total += (count - merged) * width * (self._first_layer_rows + self.hidden)
@@ -166,7 +185,9 @@ class PretrainedArch:
         block = 3 * inner * (width + 1) + width * (inner + 1) + 4 * width
         block += self._first_layer_rows * (width + 1) + width * (self.hidden + 1)
         block += 2 * width if "layer_scale" in whole.traits else 0
-        stem = width * (3 * self.geometry.patch_size**2 + 1 + whole.prefix_tokens + self.patches)
+        stem = width * (
+            self.input_shape[0] * self.geometry.patch_size**2 + 1 + whole.prefix_tokens + self.patches
+        )
         norms = 4 * width if "pre_norm" in whole.traits else 2 * width
         return stem + self.depth * block + norms + (self.features + 1) * self.geometry.num_classes
 
@@ -181,7 +202,8 @@ class PretrainedArch:
     @property
     def title(self) -> str:
         """In words, such as `vit_tiny at 96 px, 8 blocks, mean pooling`."""
-        parts = [f"{self.backbone.short_name} at {self.geometry.img_size} px", f"{self.depth} blocks"]
+        size = "×".join(map(str, dict.fromkeys(self.input_shape[1:])))
+        parts = [f"{self.backbone.short_name} at {size} px", f"{self.depth} blocks"]
         parts += [f"merging {self.merge}"] if self.merge else []
         parts += [f"{self.heads} heads, {self.hidden} MLP channels"] if self.is_narrowed else []
         return ", ".join([*parts, f"{self.pooling} pooling"])
@@ -190,7 +212,7 @@ class PretrainedArch:
 def parse_line(line: str) -> PretrainedArch:
     if not (match := _LINE.fullmatch(line.strip())):
         raise VitlabError(f"{line!r} is no line of the pretrained family; candidates.csv has examples")
-    reach, skipped, pooling, *numbers, eps, parts, name = match.groups()
+    reach, skipped, pooling, *numbers, eps, parts, rows, columns, name = match.groups()
     merge, heads, hidden, size, patch, classes, width, depth, all_heads, all_hidden, prefix = map(
         int, numbers
     )
@@ -199,8 +221,9 @@ def parse_line(line: str) -> PretrainedArch:
         gaps, norm_eps = tuple(map(int, skipped.split("-"))) if skipped else (), float(eps)
     except ValueError as error:
         raise VitlabError(f"{line!r} has a malformed number") from error
+    aspect = int(rows or 1), int(columns or 1)
     backbone = Backbone(
-        name, width, depth, all_heads, all_hidden, prefix, norm_eps, activation, tuple(traits)
+        name, width, depth, all_heads, all_hidden, prefix, norm_eps, activation, tuple(traits), aspect
     )
     return PretrainedArch(
         backbone, Geometry(size, patch, classes), int(reach), heads, hidden, pooling, merge, gaps

@@ -4,6 +4,7 @@ from vitlab.config.schema import Config
 from vitlab.data.probe import draw_images
 from vitlab.errors import VitlabError
 from vitlab.models.checksums import tensors_sha256
+from vitlab.models.family import at_size_of
 from vitlab.proxies.feature_proxy import AXES, FeatureProxy
 from vitlab.proxies.spectra import feature_matrices, noise_like, spectrum
 from vitlab.reports.collapse import collapse_report
@@ -31,7 +32,9 @@ def run(config: Config, job: Job) -> Report:
     probe = draw_images(config.dataset, count=count, size=size, seed=config.seed, noise=settings.noise)
     job.note(*probe.notes)
     job.record_input("images", tensors_sha256([probe.images]))
-    features = feature_matrices(model.network.eval(), arch, probe.images, proxy.feature_names)
+    features = feature_matrices(
+        model.network.eval(), arch, at_size_of(arch, probe.images), proxy.feature_names
+    )
     for name, matrices in features.items():
         if not all(matrix.isfinite().all() for matrix in matrices):
             raise VitlabError(f"the feature {name} of {model.spec.title} is not finite; check its weights")

@@ -39,7 +39,7 @@ def export(model: Classifier, folder: Path, timer: Timer, seed: int) -> Exported
         network: nn.Module = OnnxNetwork((folder / ONNX_NAME).read_bytes(), timer.threads)
     else:
         network = timer.runnable(load_checkpoint(weights))
-    return Exported(network, timer.of_network(network, model.spec.preprocessing.img_size))
+    return Exported(network, timer.of_network(network, model.spec.preprocessing.input_shape))
 
 
 def try_int8(
@@ -55,7 +55,7 @@ def try_int8(
         Exception
     ) as error:  # ONNX Runtime's errors share no narrower base, and the model is whole without it
         return None, f"ONNX Runtime cannot quantise this model: {first_line(error)}"
-    milliseconds, images = timer.of_network(network, steps.img_size), tuner.val.at(steps.img_size)
+    milliseconds, images = timer.of_network(network, steps.input_shape), tuner.val.at(steps.img_size)
     (top1, loss), (own_top1, own_loss) = (
         validation_figures(logits_of(each, steps, images, timer.device), torch.tensor(images.labels))
         for each in (exported.network, network)

@@ -51,17 +51,17 @@ def heads_that_fit(sources: Sequence[Source], config: Config) -> list[Source]:
     if config.tailor.epochs:
         return []
     reader = SplitReader(config.dataset, config.seed)
-    headed = [source for source in sources if source.spec.num_classes]
+    headed = [source for source in sources if source.spec.class_count]
     if reader.store.splits:
         images = reader.stored(reader.store.splits[-1])
         headed = [source for source in headed if _knows(source.spec, images)]
     elif not headed:
         raise VitlabError("dataset: has no labels, and no backbone has a head of its own to keep")
-    return [source for source in headed if source.spec.num_classes == headed[0].spec.num_classes]
+    return [source for source in headed if source.spec.class_count == headed[0].spec.class_count]
 
 
 def _knows(spec: ModelSpec, images: ImageSet) -> bool:
-    if spec.num_classes == IMAGENET_CLASSES and (
+    if spec.class_count == IMAGENET_CLASSES and (
         has_imagenet_classes(images) or len(images.classes) == IMAGENET_CLASSES
     ):
         return spec.classes is None or has_imagenet_classes(images) or images.classes == spec.classes
@@ -101,7 +101,7 @@ def images_for_own_head(sources: Sequence[Source], config: Config, job: Job) -> 
     job.note(*sample.notes)
     job.record_input("sample (pixels)", f"{digest_of(digests(sample).tobytes()):016x}")
     if not SplitReader(config.dataset, config.seed).store.splits:
-        return Images(sample, None, None, "test", spec.num_classes, spec.classes, history)
+        return Images(sample, None, None, "test", spec.class_count, spec.classes, history)
     (split, final, _), _ = evaluated_images(config, job, spec, history)
     shared = int(np.isin(digests(final), digests(sample)).sum())
     caveats = (
@@ -109,4 +109,4 @@ def images_for_own_head(sources: Sequence[Source], config: Config, job: Job) -> 
         if shared
         else []
     )
-    return Images(sample, None, final, split, spec.num_classes, final.classes, history, tuple(caveats))
+    return Images(sample, None, final, split, spec.class_count, final.classes, history, tuple(caveats))

@@ -52,7 +52,7 @@ def entrants(
     ) -> Entrant:
         device = tuner.device if ms is None else timer.device
         logits = logits_of(network, described.spec.preprocessing, final, device) if final else None
-        return Entrant(title, macs, ms, logits)
+        return Entrant(title, macs, ms, logits, described.spec.temperature)
 
     found = {"": entrant(arch.title, arch.macs, exported.milliseconds, exported.network, model)}
     if quantised:

@@ -120,8 +120,8 @@ def make_plan(
 def _speed(space: PretrainedSpace, device: torch.device, precision: str) -> float:
     whole = min(space.wholes, key=lambda whole: whole.macs)
     arch = space.build(Genes(whole, 112, 4, "both"))
-    network, size = CutViT(arch).to(device).eval(), arch.geometry.img_size
-    batch, seconds = torch.zeros(batch_size(arch, device), 3, size, size, device=device), []
+    network = CutViT(arch).to(device).eval()
+    batch, seconds = torch.zeros(batch_size(arch, device), *arch.input_shape, device=device), []
     with precision_context(precision, device):
         for _ in range(4):
             start = time.perf_counter()

@@ -10,7 +10,7 @@ from vitlab.models.model_spec import ModelSpec, Preprocessing
 from vitlab.models.pretrained.latency import LatencyModel
 from vitlab.models.runtimes import OnnxNetwork, milliseconds
 from vitlab.runtime.provenance import usable_cores
-from vitlab.spaces.architecture import Architecture
+from vitlab.spaces.architecture import Architecture, input_shape
 from vitlab.spaces.pretrained.architecture import PretrainedArch
 from vitlab.spaces.pretrained.space import Genes, PretrainedSpace
 
@@ -31,21 +31,19 @@ class Timer:
             return OnnxNetwork(onnx_model(model), self.threads)
         return model.network.to(self.device).eval()
 
-    def of_network(self, network: nn.Module, img_size: int) -> float:
-        images = torch.randn(
-            self.batch_size, 3, img_size, img_size, generator=torch.Generator().manual_seed(0)
-        )
+    def of_network(self, network: nn.Module, shape: tuple[int, int, int]) -> float:
+        images = torch.randn(self.batch_size, *shape, generator=torch.Generator().manual_seed(0))
         return milliseconds(network, images.to(self.device), self.threads)
 
     def of_model(self, model: Classifier) -> float:
-        return self.of_network(self.runnable(model), model.spec.preprocessing.img_size)
+        return self.of_network(self.runnable(model), model.spec.preprocessing.input_shape)
 
     def of_arch(self, arch: Architecture) -> float:
         """With drawn weights, which take as long as trained ones."""
-        size, classes = arch.geometry.img_size, arch.geometry.num_classes
-        return self.of_model(
-            from_spec(ModelSpec(arch=arch, num_classes=classes, preprocessing=Preprocessing(size)))
-        )
+        shape = input_shape(arch)
+        steps = Preprocessing(shape[1:], (0,) * shape[0], (1,) * shape[0])
+        spec = ModelSpec(arch=arch, num_classes=arch.geometry.num_classes, preprocessing=steps)
+        return self.of_model(from_spec(spec))
 
 
 def cheapest(space: PretrainedSpace) -> PretrainedArch:

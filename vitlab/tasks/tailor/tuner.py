@@ -78,7 +78,7 @@ class Tuner:
         steps = source_of(arch).preprocessing(arch.geometry.img_size, own_head=self.cutter.own_head)
         network = self.cutter(arch, self.device)
         NETWORKS.add_drop_path(network, self.config.recipe.drop_path)
-        return self.described(network, arch=arch, preprocessing=steps)
+        return self.described(network, arch=arch, preprocessing=steps, licence=source_of(arch).spec.licence)
 
     @torch.no_grad()
     def outputs(self, function: Any, steps: Preprocessing, images: Resizer) -> Tensor:

@@ -18,7 +18,7 @@ from vitlab.models.counting import measured_costs
 from vitlab.search.archive import Archive
 from vitlab.search.optimum import optimum
 from vitlab.search.strategies import Evolution
-from vitlab.spaces.architecture import Architecture
+from vitlab.spaces.architecture import Architecture, input_shape
 from vitlab.spaces.budget import Budget, Limit
 from vitlab.spaces.costs import count_flops, count_macs, count_params
 from vitlab.spaces.dialects import parse_architecture
@@ -40,8 +40,7 @@ def _middle_budget(space: Space) -> Budget:
 
 
 def _logits(network: torch.nn.Module, arch: Architecture, *more: Architecture) -> torch.Tensor:
-    size = arch.geometry.img_size
-    images = torch.randn(2, 3, size, size, generator=torch.Generator().manual_seed(0))
+    images = torch.randn(2, *input_shape(arch), generator=torch.Generator().manual_seed(0))
     with torch.no_grad():
         return network.eval()(images, *more)
 
@@ -110,7 +109,8 @@ def check_searches_keep_the_budget(space: Space) -> None:
 
 def check_costs_are_those_of_the_network(space: Space) -> None:
     for arch in _draws(space, BUILT):
-        params, macs = measured_costs(from_arch(arch, seed=0).network, arch.geometry.img_size)
+        shape = input_shape(arch)
+        params, macs = measured_costs(from_arch(arch, seed=0).network, shape[1:], shape[0])
         assert arch.params == params, f"{arch.text} states {arch.params:,} parameters, and has {params:,}"
         assert math.isclose(arch.macs, macs, rel_tol=MACS_TOLERANCE), (
             f"{arch.text} states {arch.macs:,} multiply-accumulates, and has {macs:,}"
