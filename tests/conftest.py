@@ -28,6 +28,7 @@ SLOW = (
     "models/test_classifier.py::test_autoformer_needs_no_timm",
     "models/test_exporting.py",
     "models/test_latency.py",
+    "models/test_portable.py",
     "pretrained/test_networks.py::test_a_cut_reloads_without_its_backbone_and_exports_for_any_batch",
     "proxies/test_inherited.py",
     "proxies/test_module.py",

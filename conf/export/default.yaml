@@ -1,2 +1,3 @@
-onnx: true  # false: write only model.safetensors and config.json
-pixels: false  # true: the graph normalises for itself, takes uint8 pixels and also gives probabilities
+format: vitlab  # vitlab (safetensors with a config, and ONNX), onnx, torch.export, timm or transformers
+onnx: true  # false: format=vitlab writes only model.safetensors and config.json
+pixels: false  # true: ONNX or torch.export normalises for itself, takes uint8 pixels and also gives probabilities

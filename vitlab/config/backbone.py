@@ -34,5 +34,6 @@ class EvaluateConfig(Section):
 
 
 class ExportConfig(Section):
+    format: Literal["vitlab", "onnx", "torch.export", "timm", "transformers"] = "vitlab"
     onnx: bool = True
     pixels: bool = False

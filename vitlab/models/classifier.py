@@ -57,7 +57,7 @@ def from_arch(arch: Architecture, *, seed: int, drop_path: float = 0.0, **prepro
     spec = ModelSpec.of_arch(arch).changed(**preprocessing)
     model = from_spec(spec, seed=seed, drop_path=drop_path)
     is_pretrained = networks_of(arch).load_pretrained(model.network, spec.arch)
-    return replace(model, spec=replace(spec, trained=is_pretrained))
+    return replace(model, spec=replace(spec, trained=is_pretrained, licence=networks_of(arch).licence(arch)))
 
 
 def adapt(

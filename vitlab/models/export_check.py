@@ -18,13 +18,9 @@ class Agreement(NamedTuple):
     difference: float  # the largest absolute one between the export's outputs and the model's
     largest: float  # of the model's outputs, in magnitude
 
-    @property
-    def is_close(self) -> bool:
-        """Rounding grows with the outputs, so only a difference that is large beside them shows a fault."""
-        return self.difference <= TOLERANCE * max(1, self.largest)
-
     def require(self, what: str, otherwise: str) -> None:
-        if not self.is_close:
+        # Rounding grows with the outputs, so only a difference that is large beside them shows a fault.
+        if not self.difference <= TOLERANCE * max(1, self.largest):
             raise VitlabError(
                 f"{what}: was not written, as its outputs differ from the model's by "
                 f"{self.difference:.1e}, not at most {TOLERANCE:.0e}; {otherwise}"

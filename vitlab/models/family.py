@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from vitlab.errors import VitlabError
 from vitlab.models.features import TIMM_FEATURES, Tap, tapped_modules
 from vitlab.models.model_spec import UNCROPPED_SIZE, Preprocessing
+from vitlab.models.portable.forms import InexpressibleError, PlainViT, TimmNetwork
 from vitlab.models.seeding import seeded
 from vitlab.models.sublayers import Path, Runner, Sublayer
 from vitlab.models.weight_files import Weights
@@ -136,6 +137,16 @@ class Networks(ABC):
         grid = tensor[:, prefix:].mT.unflatten(2, (old, old))
         patches = F.interpolate(grid, (new, new), mode="bicubic", antialias=True).flatten(2).mT
         return torch.cat([tensor[:, :prefix], patches], 1)
+
+    # Export to timm and Transformers
+
+    def licence(self, arch: Any) -> str | None:
+        """Return that of the pretrained weights, if there are any."""
+        return None
+
+    def portable(self, network: nn.Module, arch: Any) -> TimmNetwork | PlainViT:
+        """Return the network in a form that those libraries hold, or name the part that they lack."""
+        raise InexpressibleError(f"the blocks of the family {arch.family}")
 
     # State dicts that other code saved
 

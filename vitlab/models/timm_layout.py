@@ -5,7 +5,7 @@ from typing import Any
 import timm
 import torch
 import torch.nn.functional as F
-from timm.layers import resample_abs_pos_embed
+from timm.layers import GELU, GELUTanh, QuickGELU, resample_abs_pos_embed
 from timm.models import model_entrypoint, split_model_name_tag
 from timm.models.deit import VisionTransformerDistilled
 from timm.models.vision_transformer import Attention, Block, VisionTransformer
@@ -15,6 +15,10 @@ from vitlab.errors import VitlabError
 from vitlab.models.converted_vit import ConvertedViT
 from vitlab.models.layout import AttentionOffset, Layout
 
+ACTIVATIONS: dict[type, str] = {  # by timm's names
+    **{nn.GELU: "gelu", GELU: "gelu", GELUTanh: "gelu_tanh", QuickGELU: "quick_gelu"},
+    **{nn.ReLU: "relu", nn.SiLU: "silu"},
+}
 _SUPPORTED = (
     "valid choices: timm's plain ViTs (ViT, DeiT, FlexiViT, EVA-L, DINOv2), a Transformers ViT or DINOv2, "
     "a family whose network has a layout() method (docs/calibration.md)"

@@ -44,13 +44,18 @@ def recorded_name(record: TrainingRecord) -> str | None:
     return None
 
 
+def building_arguments(spec: ModelSpec) -> dict[str, Any]:
+    """Return those of `timm_kwargs` that are safe to pass on, and that no run sets for itself."""
+    unwanted = (*_LOADING_KWARGS, "drop_path_rate", "num_classes")
+    return {key: value for key, value in spec.timm_kwargs.items() if not key.startswith(unwanted)}
+
+
 def build_timm(spec: ModelSpec, seed: int, drop_path: float) -> tuple[nn.Module, bool]:
     """Return the network with initial weights, and whether it took `drop_path`."""
     name, shape = str(spec.timm_name), spec.preprocessing.input_shape
     if name != CONVERTED:
         require_timm_name(name)
-    kwargs = {key: value for key, value in spec.timm_kwargs.items() if not key.startswith(_LOADING_KWARGS)}
-    kwargs.pop("drop_path_rate", None)
+    kwargs = building_arguments(spec)
     kwargs |= {"num_classes": spec.num_classes} | ({"drop_path_rate": drop_path} if drop_path else {})
     build: Any = ConvertedViT if name == CONVERTED else partial(timm.create_model, name)
     try:

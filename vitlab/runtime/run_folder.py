@@ -29,6 +29,7 @@ _WORKING_FILES = {
         "model.int8.onnx",
         "front",
     ),
+    *("model.pt2", "timm", "transformers"),
     *("steps", "arms", "masks.safetensors"),
 }
 Inputs = Mapping[str, Mapping[str, str]]  # by name: `sha256`, and for a file its `path`

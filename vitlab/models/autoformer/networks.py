@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import replace
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 from torch import Tensor, nn
@@ -12,6 +12,7 @@ from vitlab.models.autoformer.modules import Attention, AutoFormer, Block, subla
 from vitlab.models.autoformer.products import fastest_linear
 from vitlab.models.family import Imported, Networks
 from vitlab.models.features import Tap
+from vitlab.models.portable.forms import InexpressibleError
 from vitlab.models.sublayers import Path, Runner, Sublayer
 from vitlab.models.weight_files import Weights
 from vitlab.spaces.autoformer.architecture import AutoFormerArch, VitBenchArch, enclosing_arch
@@ -33,6 +34,11 @@ class AutoFormerNetworks(Networks):
 
     def head_keys(self, arch: AutoFormerArch) -> tuple[str, ...]:
         return ("head.",)
+
+    def portable(self, network: nn.Module, arch: AutoFormerArch) -> NoReturn:
+        if isinstance(arch, VitBenchArch):
+            raise InexpressibleError("blocks that each choose their own heads and MLP width")
+        raise InexpressibleError("AutoFormer's relative position tables on keys and values")
 
     def recognises(self, stored: Weights) -> bool:
         return any(

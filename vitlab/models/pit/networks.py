@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from vitlab.models.family import Imported, Networks
 from vitlab.models.features import Tap, tap_qkv
 from vitlab.models.pit.reading import is_pit, read_pit
+from vitlab.models.portable.forms import TimmNetwork
 from vitlab.models.seeding import seed_weights
 from vitlab.models.sublayers import Path, Runner, Sublayer, staged_path
 from vitlab.models.weight_files import Weights
@@ -30,21 +31,15 @@ class PitNetworks(Networks):
     has_all_features = needs_one_geometry = True
 
     def build(self, arch: PitArch, seed: int) -> nn.Module:
-        network = PoolingVisionTransformer(
-            img_size=arch.geometry.img_size,
-            patch_size=arch.geometry.patch_size,
-            stride=arch.geometry.patch_size // 2,
-            base_dims=[arch.base_dim] * len(arch.depths),
-            depth=list(arch.depths),
-            heads=list(arch.num_heads),
-            mlp_ratio=arch.mlp_ratio,
-            num_classes=arch.geometry.num_classes,
-        )
+        network = PoolingVisionTransformer(**_timm_arguments(arch), num_classes=arch.geometry.num_classes)
         seed_weights(network, seed, normal_linears=False)
         return network
 
     def head_keys(self, arch: PitArch) -> tuple[str, ...]:
         return ("head.",)
+
+    def portable(self, network: nn.Module, arch: PitArch) -> TimmNetwork:
+        return TimmNetwork("pit_s_224", _timm_arguments(arch), dict(network.state_dict()))
 
     def recognises(self, stored: Weights) -> bool:
         return is_pit(stored)
@@ -77,6 +72,18 @@ class PitNetworks(Networks):
 
     def shallowest(self, arch: PitArch) -> PitArch:
         return replace(arch, depths=(1, 1, 1))
+
+
+def _timm_arguments(arch: PitArch) -> dict[str, Any]:
+    return {
+        "img_size": arch.geometry.img_size,
+        "patch_size": arch.geometry.patch_size,
+        "stride": arch.geometry.patch_size // 2,
+        "base_dims": [arch.base_dim] * len(arch.depths),
+        "depth": list(arch.depths),
+        "heads": list(arch.num_heads),
+        "mlp_ratio": arch.mlp_ratio,
+    }
 
 
 def _place(sublayer: Sublayer) -> str:

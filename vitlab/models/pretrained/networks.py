@@ -9,7 +9,9 @@ from torch import nn
 from vitlab.errors import VitlabError
 from vitlab.models.family import Networks
 from vitlab.models.model_spec import Preprocessing
+from vitlab.models.portable.forms import PlainViT
 from vitlab.models.pretrained.network import CutViT
+from vitlab.models.pretrained.portable import as_plain_vit
 from vitlab.models.pretrained.sources import Source, source_named
 from vitlab.spaces.pretrained.architecture import PretrainedArch
 
@@ -55,6 +57,12 @@ class PretrainedNetworks(Networks):
 
     def head_keys(self, arch: PretrainedArch) -> tuple[str, ...]:
         return ("head.",)
+
+    def licence(self, arch: PretrainedArch) -> str | None:
+        return source_of(arch).spec.licence
+
+    def portable(self, network: nn.Module, arch: PretrainedArch) -> PlainViT:
+        return as_plain_vit(network, arch)
 
     def add_drop_path(self, network: Any, rate: float) -> bool:
         for block, own in zip(

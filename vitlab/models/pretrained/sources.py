@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from timm.layers import GELU, GELUTanh, GluMlp, Mlp, PatchEmbed, QuickGELU, SwiGLU, resample_abs_pos_embed
+from timm.layers import GluMlp, Mlp, PatchEmbed, SwiGLU, resample_abs_pos_embed
 from torch import Tensor, nn
 
 from vitlab.errors import VitlabError
@@ -21,16 +21,12 @@ from vitlab.models.pretrained.narrowing import narrow
 from vitlab.models.pretrained.network import CutViT
 from vitlab.models.probabilities import class_logits
 from vitlab.models.repositories import Repository
-from vitlab.models.timm_layout import unsupported_because
+from vitlab.models.timm_layout import ACTIVATIONS, unsupported_because
 from vitlab.models.weight_files import FORMAT
 from vitlab.spaces.architecture import Geometry
 from vitlab.spaces.pretrained.architecture import Backbone, PretrainedArch
 from vitlab.storage.locations import user_path
 
-_ACTIVATIONS: dict[type, str] = {
-    **{nn.GELU: "gelu", GELU: "gelu", GELUTanh: "gelu_tanh", QuickGELU: "quick_gelu"},
-    **{nn.ReLU: "relu", nn.SiLU: "silu"},
-}
 _BATCH = 64
 
 
@@ -144,7 +140,7 @@ def _cannot_be_cut(network: Any) -> str | None:
     inner = block.attn.q_norm, block.attn.norm, block.mlp.norm
     if not all(isinstance(norm, nn.Identity) for norm in inner):
         return "its blocks have norms inside their attention or MLP"
-    if type(block.mlp) not in (Mlp, GluMlp, SwiGLU) or type(block.mlp.act) not in _ACTIVATIONS:
+    if type(block.mlp) not in (Mlp, GluMlp, SwiGLU) or type(block.mlp.act) not in ACTIVATIONS:
         return f"its MLP is a {type(block.mlp).__name__} with {type(block.mlp.act).__name__}"
     return None
 
@@ -170,7 +166,7 @@ def _shape(name: str, network: Any) -> Backbone:
         block.mlp.fc2.in_features,
         network.num_prefix_tokens,
         block.norm1.eps,
-        _ACTIVATIONS[type(block.mlp.act)],
+        ACTIVATIONS[type(block.mlp.act)],
         tuple(trait for trait, has in traits.items() if has),
     )
 

@@ -87,6 +87,14 @@ def unread_by_tailoring(config: Config) -> Unread:
         )
 
 
+def unread_by_export(config: Config) -> Unread:
+    export = config.export
+    if export.format != "vitlab":
+        yield "export.onnx", "it is for export.format=vitlab"
+    if export.format not in ("onnx", "torch.export") and not (export.format == "vitlab" and export.onnx):
+        yield "export.pixels", "it is for ONNX and export.format=torch.export"
+
+
 def unread_by_leaderboard(config: Config) -> Unread:
     if all("dataset" in dict(_unread_by_proxy(own)) for own in config.leaderboard.entrants.values()):
         yield "dataset", "no entry of leaderboard.proxies reads images"

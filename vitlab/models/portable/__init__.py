@@ -1,0 +1,1 @@
+"""Folders that timm and Transformers load without vitlab."""
