@@ -11,6 +11,8 @@ import torch
 import vitlab
 from tests.e2e.commands import ROOT, read_result, read_rows, run, run_here
 from tests.e2e.training_runs import assert_identical, weights
+from tests.pretrained.backbones import save_backbone
+from vitlab.models.checkpoints import load_checkpoint
 from vitlab.training.evaluation import ExactAccuracy
 
 BLOCKS = {
@@ -66,6 +68,11 @@ class Dicts(Stripes):
 
 class Unnormalised(Stripes):
     mean, std = 0, 1
+
+class GreyAndTall(Stripes):
+    mean, std = 0.5, 0.25
+    def on_after_batch_transfer(self, batch, index):
+        return batch[0][:, :1, :, :16], batch[1]
 
 class Pictures(Dataset):
     classes = ["dark", "bright"]
@@ -199,6 +206,21 @@ def test_own_datasets_are_held_out_and_rid_of_copies_like_a_folder(tmp_path):
     assert (details["images"], details["classes"]) == ({"train": 16, "val": 4, "test": 7}, ["dark", "bright"])
     run_here(*EVALUATE, "dataset=pictures", "hydra.run.dir=again", cwd=tmp_path).succeeded()
     assert read_result(tmp_path / "again")["metrics"]["n"] == 7
+
+
+def test_a_data_module_of_grey_and_tall_images_needs_such_a_model(tmp_path):
+    save_backbone(tmp_path / "odd.ckpt", img_size=[32, 16], in_chans=1, logits=1, classes=("a", "b"))
+    run_here(*TRAIN, *module("GreyAndTall"), cwd=tmp_path).refused("gives grey images", "reads RGB")
+    keys = (
+        "+experiment=transfer",
+        "recipe=transfer_cpu",
+        "checkpoint=odd.ckpt",
+        *TRAIN[-2:],
+        "hydra.run.dir=run",
+    )
+    run_here(*TRAIN[:2], *keys, *module("GreyAndTall"), cwd=tmp_path).succeeded()
+    steps = load_checkpoint(tmp_path / "run").spec.preprocessing
+    assert (steps.input_shape, steps.std) == ((1, 32, 16), (0.25,))
 
 
 def test_calibration_takes_a_data_module(tmp_path):

@@ -75,7 +75,7 @@ class ArmRunner:
 
         def parse(saved: dict[str, Any]) -> Accuracy:
             answers = torch.tensor(saved["predictions"]), torch.tensor(images.labels)
-            errors = {key: saved.get(key) for key in _ERRORS}
+            errors: dict[str, Any] = {key: saved.get(key) for key in _ERRORS}
             return Accuracy(len(images), saved["top1"], saved["top5"], *answers, **errors)
 
         steps.finish([name], measure)

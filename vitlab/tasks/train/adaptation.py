@@ -49,6 +49,6 @@ def fitted_to(
     job.note(*adapted.notes)
     spec = trained_on(adapted.spec, splits, history)
     if isinstance(splits.train, ModuleImages):  # the model learns the data module's normalisation
-        spec = spec.changed(classes=None, **splits.train.normalisation)
+        spec = spec.changed(classes=None, channels=None, **splits.train.normalisation)
         splits.train.check_fit(size, spec.preprocessing.mean, spec.preprocessing.std)
     return replace(adapted, spec=replace(spec, trained=True, is_supernet=False, temperature=1.0))
