@@ -1,7 +1,7 @@
 # AutoFormer-Tiny from scratch on ImageNet. The other recipes state how they differ from this one.
 name: retrain_tiny
 img_size: null  # null: the next key, else the network's own, which is 224 in every published space
-default_img_size: null  # for a backbone or a checkpoint; an architecture keeps the size that it states
+default_img_size: null  # for a square backbone or checkpoint; an architecture keeps the size that it states
 keep: last  # the last epoch's weights, as published; best: those with the highest validation top-1
 epochs: 500
 warmup_epochs: 20
