@@ -9,7 +9,7 @@ import subprocess
 import pytest
 
 from tests.data.pictures import write_tree
-from tests.e2e.commands import ROOT, read_result, run, run_folders
+from tests.e2e.commands import ROOT, read_result, read_rows, run, run_folders
 from tests.e2e.wandb_files import read_offline_run
 from tests.pretrained.backbones import save_backbone
 from vitlab.runtime.dashboard import SECTIONS
@@ -21,6 +21,7 @@ SMALL = {
         *("supernet.backbones=[one.ckpt]", "search.evaluations=4", "tailor.shortlist=1", "tailor.epochs=1"),
         *("tailor.runtime=torch", "search.max_latency_ms=1e6"),
     ],
+    "+experiment=classify": ["classify.features=true", "classify.explain=1"],
     "+experiment=proxy_tiny": ["benchmark=micro", "benchmark.limit=10"],
     "+experiment=search_micro": ["search.evaluations=60"],
     "+experiment=retrain_micro": ["recipe.epochs=1", "recipe.warmup_epochs=0", "recipe.steps_per_epoch=2"],
@@ -33,14 +34,27 @@ def test_the_tour_runs_and_logs_all_that_the_dashboard_shows(tmp_path):
     (data,) = (line.removeprefix("DATA=") for line in LINES if line.startswith("DATA="))
     save_backbone(tmp_path / "one.ckpt")
     write_tree(tmp_path / "photos", {"a": 4, "b": 4})
+    write_tree(tmp_path / "new_photos", {"": 3})
     for line in LINES:
         if line.startswith("python -m vitlab "):
             arguments = shlex.split(line.replace("$DATA", data), comments=True)[3:]
             run(*arguments, *(key for a in arguments for key in SMALL.get(a, ())), cwd=tmp_path).succeeded()
 
+    labels = [row["label"] for row in read_rows(tmp_path / "outputs/labels/predictions.csv")]
+    assert len(labels) == 3 and set(labels) <= {"a", "b"}
     folders = run_folders(tmp_path)
     tasks = {read_result(folder)["task"] for folder in folders}
-    assert tasks == {"tailor", "search", "retrain", "evaluate", "export", "proxy", "calibrate", "diagnose"}
+    assert tasks == {
+        "tailor",
+        "classify",
+        "search",
+        "retrain",
+        "evaluate",
+        "export",
+        "proxy",
+        "calibrate",
+        "diagnose",
+    }
     runs = list(map(read_offline_run, folders))
     logged = {name.removesuffix("._type") for own in runs for name in own.logged}
     for section in SECTIONS.values():

@@ -5,12 +5,15 @@ import pytest
 import torch
 from torch import nn
 
+from tests.calibration.test_patch_relevance import without_biases
 from tests.pretrained.backbones import save_backbone
 from vitlab import FAMILY_CHECKS, load, parse_architecture
+from vitlab.calibration.patch_relevance import patch_relevance
 from vitlab.errors import VitlabError
 from vitlab.models.checkpoints import save_checkpoint
 from vitlab.models.classifier import from_arch
 from vitlab.models.counting import measured_costs
+from vitlab.models.embeddings import with_embeddings
 from vitlab.models.exporting import onnx_model
 from vitlab.models.pretrained.latency import LatencyModel
 from vitlab.models.pretrained.merging import merge_tokens
@@ -189,3 +192,15 @@ def test_latency_is_predicted_from_a_few_timings(source):
     true = {arch: 0.1 + 0.05 * arch.depth + arch.macs / 1e6 for arch in archs}
     predicted = LatencyModel({arch: true[arch] for arch in archs[:8]})
     assert list(map(predicted, archs)) == pytest.approx([true[arch] for arch in archs], rel=0.01)
+
+
+@pytest.mark.parametrize("kind", ["plain", "SwiGLU"])
+def test_a_cut_that_merges_tokens_gives_embeddings_and_conserves_relevance(source, kind):
+    space = space_of(source(**KINDS[kind])[0])
+    draws = (space.draw(Random(seed)) for seed in range(100))
+    model = from_arch(arch := next(arch for arch in draws if arch.merge and arch.patches > 4), seed=0)
+    network, batch = without_biases(model.network.eval()), images(size=arch.geometry.img_size).double()
+    logits, embeddings = with_embeddings(model)(batch)
+    torch.testing.assert_close(embeddings, network.features(batch))
+    found = patch_relevance(network, batch, torch.zeros(3, dtype=torch.long), 8)
+    torch.testing.assert_close(found.sum((1, 2)), logits[:, 0] - logits.mean(1))

@@ -200,9 +200,10 @@ def test_names_stay_text(command, tmp_path):
     names = ["=HYPERLINK(1).png", "-1.png", '<i>,"a".png', "two\nlines.png", "写真.png"]
     for name in names:
         write_picture(tmp_path / "photos" / name)
-    command(*CLASSIFY, "classify.explain=5").succeeded()
+    (tmp_path / "photos/\x1b[2J.png").touch()
+    assert "\x1b" not in command(*CLASSIFY, "classify.explain=5").succeeded()
 
-    rows = table(tmp_path)
+    rows = [row for row in table(tmp_path) if row["label"]]
     assert sorted(os.path.normpath(row["path"]) for row in rows) == sorted(names)
     assert not any(cell.startswith(("=", "-")) for row in rows for cell in row.values())
     assert {rows[0][key] for key in ("label", "label_2", "label_3")} == {"'=1+1", *classes[1:]}

@@ -132,7 +132,10 @@ def classification_report(result: Classified, folder: Path) -> Report:
     confidence = sum(tally.confidences.values()) / labelled if labelled else None
     lines = [f"{'Labelled' if names.labels else 'Read'} {counted(done, 'image')}: {folder / TABLE_FILE}"]
     if tally.rows == 1:
-        lines[:0] = (f"{paths[0]}: {'; '.join(_likeliest(answer, names))}" for answer in tally.least_certain)
+        lines[:0] = (
+            f"{_printable(paths[0])}: {'; '.join(_likeliest(answer, names))}"
+            for answer in tally.least_certain
+        )
     if tally.failed:
         lines.append(f"Warning: {counted(tally.failed, 'file')} got no result; the column error says why.")
     if result.feature_width:
@@ -140,12 +143,13 @@ def classification_report(result: Classified, folder: Path) -> Report:
             f"Embeddings of width {result.feature_width:,}, in the table's order: {folder / FEATURES_FILE}"
         )
     if result.maps:
-        lines.append(f"Relevance maps of the least certain {len(result.maps):,}: {folder / MAPS_FOLDER}")
+        explained = counted(len(result.maps), "least certain image")
+        lines.append(f"Relevance maps of the {explained}: {folder / MAPS_FOLDER}")
     commonest = sorted(tally.counts.items(), key=lambda item: (-item[1], item[0]))
     classes = [
         (names.in_words(label), n, tally.confidences[label] / n) for label, n in commonest[:SHOWN_ROWS]
     ]
-    failures = [(paths[row], cause) for row, cause in tally.failures.items()]
+    failures = [(_printable(paths[row]), cause) for row, cause in tally.failures.items()]
     tables = [
         Table(_first("Labels", classes, len(commonest)), ("label", "images", "mean confidence"), classes),
         Table(_first("Files without a result", failures, tally.failed), ("path", "error"), failures),
@@ -184,6 +188,11 @@ def classification_report(result: Classified, folder: Path) -> Report:
 def _likeliest(answer: Answer, names: ClassNames) -> list[str]:
     pairs = zip(answer.classes, answer.confidences, strict=True)
     return [f"{names.in_words(index)}, {confidence:.1%}" for index, confidence in pairs]
+
+
+def _printable(path: str) -> str:
+    """Return the path with any control character spelt out, as a terminal would obey it."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in path)
 
 
 def _first(title: str, shown: Sequence[Any], total: int) -> str:
