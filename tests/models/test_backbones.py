@@ -41,6 +41,23 @@ MINIATURES = {
     "dinov2": (hf.Dinov2ForImageClassification, PETS),
     "dinov2_headless": (hf.Dinov2Model, {"layerscale_value": 0.3}),
     "dinov2_swiglu": (hf.Dinov2Model, {"use_swiglu_ffn": True}),
+    "dinov2_registers": (hf.Dinov2WithRegistersForImageClassification, {"num_register_tokens": 3}),
+    "deit": (hf.DeiTForImageClassification, {"intermediate_size": 50}),
+    "deit_distilled": (hf.DeiTForImageClassificationWithTeacher, {"intermediate_size": 50}),
+}
+BEIT = {"intermediate_size": 50, "use_relative_position_bias": True}
+AT_THEIR_OWN_SIZE = {
+    "beit": (hf.BeitForImageClassification, BEIT),
+    "beit_class_token": (
+        hf.BeitForImageClassification,
+        {"intermediate_size": 50, "use_mean_pooling": False, "layer_scale_init_value": 0.0}
+        | {"use_shared_relative_position_bias": True, "use_absolute_position_embeddings": True},
+    ),
+    "beit_tall": (hf.BeitForImageClassification, {"intermediate_size": 50, "image_size": [32, 16]}),
+    "vit_tall_grey": (
+        hf.ViTForImageClassification,
+        {"image_size": [32, 16], "num_channels": 1, "num_labels": 1},
+    ),
 }
 
 
@@ -65,7 +82,7 @@ def folder(tmp_path):
 
 
 def saved(kind, folder, **options):
-    network, settings = MINIATURES[kind]
+    network, settings = (MINIATURES | AT_THEIR_OWN_SIZE)[kind]
     model = shake(network(network.config_class(**SMALL | settings)))
     model.save_pretrained(folder, **options)
     return model
@@ -73,7 +90,7 @@ def saved(kind, folder, **options):
 
 @torch.no_grad()
 def assert_matches(classifier, model):
-    options = {"interpolate_pos_encoding": True} if model.config.model_type == "vit" else {}
+    options = {"interpolate_pos_encoding": True} if model.config.model_type in ("vit", "deit") else {}
     output = model(pictures(classifier.spec.preprocessing.img_size), **options)
     expected = output.logits if "logits" in output else output.last_hidden_state[:, 0]
     torch.testing.assert_close(logits(classifier), expected, rtol=0, atol=1e-4)
@@ -84,6 +101,30 @@ def assert_matches(classifier, model):
 def test_converted_models_match_transformers(kind, size, folder):
     model = saved(kind, folder)
     assert_matches(from_backbone(str(folder), img_size=size, seed=0), model)
+
+
+@pytest.mark.parametrize("kind", AT_THEIR_OWN_SIZE)
+def test_beit_and_other_inputs_match_transformers(kind, folder, tmp_path):
+    model = saved(kind, folder)
+    save_checkpoint(tmp_path / "model.ckpt", load_checkpoint(folder))
+    loaded = load_checkpoint(tmp_path / "model.ckpt")
+    images = torch.randn(2, *loaded.spec.preprocessing.input_shape)
+    torch.testing.assert_close(loaded.network(images), model(images).logits, rtol=0, atol=1e-4)
+    larger = adapt(loaded, classes=4, img_size=48, seed=0)
+    assert larger.network(torch.zeros(1, images.shape[1], 48, 48)).shape == (1, 4)
+
+
+def test_the_licence_comes_from_timm_or_from_the_model_card(folder):
+    assert describe("test_vit").spec.licence == "apache-2.0"
+    saved("vit", folder)
+    for card, licence in [
+        ("---\nlicense: cc-by-nc-4.0\n---\n# A model", "cc-by-nc-4.0"),
+        ("\ufeff---\r\nlicense: other\r\nlicense_name: ours\r\n---\r\n", "ours"),
+        ("---\nlicense: [\n---\n", None),
+        ("# No header", None),
+    ]:
+        (folder / "README.md").write_bytes(card.encode())
+        assert adapt(load_checkpoint(folder), classes=2, seed=0).spec.licence == licence
 
 
 @pytest.mark.parametrize("kind", ["vit", "dinov2_swiglu"])
@@ -129,8 +170,13 @@ def test_a_new_head(kind, folder):
             "dinov2",
             hf.BitImageProcessorPil(size={"shortest_edge": 40}, crop_size={"height": 32, "width": 32}),
         ),
+        (
+            "deit",
+            hf.DeiTImageProcessorPil(size={"height": 40, "width": 40}, crop_size={"height": 32, "width": 32}),
+        ),
+        ("beit", hf.BeitImageProcessorPil(size={"height": 32, "width": 32})),
     ],
-    ids=["squashed", "raw", "cropped"],
+    ids=["squashed", "raw", "cropped", "deit", "beit"],
 )
 def test_preprocessing_matches_the_models_own_processor(kind, processor, folder):
     saved(kind, folder)
@@ -149,8 +195,8 @@ def test_preprocessing_matches_the_models_own_processor(kind, processor, folder)
     [
         ({"model_type": "swin"}, "'swin'.*vit, dinov2"),
         ({"hidden_act": "mish"}, "hidden_act"),
-        ({"num_channels": 1}, "RGB"),
-        ({"image_size": [32, 64]}, "square"),
+        ({"num_channels": 4}, "RGB"),
+        ({"patch_size": [8, 16]}, "square"),
         ({"hidden_size": None}, "damaged"),
         ({"num_hidden_layers": 3}, "lacks blocks.2"),
     ],

@@ -62,6 +62,7 @@ def test_the_documented_layout(tmp_path):
             "origin": None,
             "num_classes": 7,
             "classes": list("abcdefg"),
+            "head_layers": [],
             "preprocessing": {
                 "img_size": 32,
                 "mean": [0.485, 0.456, 0.406],
@@ -171,7 +172,7 @@ def test_a_foreign_state_dict_must_be_named_and_whole(path):
     assert_refused(path, "backbone.name")
     assert_refused(path, "lacks conv1", backbone="test_resnet")
     resized = load_checkpoint(path, backbone="test_vit", img_size=160)
-    assert "Resized the position embedding to 160" in resized.notes[0]
+    assert "Resized the position embedding to 160" in resized.notes[1]
     torch.save({key: tensor for key, tensor in state.items() if not key.startswith("head.")}, path)
     assert load_checkpoint(path, backbone="test_vit").spec.num_classes == 0
     torch.save({key: tensor for key, tensor in state.items() if key != "blocks.1.norm1.bias"}, path)

@@ -126,7 +126,7 @@ def test_the_position_embedding_shows_the_size(saved, model):
     ("change", "message"),
     [
         ({"img_size": 64}, "records 64 px, but the position embedding is for 48 px"),
-        ({"input_size": [3, 96, 24]}, "input_size.*square"),
+        ({"input_size": [4, 48, 48]}, "input_size.*RGB"),
         ({"mean": "imagenet"}, "mean='imagenet'"),
         ({"model": "my_own_net"}, "backbone.name"),
     ],
@@ -173,7 +173,11 @@ def test_ema_weights_are_preferred_and_named(saved, model, entry):
 def test_a_choice_of_weights_that_is_open_or_impossible(saved, model):
     state = model.state_dict()
     for content, choice, message in [
-        ({"model": state, "ema_0.99": state, "ema_0.999": state}, "auto", "several.*weights=ema_0.999"),
+        (
+            {"model": state, "ema_0.99": state, "ema_0.999": vit(num_classes=2).state_dict()},
+            "auto",
+            "several.*weights=ema_0.999",
+        ),
         ({"model": state, "model_ema": None}, "ema", "valid choices: auto, raw, model$"),
         ({"model": state, "ema": {"shadow_params": list(state.values())}}, "auto", "weights=raw"),
         (state, "ema", "one set of weights"),

@@ -141,3 +141,26 @@ def test_no_value_gives_another_kind_of_error(valid, value):
             parse_architecture(valid | {key: value})
         except VitlabError:
             continue
+
+
+S3 = {
+    "EMBED_DIM": [96, 192],
+    "DEPTHS": [2, 1],
+    "NUM_HEADS": [[3, 3], [6]],
+    "MLP_RATIO": [[4.0, 4.0], [4.0]],
+    "WINDOW_SIZE": [[7, 7], [14]],
+}
+
+
+@pytest.mark.parametrize(
+    "mapping",
+    [
+        S3,
+        {"RETRAIN": S3},
+        {key: value for key, value in S3.items() if key != "WINDOW_SIZE"},
+        {"MODEL": {"TYPE": "swin", "SWIN": {"EMBED_DIM": 96, "DEPTHS": [2, 2], "WINDOW_SIZE": 7}}},
+    ],
+)
+def test_a_family_that_vitlab_lacks_is_called_that(mapping):
+    with pytest.raises(VitlabError, match=r"staged architecture.*S3.*no such family; it has autoformer"):
+        parse_architecture(mapping)

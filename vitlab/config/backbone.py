@@ -5,12 +5,17 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from vitlab.config.fields import Section
-from vitlab.models.model_spec import CheckedSize, for_each_channel
+from vitlab.models.model_spec import Activation, CheckedSize, for_each_channel
 from vitlab.training.fields import PositiveInt
 
 # Pixels run from 0 to 1, so values for pixels up to 255 are refused.
 Mean = Annotated[tuple[Annotated[float, Field(ge=0, le=1)], ...], BeforeValidator(for_each_channel)]
 Deviation = Annotated[tuple[Annotated[float, Field(gt=0, le=1)], ...], BeforeValidator(for_each_channel)]
+# Hydra reads the name of a Sequential's child as a number.
+Names = Annotated[
+    tuple[str, ...],
+    BeforeValidator(lambda names: list(map(str, names if isinstance(names, list) else [names]))),
+]
 
 
 class BackboneConfig(Section):
@@ -21,6 +26,9 @@ class BackboneConfig(Section):
     std: Deviation | None = None
     crop_pct: float | None = Field(None, gt=0, le=2)
     weights: str = Field("auto", min_length=1)
+    num_heads: PositiveInt | None = None
+    head: Names | None = None
+    head_activation: Activation | None = None
 
     @property
     def preprocessing(self) -> dict[str, Any]:

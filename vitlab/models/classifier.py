@@ -169,6 +169,6 @@ def _resized(weights: Mapping[str, Tensor], stale: Sequence[str], target: Classi
     if target.spec.arch is None:
         from vitlab.models.timm_networks import translated
 
-        return translated(weights, target.network, target.spec)
+        return translated(weights, target.network)
     networks, wanted = networks_of(target.spec.arch), target.network.state_dict()
     return {key: networks.resized(key, weights[key], wanted[key].shape) for key in stale}

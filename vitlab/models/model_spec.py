@@ -26,10 +26,23 @@ from vitlab.storage.places import located
 
 FeedbackModes = Literal["both", "attention", "values"]
 MAX_FEEDBACK_CHANNELS = 4096
+Activation = Literal[
+    "relu", "gelu", "silu", "leaky_relu", "elu", "hard_swish", "mish", "tanh", "sigmoid", "none"
+]
+HeadLayer = (
+    Annotated[int, Field(ge=1)] | Activation | Literal["layer_norm"]
+)  # a number: a linear layer's width
 UNCROPPED_SIZE = 32  # images this small cannot spare their border in evaluation
 Size = int | tuple[int, int]  # the side of a square, or height and width
 
-_LATER_KEYS = ("feedback", "bit_depth", "trained_on", "temperature", "licence")  # the first files lack them
+_LATER_KEYS = (
+    "feedback",
+    "bit_depth",
+    "trained_on",
+    "temperature",
+    "licence",
+    "head_layers",
+)  # the first files lack them
 _NO_OTHER_KEYS = ConfigDict(extra="forbid")
 _Layers = Annotated[
     tuple[Annotated[int, Field(ge=1, strict=True)], ...],
@@ -147,6 +160,7 @@ class ModelSpec(_Checked):
     licence: str | None = None  # of the pretrained weights that it began with, as their authors state it
     num_classes: int  # its logits. 0: there is no head, and it gives features. 1: the second of two classes
     classes: tuple[str, ...] | None = None  # one for each of `class_count`; None where they are unknown
+    head_layers: tuple[HeadLayer, ...] = ()  # before the last linear layer, in a timm network's head
     preprocessing: Preprocessing
     temperature: Annotated[FiniteFloat, Field(gt=0)] = 1.0  # divides the logits before the softmax
     trained: bool = False
@@ -223,9 +237,9 @@ class ModelSpec(_Checked):
             stored = size if isinstance(steps.img_size, int) else list(steps.img_size)  # as JSON holds it
             kwargs |= {"img_size": stored} if "img_size" in kwargs else {}
             kwargs |= {"in_chans": channels} if channels != 3 or "in_chans" in kwargs else {}
-        return replace(
-            self, arch=arch, timm_kwargs=kwargs, num_classes=count, classes=names, preprocessing=steps
-        )
+        layers = self.head_layers if count == self.num_classes else ()  # a new head is one linear layer
+        head: dict[str, Any] = {"num_classes": count, "classes": names, "head_layers": layers}
+        return replace(self, arch=arch, timm_kwargs=kwargs, preprocessing=steps, **head)
 
     def to_primitives(self) -> dict[str, Any]:
         """Return values that both JSON and PyTorch's safe loader take."""

@@ -1,14 +1,16 @@
 """A model's files, in a folder or on the Hugging Face hub."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from torch import Tensor
+from yaml import YAMLError, safe_load_all
 
 from vitlab.errors import VitlabError
-from vitlab.models.weight_files import read_weights
+from vitlab.models.weight_files import read_tensors
 from vitlab.storage.documents import parse_json
 from vitlab.storage.places import located
 from vitlab.storage.text import read_text
@@ -57,15 +59,24 @@ class Repository:
                 raise VitlabError("holds no JSON object")
         return content
 
-    def tensors(self) -> dict[str, Tensor]:
-        for name in WEIGHT_FILES:
+    def licence(self) -> str | None:
+        """Return the licence in the model card's header. A card that cannot be had or read states none."""
+        with suppress(VitlabError, YAMLError):
+            text = read_text(path) if (path := self.file("README.md")) else ""
+            card = next(safe_load_all(text)) if text.lstrip().startswith("---") else None
+            if isinstance(card, dict) and (stated := card.get("license_name") or card.get("license")):
+                return ", ".join(map(str, stated)) if isinstance(stated, list) else str(stated)
+        return None
+
+    def tensors(self, names: tuple[str, ...] = WEIGHT_FILES) -> dict[str, Tensor]:
+        for name in names:
             if path := self.file(name):
-                return read_weights(path).tensors
+                return read_tensors(path)
             if shards := self.document(f"{name}.index.json").get("weight_map"):
                 return {k: v for shard in sorted(set(shards.values())) for k, v in self._shard(shard).items()}
-        raise VitlabError(f"has no weights: neither {' nor '.join(WEIGHT_FILES)}")
+        raise VitlabError(f"has no weights: neither {' nor '.join(names)}")
 
     def _shard(self, name: str) -> dict[str, Tensor]:
         if (path := self.file(name)) is None:
             raise VitlabError(f"lacks {name}, which its index lists")
-        return read_weights(path).tensors
+        return read_tensors(path)

@@ -20,8 +20,8 @@ ACTIVATIONS: dict[type, str] = {  # by timm's names
     **{nn.ReLU: "relu", nn.SiLU: "silu"},
 }
 _SUPPORTED = (
-    "valid choices: timm's plain ViTs (ViT, DeiT, FlexiViT, EVA-L, DINOv2), a Transformers ViT or DINOv2, "
-    "a family whose network has a layout() method (docs/calibration.md)"
+    "valid choices: timm's plain ViTs (ViT, DeiT, FlexiViT, EVA-L, DINOv2), a Transformers ViT, DeiT or "
+    "DINOv2, a family whose network has a layout() method (docs/calibration.md)"
 )
 _TIMM_HOMES = ("vision_transformer", "vision_transformer_hybrid", "deit")
 _CLASS_TOKEN, _DISTILLATION_TOKEN = slice(0, 1), slice(1, 2)
@@ -35,7 +35,7 @@ class TimmLayout(Layout):
         if self.is_distilled:
             self.reads = (_CLASS_TOKEN, _DISTILLATION_TOKEN)
         elif getattr(network, "mean_in_head", False):
-            self.reads = (_CLASS_TOKEN, slice(1, None))
+            self.reads = (_CLASS_TOKEN, slice(self.prefix_tokens, None))
         elif network.global_pool == "avg":
             self.reads = (
                 slice(0 if getattr(network, "pool_include_prefix", 0) else self.prefix_tokens, None),
@@ -121,6 +121,8 @@ def unsupported_because(network: Any) -> str | None:
             return "its blocks are not the usual pre-norm ones"
     if network.cls_token is None:
         return "it has no class token"
+    if getattr(network, "head_blocks", 1) > 1:
+        return "its head reads several blocks"
     if network.global_pool not in ("token", "avg"):
         return f"its head pools tokens by {network.global_pool!r}"
     return None

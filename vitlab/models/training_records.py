@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from torch import Tensor
 
 from vitlab.errors import VitlabError
-from vitlab.models.model_spec import UNCROPPED_SIZE, Preprocessing, for_each_channel
+from vitlab.models.model_spec import UNCROPPED_SIZE, Preprocessing, Size, for_each_channel, sides
 from vitlab.storage.documents import read_document
 
 ARGUMENTS_FILE = "args.yaml"  # timm's script writes it beside its checkpoints
@@ -27,8 +27,12 @@ _PREPROCESSING_KEYS = {
     "interpolation": ("interpolation",),
     "crop_mode": ("crop_mode",),
 }
-# Arguments of DeiT's script and of its descendants (AutoFormer, MAE, BEiT, ConvNeXt), but not of timm's.
-_DEIT_KEYS = {"eval_crop_ratio", "inat_category", "change_qkv", "blr", "imagenet_default_mean_and_std"}
+# Arguments of DeiT's script and of its descendants (AutoFormer, MAE, DINO, BEiT, ConvNeXt), not of timm's.
+_DEIT_KEYS = {
+    *("eval_crop_ratio", "inat_category", "change_qkv", "blr", "imagenet_default_mean_and_std"),
+    "warmup_teacher_temp",
+}
+_CLASS_KEYS = ("class_to_idx", "label2id", "idx_to_class", "id2label", "class_names", "classes")
 
 
 class TrainingRecord(NamedTuple):
@@ -63,6 +67,18 @@ class TrainingRecord(NamedTuple):
             kwargs["bn_eps"] = self.arguments["bn_eps"]
         return kwargs
 
+    def class_names(self, count: int) -> tuple[str, ...] | None:
+        """Return the recorded names of `count` classes, in the order of the logits."""
+        for stated in map(self.arguments.get, _CLASS_KEYS):
+            names = dict(enumerate(stated)) if isinstance(stated, list | tuple) else stated
+            if isinstance(names, Mapping) and len(names) == count:
+                if all(isinstance(value, int) for value in names.values()):  # from name to index
+                    names = {index: name for name, index in names.items()}
+                ordered = tuple(names.get(index, names.get(str(index))) for index in range(count))
+                if all(isinstance(name, str) for name in ordered):
+                    return tuple(map(str, ordered))
+        return None
+
     def preprocessing(self) -> dict[str, Any]:
         """Return the fields of `Preprocessing` that the record settles."""
         arguments = {**self.model_kwargs, **{k: v for k, v in self.arguments.items() if v is not None}}
@@ -85,12 +101,13 @@ class TrainingRecord(NamedTuple):
         return found
 
 
-def _fixed_by_deit(arguments: Mapping[str, Any], size: int | None) -> dict[str, Any]:
+def _fixed_by_deit(arguments: Mapping[str, Any], size: Size | None) -> dict[str, Any]:
     """Return the settings that DeiT's script and its descendants have in their code."""
     fixed: dict[str, Any] = {**IMAGENET, "interpolation": "bicubic", "crop_mode": "center"}
     if arguments.get("imagenet_default_mean_and_std") is False:
         fixed |= {"mean": (0.5,) * 3, "std": (0.5,) * 3}
     if size is not None:
+        size = min(sides(size))
         is_large_for_mae = "blr" in arguments and size > 224
         is_large_for_beit = "imagenet_default_mean_and_std" in arguments and size >= 384
         is_uncropped = size <= UNCROPPED_SIZE or is_large_for_mae or is_large_for_beit
@@ -98,13 +115,13 @@ def _fixed_by_deit(arguments: Mapping[str, Any], size: int | None) -> dict[str, 
     return fixed
 
 
-def _side(size: Any) -> int:
+def _size(size: Any) -> Size:
     if not isinstance(size, list | tuple):
         return int(size)
     *channels, height, width = size
-    if height != width or channels not in ([], [3]):
-        raise ValueError("it takes only square RGB images")
-    return int(height)
+    if channels not in ([], [1], [3]):
+        raise ValueError("it takes only RGB or grey images")
+    return int(height) if height == width else (int(height), int(width))
 
 
 def _per_channel(values: Any) -> tuple[float, ...]:
@@ -112,7 +129,7 @@ def _per_channel(values: Any) -> tuple[float, ...]:
 
 
 _READERS: dict[str, Any] = {
-    "img_size": _side,
+    "img_size": _size,
     "mean": _per_channel,
     "std": _per_channel,
     "crop_pct": float,

@@ -4,9 +4,9 @@ import argparse
 import json
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,8 +14,17 @@ import torch
 from safetensors import safe_open
 from torch import Tensor, nn
 
-from vitlab.errors import VitlabError, unknown_name
+from vitlab.errors import VitlabError
 from vitlab.models.model_spec import ModelSpec
+from vitlab.models.network_search import (
+    LIGHTNING_RAW,
+    Found,
+    Shapes,
+    choose,
+    find_network,
+    state_dicts,
+    under,
+)
 from vitlab.models.training_records import TrainingRecord, read_training_record
 from vitlab.spaces.architecture import hidden_width
 from vitlab.storage.places import located
@@ -23,14 +32,12 @@ from vitlab.storage.places import located
 FORMAT, VERSION = "vitlab-model", 2
 RESUME_KEY = "vitlab_resume_format"  # marks a training state, and holds its version
 METADATA_KEY = "vitlab"  # of the header within a safetensors file
-RAW_ENTRIES = ("model", "state_dict", "model_state", "model_state_dict")
-_EMA_NAME = re.compile(r"(?<![a-z])ema(?![a-z])", re.IGNORECASE)  # state_dict_ema, model_ema, ema, ...
-_LIGHTNING_RAW = "current_model_state"  # where Lightning averages, its `state_dict` is the average
 _WRAPPERS = re.compile(r"^(?:module\.|_orig_mod\.)+")
 
-# Training scripts save their arguments and their best accuracy. NumPy 2 renamed the scalars' module.
+# Training scripts save their arguments, paths and best accuracy. NumPy 2 and Python 3.13 renamed modules.
 _HARMLESS: list[Any] = [
     argparse.Namespace,
+    *((PurePosixPath, f"{home}.PosixPath") for home in ("pathlib", "pathlib._local")),
     np.dtype,
     *(type(np.dtype(kind)) for kind in ("float16", "float32", "float64", "int32", "int64", "bool")),
     *((np.float64().__reduce__()[0], f"numpy.{core}.multiarray.scalar") for core in ("core", "_core")),
@@ -44,12 +51,15 @@ class Weights(NamedTuple):
     record: TrainingRecord = TrainingRecord()
     saved: Mapping[str, Tensor] = {}  # the state dict as PyTorch loaded it
     notes: tuple[str, ...] = ()
+    prefix: str = ""  # that the tensors' names had
+    beside: Mapping[str, Tensor] = {}  # the file's tensors that belong to none of its networks
 
     def records_module(self, name: str) -> bool:
         """Return whether the saved network had the module `name`, even one without tensors."""
-        prefix = _WRAPPERS.match(next(iter(self.saved), ""))
+        first, tensor = next(iter(self.tensors.items()))
+        saved_as = next((key for key, value in self.saved.items() if value is tensor), first)
         root = probe = nn.Module()
-        for part in (prefix[0] + name if prefix else name).split("."):
+        for part in (saved_as.removesuffix(first) + name).split("."):
             probe.add_module(part, child := nn.Module())
             probe = child
         found: list[Mapping[str, Any]] = []
@@ -107,10 +117,6 @@ def _unsafe_classes(path: Path) -> list[str]:
     return []
 
 
-def _is_state_dict(value: Any) -> bool:
-    return isinstance(value, Mapping) and bool(value) and all(isinstance(v, Tensor) for v in value.values())
-
-
 def unwrapped(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
     """Return the tensors without the prefixes that DDP and torch.compile add."""
     return {_WRAPPERS.sub("", str(key)): tensor for key, tensor in tensors.items()}
@@ -118,74 +124,50 @@ def unwrapped(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
 
 def network_weights(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
     """Return the network's tensors from the state dict of one of vitlab's Lightning modules."""
-    prefix = "network."
-    return {key.removeprefix(prefix): tensor for key, tensor in tensors.items() if key.startswith(prefix)}
+    return under("network.", tensors)
 
 
-def read_weights(path: Path, choice: str = "auto") -> Weights:
-    """Return one state dict of the file. `choice` is auto (EMA if any), ema, raw or an entry's name."""
+def read_tensors(path: Path) -> dict[str, Tensor]:
+    """Return all of a file that holds one state dict, or a shard of one."""
+    _, saved = next(state_dicts(load_safely(path)), ("", None))
+    if saved is None:
+        raise VitlabError(f"{path}: holds no state dict")
+    return unwrapped({key: value for key, value in saved.items() if isinstance(value, Tensor)})
+
+
+def read_weights(
+    path: Path, choice: str = "auto", expected: Callable[[TrainingRecord], Shapes] = lambda _: {}
+) -> Weights:
+    """Return one network of the file. `choice` is auto (EMA if any), ema, raw or a part of its name.
+
+    `expected` gives the shapes of the network that the user or the file's record names, if either does.
+    """
     content = load_safely(path)
     if isinstance(content, Mapping) and RESUME_KEY in content:
         raise VitlabError(f"{path}: holds a run's training state; its model is the model.ckpt beside it")
     with located(path):
-        spec = stated_spec(content)
-        entry, saved, notes = _chosen_state_dict(content, choice)
-    if spec is not None:
-        if "pytorch-lightning_version" in content:  # a callback saved it during training
-            return Weights(unwrapped(network_weights(saved)), entry, spec, notes=notes)
-        return Weights(unwrapped(saved), entry, spec)
-    tensors = unwrapped(saved)
-    tensors.pop("n_averaged", None)  # the step counter of PyTorch's AveragedModel
-    if "pytorch-lightning_version" in content or "hyper_parameters" in content:
-        tensors = _without_attribute(tensors)
-    return Weights(tensors, entry, None, read_training_record(content, path), saved, notes)
+        if (spec := stated_spec(content)) is not None:
+            return _own_weights(content, choice, spec)
+    record = read_training_record(content, path)
+    with located(path):
+        found = find_network(content, choice, expected(record))
+    saved = dict(state_dicts(content))[found.entry]
+    return Weights(
+        found.tensors, found.in_words, None, record, saved, found.notes, found.prefix, found.beside
+    )
 
 
-def _without_attribute(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
-    """Return the tensors without the name of the one attribute under which a Lightning module holds them."""
-    if len({key.partition(".")[0] for key in tensors}) > 1:
-        return tensors
-    return unwrapped({key.partition(".")[2]: tensor for key, tensor in tensors.items()})
-
-
-def _chosen_state_dict(content: Any, choice: str) -> tuple[str, Mapping[str, Tensor], tuple[str, ...]]:
-    """Return where the chosen state dict is, the state dict, and notes on the choice."""
-    if _is_state_dict(content):
-        if choice not in ("auto", "raw"):
-            raise VitlabError(f"holds one set of weights, so leave backbone.weights={choice} out")
-        return "the whole file", content, ()
-    items = content.items() if isinstance(content, Mapping) else ()
-    found = {str(name): value for name, value in items if _is_state_dict(value)}
-    raw = [name for name in RAW_ENTRIES if name in found][:1]
-    averaged = [name for name in found if _EMA_NAME.search(name)]
-    if _LIGHTNING_RAW in found:
-        raw, averaged = [_LIGHTNING_RAW], raw
-    options = {"auto": averaged or raw, "ema": averaged, "raw": raw} | {name: [name] for name in found}
-    if not (names := options.get(choice)):
-        if not found:
-            raise VitlabError(f"holds no state dict, neither bare nor under {', '.join(RAW_ENTRIES)}")
-        if choice == "auto":
-            raise VitlabError(f"holds no state dict under a usual name; {_entry_choices(found)}")
-        raise VitlabError(unknown_name("backbone.weights", choice, filter(options.get, options)))
-    if len(names) > 1:
-        raise VitlabError(f"holds several sets of EMA weights; {_entry_choices([*names, *raw])}")
-    notes = []
-    if names[0] in averaged:
-        other = f"; backbone.weights=raw takes those in '{raw[0]}'" if raw else ""
-        notes.append(f"The weights are the averaged (EMA) ones{other}.")
-    elif averaged:
-        notes.append(f"The weights are not the averaged (EMA) ones in '{averaged[0]}'.")
-    elif choice == "auto":
-        for name, value in items:
-            if _EMA_NAME.search(str(name)) and isinstance(value, Mapping | list) and value:
-                raise VitlabError(
-                    f"its EMA entry '{name}' is no state dict; backbone.weights=raw takes the other weights"
-                )
-    return f"entry '{names[0]}'", found[names[0]], tuple(notes)
-
-
-def _entry_choices(names: Iterable[str]) -> str:
-    return f"valid choices: {', '.join(f'backbone.weights={name}' for name in names)}"
+def _own_weights(content: Mapping[str, Any], choice: str, spec: ModelSpec) -> Weights:
+    is_from_callback = "pytorch-lightning_version" in content  # saved during training
+    networks = [
+        Found(entry, "", unwrapped(network_weights(content[entry]) if is_from_callback else content[entry]))
+        for entry in ("state_dict", LIGHTNING_RAW)
+        if isinstance(content.get(entry), Mapping)
+    ]
+    if not networks:
+        raise VitlabError("holds no state dict")
+    found = choose(networks, choice, {})
+    return Weights(found.tensors, found.in_words, spec, notes=found.notes)
 
 
 def load_exactly(network: nn.Module, tensors: Mapping[str, Tensor], name: str) -> None:

@@ -1,10 +1,11 @@
 """The model that the keys `checkpoint`, `arch` and `backbone.name` choose."""
 
+from functools import partial
 from pathlib import Path
 
 from vitlab.config.schema import Config
 from vitlab.errors import VitlabError
-from vitlab.models.checkpoints import checkpoint_files, load_checkpoint
+from vitlab.models.checkpoints import Unrecorded, checkpoint_files, is_adapter, load_checkpoint
 from vitlab.models.checksums import weights_sha256
 from vitlab.models.classifier import Classifier, from_arch
 from vitlab.models.family import Supernet
@@ -31,12 +32,16 @@ def load_model(config: Config, job: Job, *, img_size: int | None = None) -> Clas
         _refuse_two_checkpoints(config)
         classifier = open_checkpoint(config.checkpoint, config, arch=arch, img_size=size)
         record_checkpoint("checkpoint", config.checkpoint, job)
+        if is_adapter(checkpoint_files(config.checkpoint)[0]):  # its base is an input too
+            job.record_input("merged weights", weights_sha256(classifier.network))
         if arch is not None and config.supernet.name == "auto":
             warn_if_outside_bundled_spaces([arch], job)
     elif config.supernet.checkpoint is not None:
         raise VitlabError("supernet.checkpoint is for scoring; give this task's weights as checkpoint=FILE")
     elif backbone.weights != "auto":
         raise VitlabError(f"backbone.weights={backbone.weights} chooses within a file; give checkpoint=FILE")
+    elif stated := [key for key in Unrecorded._fields if getattr(backbone, key) is not None]:
+        raise VitlabError(f"backbone.{stated[0]} describes a state dict; give checkpoint=FILE")
     elif backbone.name is not None:
         from vitlab.models.backbones import from_backbone  # timm takes seconds to import
 
@@ -75,7 +80,17 @@ def open_checkpoint(
         img_size=img_size,
         preprocessing=config.backbone.preprocessing,
         require_normalisation=_needs_normalisation(config),
+        unrecorded=Unrecorded(
+            config.backbone.num_heads, config.backbone.head, config.backbone.head_activation
+        ),
+        settle_activation=partial(_settle_activation, config),
     )
+
+
+def _settle_activation(config: Config, model: Classifier) -> Classifier:
+    from vitlab.tasks.inputs.activation_trial import try_activations  # timm takes seconds to import
+
+    return try_activations(config, model)
 
 
 def _needs_normalisation(config: Config) -> bool:

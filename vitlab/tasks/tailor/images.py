@@ -51,7 +51,7 @@ def heads_that_fit(sources: Sequence[Source], config: Config) -> list[Source]:
     if config.tailor.epochs:
         return []
     reader = SplitReader(config.dataset, config.seed)
-    headed = [source for source in sources if source.spec.class_count]
+    headed = [source for source in sources if source.spec.class_count and not source.spec.head_layers]
     if reader.store.splits:
         images = reader.stored(reader.store.splits[-1])
         headed = [source for source in headed if _knows(source.spec, images)]

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from vitlab.benchmarks.architecture_files import read_architecture
 from vitlab.errors import VitlabError, unknown_name
-from vitlab.models.checkpoints import load_checkpoint
+from vitlab.models.checkpoints import Unrecorded, load_checkpoint
 from vitlab.models.classifier import Classifier, from_arch
 from vitlab.models.onnx_files import is_onnx, read_onnx
 from vitlab.models.preprocessing_choice import Caution
@@ -66,6 +66,9 @@ def load(
     mean: Sequence[float] | None = None,
     std: Sequence[float] | None = None,
     crop_pct: float | None = None,
+    num_heads: int | None = None,
+    head: Sequence[str] | None = None,
+    head_activation: str | None = None,
 ) -> nn.Module:
     """Return the network in a checkpoint or an export, in evaluation mode.
 
@@ -75,8 +78,9 @@ def load(
     `arch` selects a subnet of a supernet, and `backbone` names the network of a bare state dict. The other
     arguments are the keys `supernet.qkv_order` and `backbone.weights`, `.img_size`, `.mean`, and so on.
     """
+    unrecorded = Unrecorded(num_heads, [head] if isinstance(head, str) else head, head_activation)
     if is_onnx(path):
-        if any(value is not None for value in (arch, backbone, img_size, mean, std, crop_pct)):
+        if any(value is not None for value in (arch, backbone, img_size, mean, std, crop_pct, *unrecorded)):
             raise VitlabError(f"{path}: an ONNX file cannot be changed; give its path alone")
         return _ready_for_images(read_onnx(user_path(path)))
     chosen = None if arch is None else _architecture(arch)
@@ -88,6 +92,7 @@ def load(
         weights=weights,
         img_size=img_size,
         preprocessing={"mean": mean, "std": std, "crop_pct": crop_pct},
+        unrecorded=unrecorded,
     )
     return _ready_for_images(classifier)
 
