@@ -22,6 +22,10 @@ from vitlab.models.checkpoints import Unrecorded, load_checkpoint, save_checkpoi
 from vitlab.models.classifier import adapt
 from vitlab.models.head_activation import settled_by_labels
 from vitlab.models.network_search import find_network
+from vitlab.models.portable.folder import write_folder
+from vitlab.models.portable.forms import InexpressibleError
+from vitlab.models.portable.to_timm import timm_folder
+from vitlab.models.portable.to_transformers import transformers_folder
 from vitlab.models.vit_shapes import heads_shown
 
 WIDTH = 24
@@ -400,3 +404,18 @@ def test_labels_that_leave_the_activation_open(settled):
         settled(nn.Tanh(), lambda labels: labels[torch.randperm(400)])
     with pytest.raises(VitlabError, match=r"relu, .*about equally.*head_activation"):
         settled(nn.ReLU(), lambda labels: torch.cat([labels[:200], torch.randint(4, (200,))]))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("write", [timm_folder, transformers_folder])
+def test_what_is_read_is_exported_or_refused_by_its_part(load, tmp_path, write):
+    for network, options in [
+        (hf.DeiTForImageClassificationWithTeacher, {}),
+        (hf.BeitForImageClassification, {"use_relative_position_bias": True, "layer_scale_init_value": 0.0}),
+    ]:
+        model = shake(network(network.config_class(**HF, intermediate_size=40, **options)))
+        folder = write(loaded := load(model.state_dict()), 0)
+        assert write_folder(tmp_path / "out", folder, "", loaded, 0).difference < 1e-4
+    state = vit(num_classes=0).state_dict() | under("head.", nn.Sequential(*HEADS["relu"][1]()))
+    with pytest.raises(InexpressibleError, match="a head of several layers"):
+        write(load(state, head_activation="relu"), 0)

@@ -208,7 +208,8 @@ def adapted(repository: Repository, name: str, base_name: str | None = None) -> 
     if base.spec.timm_name in CONVERTED_NETWORKS and any(map(repository.file, _CONFIGS)):
         home = _repository(str(base_name))[0]
         has_own_config = repository.file(_CONFIGS[0]) is not None
-        own = _converted(*(repository.document(file) or home.document(file) for file in _CONFIGS), name)
+        model, processor = (repository.document(file) or home.document(file) for file in _CONFIGS)
+        own = _converted(model, processor, name)
         spec = replace(own.spec, classes=own.spec.classes if has_own_config else base.spec.classes)
         base = own._replace(spec=replace(spec, licence=base.spec.licence), weights=base.weights)
     spec = replace(base.spec, origin=f"{name} on {base_name}")

@@ -158,10 +158,10 @@ def _regridded(old: Classifier, new: Classifier) -> dict[str, Tensor]:
     grids, table = [_grid(new), _grid(old)], getattr(old.network, "pos_embed", torch.empty(0))
     if grids[0] == grids[1] or all(len(set(grid)) == 1 for grid in grids) or getattr(table, "ndim", 0) != 3:
         return {}
-    from timm.layers import resample_abs_pos_embed  # timm takes seconds to import
+    from vitlab.models.timm_networks import resampled_positions  # timm takes seconds to import
 
     prefix = table.shape[1] - math.prod(grids[1])
-    return {"pos_embed": resample_abs_pos_embed(table.detach(), grids[0], grids[1], num_prefix_tokens=prefix)}
+    return {"pos_embed": resampled_positions(table.detach(), grids[1], grids[0], prefix)}
 
 
 def _resized(weights: Mapping[str, Tensor], stale: Sequence[str], target: Classifier) -> dict[str, Tensor]:

@@ -68,7 +68,13 @@ def with_own_weights(
         if found.width != network.get_classifier().in_features:
             spec = _as_converted(spec, network)
         if found.sources != (stored.prefix + prefixes[0][:-1],):
-            notes.append(f"Its head is {', then '.join(name or 'the file' for name in found.sources)}.")
+            notes.append(f"Its head is {', then '.join(found.sources)}.")
+        if re.search(r"\.[1-9]\d*$", found.sources[0]):
+            notes.append(f"Any layers without tensors before {found.sources[0]} are taken for dropout.")
+    elif head is None and any(tensor.dim() == 2 and key.endswith("weight") for key, tensor in spare.items()):
+        notes.append(
+            "No unused layer is taken for a classifier, so it gives features; backbone.head names one."
+        )
     classifier = filled(spec, weights, list(spare), found.layers if found else ()).noting(*notes)
     count = classifier.spec.class_count
     names = stored.record.class_names(count) or (

@@ -134,12 +134,12 @@ def translated(
     )
     if math.prod(old) == patches and not is_done:
         prefix = table.shape[1] - patches
-        result["pos_embed"] = table if old == grid else _resampled(table, old, grid, prefix)
+        result["pos_embed"] = table if old == grid else resampled_positions(table, old, grid, prefix)
     return result
 
 
-def _resampled(table: Tensor, old: list[int], new: list[int], prefix: int) -> Tensor:
-    """timm's function would leave a table alone for any square with as many patches."""
+def resampled_positions(table: Tensor, old: list[int], new: list[int], prefix: int) -> Tensor:
+    """Return the table for the grid `new`. timm's function skips a square one of as many patches."""
     plane = table[:, prefix:].float().unflatten(1, old).permute(0, 3, 1, 2)
     plane = F.interpolate(plane, new, mode="bicubic", antialias=True)
     return torch.cat([table[:, :prefix].float(), plane.flatten(2).mT], 1)

@@ -45,7 +45,7 @@ def vit_arguments(tensors: Mapping[str, Tensor], size: Size | None) -> tuple[str
     first, second = (block.get(f"mlp.{a}.weight", block.get(f"mlp.{b}.weight")) for a, b in _MLP)
     if first is None or second is None:
         raise VitlabError(f"is no whole ViT: it lacks blocks.0.mlp.fc{1 if first is None else 2}.weight")
-    kwargs = {
+    kwargs: dict[str, Any] = {
         "patch_size": patch,
         "embed_dim": width,
         "depth": len({key.split(".")[1] for key in tensors if key.startswith("blocks.")}),

@@ -23,6 +23,7 @@ class TimmNetwork:
     arguments: Mapping[str, Any]
     weights: Tensors
     head: tuple[str, ...] = ("head.",)  # what the keys of the head's tensors start with
+    norm_eps: float | None = None  # that the weights need, where it is not timm's own
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from torch import nn
 
 from vitlab.models.checkpoints import plain_tensors
 from vitlab.models.classifier import Classifier, head_prefixes
-from vitlab.models.converted_vit import CONVERTED
+from vitlab.models.converted_vit import CONVERTED_BEIT, CONVERTED_NETWORKS
 from vitlab.models.family import networks_of
 from vitlab.models.model_spec import ModelSpec
 from vitlab.models.portable.forms import InexpressibleError, PlainViT, TimmNetwork
@@ -25,8 +25,16 @@ def forms_of(classifier: Classifier) -> tuple[TimmNetwork | None, PlainViT | Non
     if spec.arch is not None:
         form = networks_of(spec.arch).portable(network, spec.arch)
         return (form, None) if isinstance(form, TimmNetwork) else (None, form)
+    if spec.head_layers:
+        raise InexpressibleError("a head of several layers")
+    if spec.timm_kwargs.get("head_blocks", 1) > 1:
+        raise InexpressibleError("a head that reads several blocks")
+    if spec.timm_name == CONVERTED_BEIT:
+        arguments = building_arguments(spec) | {"init_values": spec.timm_kwargs["init_values"] or 0}
+        eps = arguments.pop("norm_eps")
+        return TimmNetwork("beit_base_patch16_224", arguments, plain_tensors(classifier), norm_eps=eps), None
     plain = _plain_vit(network, spec)
-    if spec.timm_name == CONVERTED:
+    if spec.timm_name in CONVERTED_NETWORKS:
         if plain is None:
             raise InexpressibleError("the blocks of this converted model")
         return None, plain

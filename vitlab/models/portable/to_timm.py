@@ -29,6 +29,8 @@ def timm_folder(classifier: Classifier, seed: int) -> Folder:
     if network is None:
         assert plain is not None
         network, notes = _with_timms_eps(_as_timm(plain, spec), plain.norm_eps, classifier, seed)
+    elif network.norm_eps is not None:
+        network, notes = _with_timms_eps(network, network.norm_eps, classifier, seed)
     layers = (get_pretrained_cfg(network.name) or timm.models.PretrainedCfg()).to_dict()
     settings = {key: layers[key] for key in ("first_conv", "classifier")} | {"num_classes": spec.class_count}
     config = {

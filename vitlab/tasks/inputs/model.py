@@ -9,7 +9,7 @@ from vitlab.models.checkpoints import Unrecorded, checkpoint_files, is_adapter, 
 from vitlab.models.checksums import weights_sha256
 from vitlab.models.classifier import Classifier, from_arch
 from vitlab.models.family import Supernet
-from vitlab.models.model_spec import ModelSpec
+from vitlab.models.model_spec import ModelSpec, Size
 from vitlab.runtime.job import Job
 from vitlab.spaces.architecture import Architecture
 from vitlab.storage.locations import user_path
@@ -18,7 +18,7 @@ from vitlab.tasks.inputs.architectures import given_arch
 from vitlab.tasks.inputs.space import place_in_space, warn_if_outside_bundled_spaces
 
 
-def load_model(config: Config, job: Job, *, img_size: int | None = None) -> Classifier:
+def load_model(config: Config, job: Job, *, img_size: Size | None = None) -> Classifier:
     """Return the model with its own head. Its size is `backbone.img_size`, else `img_size`, else its own."""
     backbone, size = config.backbone, config.backbone.img_size or img_size
     if config.arch is not None and backbone.name is not None:
@@ -68,7 +68,7 @@ def load_model(config: Config, job: Job, *, img_size: int | None = None) -> Clas
 
 
 def open_checkpoint(
-    path: str, config: Config, *, arch: Architecture | None = None, img_size: int | None = None
+    path: str, config: Config, *, arch: Architecture | None = None, img_size: Size | None = None
 ) -> Classifier:
     """Return the model in `path`, read as the `backbone` keys and `supernet.qkv_order` say."""
     return load_checkpoint(
