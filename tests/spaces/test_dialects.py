@@ -1,8 +1,12 @@
+import json
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.spaces.architectures import architectures, autoformers, pits
+from vitlab.benchmarks.architecture_files import read_architecture
+from vitlab.benchmarks.space_files import load_space
 from vitlab.errors import VitlabError
 from vitlab.spaces.architecture import IMAGENET, Geometry
 from vitlab.spaces.autoformer.architecture import AutoFormerArch
@@ -157,10 +161,11 @@ S3 = {
     [
         S3,
         {"RETRAIN": S3},
-        {key: value for key, value in S3.items() if key != "WINDOW_SIZE"},
         {"MODEL": {"TYPE": "swin", "SWIN": {"EMBED_DIM": 96, "DEPTHS": [2, 2], "WINDOW_SIZE": 7}}},
     ],
 )
-def test_a_family_that_vitlab_lacks_is_called_that(mapping):
-    with pytest.raises(VitlabError, match=r"staged architecture.*S3.*no such family; it has autoformer"):
-        parse_architecture(mapping)
+def test_a_family_that_vitlab_lacks_is_called_that(mapping, tmp_path):
+    (file := tmp_path / "s3.json").write_text(json.dumps(mapping))
+    for read, source in [(parse_architecture, mapping), (read_architecture, file), (load_space, file)]:
+        with pytest.raises(VitlabError, match=r"staged architecture.*S3.*no such family; it has autoformer"):
+            read(source)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from vitlab.errors import VitlabError, unknown_name
+from vitlab.spaces.dialects import refuse_other_family
 from vitlab.spaces.space import Space
 from vitlab.spaces.space_fields import WEIGHT_KEYS, parse_space
 from vitlab.storage.documents import read_document
@@ -35,6 +36,7 @@ def load_space(source: str | Path) -> Space:
         raise VitlabError(unknown_name("space", str(source), bundled))
     document = read_document(path)
     with located(path):
+        refuse_other_family(document if isinstance(document, dict) else {})
         space = parse_space(document, default_name=path.stem)
         for key in WEIGHT_KEYS:  # a copy of a bundled file has them unset
             if document.get(key) not in (None, "auto"):

@@ -6,6 +6,7 @@ from typing import Any
 
 from vitlab.benchmarks.records import Record, check_row_count, numbered_records
 from vitlab.errors import VitlabError
+from vitlab.spaces.dialects import refuse_other_family
 from vitlab.spaces.keys import SPACE_KEYS, WRAPPER_KEYS, column_of_rows, describes_architecture, standard_name
 from vitlab.spaces.lines import is_canonical
 from vitlab.spaces.numerals import without_numpy
@@ -50,6 +51,7 @@ def _rows(document: Any) -> list[Record]:
         return [Record("", document)] if is_log_tuple else numbered_records(document)
     if not isinstance(document, dict) or not document:
         return [Record("", document)]
+    refuse_other_family(document)  # its stages would pass for the rows of a table
     if describes_architecture(document):
         return _from_columns(document) or [Record("", document)]
     if any(standard_name(key) in SPACE_KEYS for key in document) and not _lists(document):

@@ -49,7 +49,7 @@ def to_mapping(arch: Architecture) -> dict[str, Any]:
 def _from_mapping(mapping: Mapping[Any, Any]) -> tuple[Architecture, str]:
     fields = standard_fields(mapping)
     _check_format(fields)
-    _refuse_other_family(mapping)
+    refuse_other_family(mapping)
     _refuse_space(fields)
     wrapper = next((name for name in WRAPPER_KEYS if name in fields), None)
     missing = missing_genes(fields)
@@ -97,24 +97,21 @@ def _check_format(fields: Fields) -> None:
         raise VitlabError(f"format must be {FORMAT}, not {version}")
 
 
-def _is_staged(mapping: Mapping[Any, Any], nesting: int = 2) -> bool:
-    """Return whether the mapping, or a section of it, has attention windows, or a width for each stage."""
+def _has_windows(mapping: Mapping[Any, Any], nesting: int = 2) -> bool:
+    """Return whether the mapping, or a section of it, states a width and the size of attention windows."""
     fields = {standard_name(key) or folded(key): value for key, value in mapping.items()}
-    widths, depths = fields.get("embed_dim"), fields.get("depth")
-    has_stages = isinstance(widths, list) and isinstance(depths, list) and len(widths) == len(depths) > 1
-    if widths is not None and (has_stages or any(fields.get(key) for key in ("windowsize", "windowsizes"))):
+    if "embed_dim" in fields and any(fields.get(key) for key in ("windowsize", "windowsizes")):
         return True
-    is_whole = not missing_genes(fields) or "retrain" in fields  # other sections then describe other things
+    is_whole = not missing_genes(fields)  # its sections then describe other things
     sections = [] if is_whole else [own for own in mapping.values() if isinstance(own, Mapping)]
-    return nesting > 0 and any(_is_staged(section, nesting - 1) for section in sections)
+    return nesting > 0 and any(_has_windows(section, nesting - 1) for section in sections)
 
 
-def _refuse_other_family(mapping: Mapping[Any, Any]) -> None:
-    if _is_staged(mapping):
+def refuse_other_family(mapping: Mapping[Any, Any]) -> None:
+    if _has_windows(mapping):
         raise VitlabError(
-            "is a staged architecture with attention windows or a width for each stage, as those of S3 and "
-            f"Swin are, and vitlab has no such family; it has {', '.join(families())}, and "
-            "docs/extending.md shows how to add one"
+            "describes a staged architecture with attention windows, such as S3's or Swin's, and vitlab has "
+            f"no such family; it has {', '.join(families())}, and docs/extending.md shows how to add one"
         )
 
 

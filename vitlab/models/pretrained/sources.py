@@ -40,7 +40,7 @@ class Source:
         if cause := unsupported_because(network) or _cannot_be_cut(network):
             raise VitlabError(
                 f"{name} cannot be tailored: {cause}; valid choices: timm's plain ViTs (ViT, DeiT, DINOv2, "
-                "CLIP), or a Transformers ViT or DINOv2"
+                "CLIP), or a Transformers ViT, DeiT or DINOv2"
             )
         patch = network.patch_embed.patch_size[0]
         rows, columns = (side // patch for side in self.spec.preprocessing.input_shape[1:])
