@@ -53,7 +53,6 @@ def test_training_images_settle_the_activation(run, tmp_path):
     "options",
     [
         ("+experiment=evaluate", "dataset=folder", "dataset.root=data/test"),
-        ("+experiment=evaluate", "dataset=folder", "dataset.root=data", "evaluate.split=train"),
         ("+experiment=export",),
     ],
 )

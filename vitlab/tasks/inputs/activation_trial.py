@@ -18,14 +18,15 @@ TRIAL_IMAGES = 512
 
 
 def try_activations(config: Config, model: Classifier) -> Classifier:
-    """Return the model with the activation that its training images show. No judged image has a say."""
+    """Return the model with the activation that its training images show. No held-out image has a say."""
     if config.task.name == "inspect":  # no count depends on it
         return model
     trains = reads(config.task.name, "recipe")
     if config.dataset.name == "gaussian" or not (trains or config.task.name in ("evaluate", "diagnose")):
         raise ask_for_activation()
+    # Plain class folders are all judged, unless the task trains on them.
     stored = SplitReader(config.dataset, config.seed).store.splits
-    if "train" not in stored or not (trains or (len(stored) > 1 and config.evaluate.split != "train")):
+    if "train" not in stored or not (trains or len(stored) > 1):
         raise ask_for_activation(
             ", nor has the data set training images, beside those to judge, that show it"
         )
