@@ -1,6 +1,7 @@
 """A non-square, grey model with one logit through each task, and the temperature that training fits."""
 
 import numpy as np
+import onnxruntime
 import pytest
 import torch
 from PIL import Image
@@ -139,6 +140,27 @@ TAILOR = (
     *("+experiment=tailor", "search.evaluations=8", "search.population=4", "search.max_flops=0.4M"),
     *("tailor.shortlist=2", "supernet.min_size=24"),
 )
+
+
+def test_a_bare_checkpoint_is_exported_and_then_tailored(root):
+    network = save_backbone(
+        root / "unused.ckpt", "test_vit", **ODD, patch_size=16, embed_dim=64, depth=6, num_heads=2
+    )
+    torch.save(network.state_dict(), root / "bare.pt")
+    run_here(*TAILOR, *QUIET, "supernet.backbones=[bare.pt]", cwd=root).refused("+experiment=export")
+    keys = "backbone.name=test_vit", "backbone.img_size=[32,16]", "backbone.mean=0.5", "backbone.std=0.25"
+    command = "+experiment=export", "checkpoint=bare.pt", *keys, "export.onnx=false", "logger=none"
+    run_here(*command, "hydra.run.dir=described", cwd=root).succeeded()
+    metrics = ran(
+        root, "cut", *TAILOR, "supernet.backbones=[described]", "tailor.epochs=1", "search.max_flops=1M"
+    )
+    model = load_checkpoint(root / "cut")
+    assert (model.spec.preprocessing.input_shape, model.spec.preprocessing.std) == ((1, 32, 16), (0.25,))
+    graph = onnxruntime.InferenceSession(root / "cut/model.onnx")
+    assert graph.get_inputs()[0].shape[1:] == [1, 32, 16]
+    evaluated = ran(root, "cut_evaluated", "+experiment=evaluate", "checkpoint=cut")
+    assert evaluated["top1"] == metrics["top1"] >= 70
+    assert evaluated["ece"] == pytest.approx(metrics["ece"], abs=0.01)
 
 
 @pytest.mark.parametrize("keys", [("tailor.epochs=0",), ("tailor.epochs=1", "proxy=entropy")])
