@@ -100,6 +100,7 @@ def test_an_adapter_of_a_timm_model(tmp_path):
         ({"peft_type": "IA3"}, "type IA3"),
         ({"init_lora_weights": "pissa"}, "init_lora_weights=pissa"),
         ({"lora_alpha": "much"}, "lora_alpha"),
+        ({"base_model_name_or_path": "./absent", "revision": "v2"}, "absent@v2"),
     ],
 )
 def test_an_adapter_that_cannot_be_merged(tmp_path, change, message):

@@ -193,12 +193,15 @@ def _registered(name: str) -> Backbone:
 def adapted(repository: Repository, name: str, base_name: str | None = None) -> Backbone:
     """Return an adapter's base, or `base_name` in its place, with the adapter merged into its weights."""
     check_adapter(config := repository.document(ADAPTER_CONFIG))
-    if not (base_name := base_name or config.get("base_model_name_or_path")):
+    stated, revision = str(config.get("base_model_name_or_path") or ""), config.get("revision")
+    if stated and revision and not user_path(stated).is_dir():
+        stated = f"{stated}@{revision}"
+    if not (base_name := base_name or stated):
         raise VitlabError("is an adapter that does not name its base; give that as backbone.name")
     try:
         if (user_path(base_name) / ADAPTER_CONFIG).is_file():
             raise VitlabError(f"{base_name}: is an adapter itself")
-        base = describe(str(base_name))
+        base = describe(base_name)
     except VitlabError as error:
         raise VitlabError(f"its base {error}; backbone.name gives another") from error
     adapter = repository.tensors(ADAPTER_FILES)
@@ -206,7 +209,7 @@ def adapted(repository: Repository, name: str, base_name: str | None = None) -> 
         base = base._replace(spec=replace(base.spec, classes=None))  # it brings a head of its own
     # Training scripts save the processor, and some the class names, beside the adapter.
     if base.spec.timm_name in CONVERTED_NETWORKS and any(map(repository.file, _CONFIGS)):
-        home = _repository(str(base_name))[0]
+        home = _repository(base_name)[0]
         has_own_config = repository.file(_CONFIGS[0]) is not None
         model, processor = (repository.document(file) or home.document(file) for file in _CONFIGS)
         own = _converted(model, processor, name)
