@@ -107,3 +107,16 @@ def test_only_the_oracle_depends_on_the_labels():
 
 def test_logits_that_are_not_finite_predict_nothing():
     assert predicted(torch.tensor([[0, 1], [torch.nan, 1]])).tolist() == [1, -1]
+
+
+@torch.no_grad()
+def test_own_masks_under_a_head_of_two_layers():
+    torch.manual_seed(0)
+    network = VisionTransformer(img_size=16, patch_size=8, embed_dim=8, depth=1, num_heads=2).eval()
+    network.head = torch.nn.Sequential(
+        torch.nn.Linear(8, 16), torch.nn.ReLU(), torch.nn.Linear(16, 3, bias=False)
+    )
+    images, masks, stream = torch.randn(40, 3, 16, 16), torch.rand(3, 8) < 0.6, Stream(network)
+    found = share_sweep(stream, stream.trace(images), torch.zeros(40).long(), masks[None])[:, 0, 2]
+    vectors = network.forward_features(images)[:, 0]
+    assert found.tolist() == [int(network.head(vector * masks).diagonal().argmax()) for vector in vectors]

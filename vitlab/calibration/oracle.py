@@ -39,13 +39,19 @@ def masked_logits(stream: Stream, trace: Trace, layer: int, rows: Tensor, masks:
 def share_sweep(stream: Stream, trace: Trace, labels: Tensor, masks: Tensor) -> Tensor:
     """Return predictions [batch, sets, CHOICES] for `masks` [sets, classes, dimensions] of the last layer."""
     head, vector = stream.head, stream.vector(trace, stream.depth)
-    guesses = head(vector).argmax(1)
-    # The head is affine, so all classes get their own masks in one product, with masked weights.
+    unmasked = head(vector)
+    guesses = unmasked.argmax(1)
+    # An affine head gives all classes their own masks in one product, with masked weights.
     bias = head(torch.zeros_like(vector[:1]))
     weights = head(torch.eye(vector.shape[1], device=vector.device)) - bias
+    is_affine = torch.allclose(vector @ weights + bias, unmasked, rtol=1e-3, atol=1e-3)
 
     def under(kept: Tensor) -> Tensor:
-        logits = head(vector * kept[labels]), head(vector * kept[guesses]), vector @ (weights * kept.T) + bias
+        if is_affine:
+            own = vector @ (weights * kept.T) + bias
+        else:
+            own = torch.stack([head(vector * mask)[:, label] for label, mask in enumerate(kept)], 1)
+        logits = head(vector * kept[labels]), head(vector * kept[guesses]), own
         return torch.stack([predicted(each) for each in logits], 1)
 
     return torch.stack([under(kept) for kept in masks.to(vector.device)], 1)

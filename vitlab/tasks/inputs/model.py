@@ -9,7 +9,7 @@ from vitlab.models.checkpoints import Unrecorded, checkpoint_files, is_adapter, 
 from vitlab.models.checksums import weights_sha256
 from vitlab.models.classifier import Classifier, from_arch
 from vitlab.models.family import Supernet
-from vitlab.models.model_spec import ModelSpec, Size
+from vitlab.models.model_spec import ModelSpec, Size, shape_in_words
 from vitlab.runtime.job import Job
 from vitlab.spaces.architecture import Architecture
 from vitlab.storage.locations import user_path
@@ -104,7 +104,7 @@ def _preprocessing_in_words(spec: ModelSpec) -> str:
     steps = spec.preprocessing
     mean, std = (", ".join(f"{value:.4g}" for value in values) for values in (steps.mean, steps.std))
     return (
-        f"As loaded, it reads {steps.img_size} px with mean ({mean}), deviation ({std}), "
+        f"As loaded, it reads {shape_in_words(steps.input_shape)} with mean ({mean}), deviation ({std}), "
         f"crop {steps.crop_pct:.4g} and {steps.interpolation} interpolation."
     )
 
