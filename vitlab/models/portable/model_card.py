@@ -31,7 +31,8 @@ import numpy as np
 from PIL import Image, ImageOps
 from transformers import AutoImageProcessor, {model}
 
-model, processor = {model}.from_pretrained("FOLDER"), AutoImageProcessor.from_pretrained("FOLDER")
+model = {model}.from_pretrained("FOLDER")
+processor = AutoImageProcessor.from_pretrained("FOLDER")
 {open}outputs = model(**processor(np.atleast_3d(image))).{output}[0]
 """
 _TRANSFORMERS_LABEL = """\
@@ -62,7 +63,7 @@ def model_card(spec: ModelSpec, folder: Folder, params: int) -> str:
     parts = [
         f"---\n{yaml.safe_dump(front, sort_keys=False)}---",
         f"# Image {'classifier' if spec.num_classes else 'encoder'} for {folder.library}",
-        "Exported by vitlab, and needs no vitlab to run. The backbone's licence also binds these weights.",
+        "Exported by vitlab; it runs without it. Read the backbone's licence before you share these weights.",
         "\n".join(["| | |", "|---|---|", *(f"| {name} | {value} |" for name, value in facts.items())]),
         *folder.notes,
         f"## Use\n\n`pip install {'timm' if folder.library == 'timm' else 'transformers timm'}`, then:",

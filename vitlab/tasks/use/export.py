@@ -54,13 +54,13 @@ def run(config: Config, job: Job) -> Report:
         checked["ONNX Runtime"] = write_onnx(files[-1], named, config.seed, pixels=export.pixels)
     elif export.format == "torch.export":
         files.append(job.path / "model.pt2")
-        checked["The program"] = write_program(files[-1], named, config.seed, pixels=export.pixels)
+        checked["torch.export"] = write_program(files[-1], named, config.seed, pixels=export.pixels)
 
     metrics: dict[str, float] = {"params": params}
     conclusions = [f"Exported {spec.title}{'' if spec.trained else ', untrained,'} to {place}."]
     for runner, (difference, largest) in checked.items():
         metrics["onnx_difference" if has_onnx else "difference"] = difference
-        conclusions.append(f"{runner}'s outputs differ from the model's by at most {difference:.1e}.")
+        conclusions.append(f"In {runner}, the outputs differ from the model's by at most {difference:.1e}.")
         if difference > TOLERANCE:
             job.note(f"Warning: the outputs reach {largest:,.0f}, so rounding alone exceeds {TOLERANCE:.0e}.")
     by_name = {file.relative_to(job.path).as_posix(): file for file in files}
