@@ -14,6 +14,7 @@ from tests.models.classifiers import CLASSES, PIT, SUBNET, shake, trained
 from tests.pretrained.backbones import SHAPE, save_backbone
 from vitlab.errors import VitlabError
 from vitlab.models.backbones import from_backbone
+from vitlab.models.checkpoints import load_checkpoint
 from vitlab.models.classifier import Classifier, from_spec
 from vitlab.models.model_spec import ModelSpec, Preprocessing
 from vitlab.models.portable.folder import write_folder
@@ -22,6 +23,7 @@ from vitlab.models.portable.model_card import model_card
 from vitlab.models.portable.to_timm import timm_folder
 from vitlab.models.portable.to_transformers import transformers_folder
 from vitlab.models.pretrained.sources import source_named
+from vitlab.models.probabilities import class_logits
 
 WRAPPER, TEMPERATURE = "TimmWrapper", 1.7
 HUB_SHAPE = {"image_size": 32, "patch_size": 8, "hidden_size": 32, "num_hidden_layers": 2}
@@ -77,6 +79,7 @@ NETWORKS = {
     "distilled binary": (named("deit_tiny_distilled_patch16_224", logits=1), "DeiT", None),
     "no head": (named(logits=0), "Dinov2", None),
     "no head, mean": (named(logits=0, global_pool="avg"), WRAPPER, None),
+    "no names": (lambda folder: of_spec(replace(named()(folder).spec, classes=None)), "ViT", None),
     "cnn": (lambda folder: trained("test_resnet"), WRAPPER, None),
     "pit": (lambda folder: trained(PIT), WRAPPER, None),
     "hub vit": (imported("ViT", intermediate_size=40), "ViT", None),
@@ -166,6 +169,19 @@ def test_a_folder_that_disagrees_is_not_kept(tmp_path, folder_of):
     with pytest.raises(VitlabError, match=r"differ from the model's by 1\.0e-02"):
         write_folder(tmp_path / "out", folder, "", model, 0)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("folder_of", [timm_folder, transformers_folder])
+@pytest.mark.parametrize("network", ["cut", "cut mean", "oblong grey binary", "cnn"])
+@torch.no_grad()
+def test_vitlab_reads_the_folder_back(tmp_path, folder_of, network):
+    model = NETWORKS[network][0](tmp_path)
+    model.spec = spec = model.spec.changed(crop_pct=0.9, interpolation="lanczos")
+    write_folder(tmp_path / "out", folder_of(model, 0), "", model, 0)
+    again = load_checkpoint(tmp_path / "out", require_normalisation=True)
+    assert (again.spec.preprocessing, again.spec.classes) == (spec.preprocessing, spec.classes)
+    images = torch.ones(1, *spec.preprocessing.input_shape)
+    torch.testing.assert_close(again.network(images), class_logits(model.network(images)))
 
 
 def test_the_card_carries_the_licence_and_keeps_users_text_as_text(tmp_path):

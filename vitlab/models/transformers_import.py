@@ -106,6 +106,9 @@ def _size(size: Any) -> Size:
 
 
 def _preprocessing(processor: Mapping[str, Any], kind: str, native_size: Size) -> Preprocessing:
+    if own := processor.get("pretrained_cfg"):  # the library's timm processor reads nothing else
+        steps = (own[key] for key in ("mean", "std", "crop_pct", "interpolation", "crop_mode"))
+        return Preprocessing(_size(own["input_size"][1:]), *steps)
     is_dino = kind.startswith("dinov2")
     usual = Preprocessing(native_size)
     if not is_dino:

@@ -108,7 +108,7 @@ def _dinov2_ratio(vit: PlainViT) -> int | None:
 
 def _config(vit: PlainViT, kind: str, spec: ModelSpec) -> dict[str, Any]:
     task = "ForImageClassificationWithTeacher" if vit.pooling == "pair" else "ForImageClassification"
-    config = {
+    config: dict[str, Any] = {
         "model_type": kind,
         "architectures": [_CLASSES[kind] + (task if spec.num_classes else "Model")],
         "image_size": spec.preprocessing.img_size,
@@ -120,9 +120,9 @@ def _config(vit: PlainViT, kind: str, spec: ModelSpec) -> dict[str, Any]:
         "hidden_act": "gelu_pytorch_tanh" if vit.activation == "gelu_tanh" else vit.activation,
         "layer_norm_eps": vit.norm_eps,
     }
-    if spec.classes:
-        config["id2label"] = dict(enumerate(spec.classes))
-        config["label2id"] = {name: index for index, name in enumerate(spec.classes)}
+    if names := spec.classes or tuple(map(str, range(spec.class_count))):  # they also give the head's size
+        config["id2label"] = dict(enumerate(names))
+        config["label2id"] = {name: index for index, name in enumerate(names)}
     if kind in ("vit", "deit"):
         return config | {"intermediate_size": vit.hidden}
     registers = {"num_register_tokens": vit.prefix_tokens - 1} if vit.prefix_tokens > 1 else {}
@@ -153,7 +153,7 @@ def _trunk(vit: PlainViT, kind: str) -> Tensors:
     embeddings = {"cls_token": cls_token, "position_embeddings": torch.cat(positions, 1)}
     if vit.prefix_tokens > 1:
         embeddings["distillation_token" if kind == "deit" else "register_tokens"] = others
-    renames = _RENAMES + _VIT_RENAMES
+    renames: tuple[tuple[str, str], ...] = _RENAMES + _VIT_RENAMES
     if kind.startswith("dinov2"):
         renames = _RENAMES + _GATED_RENAMES if vit.is_gated else _RENAMES
         embeddings["mask_token"] = torch.zeros(1, vit.width)
