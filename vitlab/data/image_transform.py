@@ -1,6 +1,7 @@
 """From a picture to a model's input, as in an evaluation."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -12,17 +13,19 @@ from vitlab.data.evaluation import eval_transform
 
 
 class ImageTransform:
-    """`eval_transform` in two steps, since normalising a whole batch on its device is faster.
-
-    `pixels` resizes and crops an RGB image to uint8 [channels, height, width].
-    """
+    """`eval_transform` in two steps, since normalising a whole batch on its device is faster."""
 
     def __init__(
         self, *, mean: Sequence[float], std: Sequence[float], bit_depth: int | None = None, **steps: Any
     ) -> None:
-        self.pixels = eval_transform(mean=mean, std=std, normalize=False, **steps)
+        self._steps = {"mean": mean, "std": std, **steps}
         self.mean, self.std = (torch.tensor(values)[:, None, None] for values in (mean, std))
         self.bit_depth = bit_depth or 16
+
+    @cached_property
+    def pixels(self) -> Callable[[Image.Image], Tensor]:
+        """Resizes and crops an RGB image to uint8 [channels, height, width]. It waits to import timm."""
+        return eval_transform(normalize=False, **self._steps)
 
     def __call__(self, image: Image.Image) -> Tensor:
         """Return [channels, height, width] from a PIL image of any mode, turned upright."""

@@ -5,8 +5,6 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from timm.data.imagenet_info import ImageNetInfo
-
 from vitlab.data.imageset import FileSet, ImageSet
 from vitlab.data.layouts.tree import scan_tree
 from vitlab.data.notes import counted, listed
@@ -21,8 +19,17 @@ _FOLDER_OF: dict[Split, str] = {"train": "train", "test": "val"}
 
 
 @cache
+def imagenet_words() -> dict[str, str]:
+    """Return the English name of each of ImageNet-1K's WordNet ids, in the order of their indices."""
+    from timm.data.imagenet_info import ImageNetInfo  # timm takes seconds to import
+
+    info = ImageNetInfo("imagenet-1k")
+    return {wnid: info.label_name_to_description(wnid).partition(",")[0] for wnid in info.label_names()}
+
+
+@cache
 def _index_of() -> dict[str, int]:
-    return {wnid: index for index, wnid in enumerate(ImageNetInfo("imagenet-1k").label_names())}
+    return {wnid: index for index, wnid in enumerate(imagenet_words())}
 
 
 def imagenet_classes() -> tuple[str, ...]:

@@ -108,7 +108,7 @@ def _checked(seed: int) -> int:
 
 
 def _ready_for_images(classifier: Classifier) -> nn.Module:
-    from vitlab.tasks.use.predictions import conveniences  # timm takes seconds to import
+    from vitlab.tasks.use.predictions import conveniences  # scoring needs none of its imports
 
     network = _network(classifier)
     for name, value in conveniences(classifier).items():

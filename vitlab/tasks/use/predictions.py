@@ -10,13 +10,12 @@ from typing import Any, NoReturn
 
 import torch
 from PIL import Image
-from timm.data.imagenet_info import ImageNetInfo
 from torch import Tensor, nn
 
 from vitlab.data.class_matching import IMAGENET_CLASSES
 from vitlab.data.decoding import read_image
 from vitlab.data.image_transform import ImageTransform
-from vitlab.data.imagenet import imagenet_classes
+from vitlab.data.imagenet import imagenet_classes, imagenet_words
 from vitlab.errors import VitlabError
 from vitlab.models.classifier import Classifier
 from vitlab.models.model_spec import ModelSpec
@@ -31,8 +30,7 @@ Picture = Image.Image | str | PathLike[str]
 def class_names(spec: ModelSpec) -> ClassNames:
     """Return the model's own names. Without any, 1,000 classes are ImageNet's, and others are numbered."""
     if spec.class_count == IMAGENET_CLASSES and spec.classes in (None, imagenet_classes()):
-        synonyms = ImageNetInfo("imagenet-1k").label_descriptions()
-        return ClassNames(imagenet_classes(), tuple(words.partition(",")[0] for words in synonyms))
+        return ClassNames(imagenet_classes(), tuple(imagenet_words().values()))
     return ClassNames(spec.classes or tuple(map(str, range(spec.class_count))))
 
 
