@@ -2,9 +2,11 @@
 
 import copy
 from argparse import Namespace
+from collections import OrderedDict
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pytest
 import timm
 import torch
@@ -161,6 +163,9 @@ def test_stray_tensors_are_listed_or_refused(load, assert_gives):
         {"in_chans": 1, "num_classes": 1},
         {"init_values": 0.5, "no_embed_class": True, "qkv_bias": False, "mlp_ratio": 2.6},
         {"reg_tokens": 2, "pre_norm": True, "qk_norm": True, "img_size": 48},
+        {"class_token": False, "global_pool": "avg"},
+        {"class_token": False, "global_pool": "avg", "fc_norm": False, "reg_tokens": 1},
+        {"class_token": False, "global_pool": "map"},
     ],
 )
 def test_shapes_show_all_but_the_heads(load, assert_gives, options):
@@ -236,6 +241,16 @@ def test_torchvision(load, assert_gives, hidden):
     assert_gives(load(under("net.", shake(model)), require_normalisation=True), model)
 
 
+def test_torchvisions_preprocessing_wins_over_that_of_a_timm_name(load):
+    state = torchvision.models.VisionTransformer(32, 8, 2, 3, WIDTH, 4 * WIDTH, num_classes=5).state_dict()
+    content = {"model": state, "arch": "vit_tiny_patch16_224", "model_kwargs": SMALL}
+    steps, own = load(content).spec.preprocessing, torchvision.models.ViT_B_16_Weights.DEFAULT.transforms()
+    assert (list(steps.mean), list(steps.std)) == (own.mean, own.std)
+    assert steps.crop_pct == own.crop_size[0] / own.resize_size[0]
+    assert steps.interpolation == own.interpolation.value
+    assert load(content | {"mean": 0.3, "std": 0.1}).spec.preprocessing.mean == (0.3,) * 3
+
+
 HF = {
     "hidden_size": WIDTH,
     "num_hidden_layers": 2,
@@ -258,6 +273,27 @@ HF = {
 def test_a_transformers_model_inside_a_module(load, assert_gives, network, options):
     model = shake(network(network.config_class(**HF, intermediate_size=40, **options)))
     assert_gives(load({"state_dict": under("model.", model)}), lambda images: model(images).logits)
+
+
+def test_a_folder_lists_stray_tensors_but_not_its_mask_token(tmp_path):
+    model = hf.Dinov2Model(hf.Dinov2Config(**HF))
+    model.stray = nn.Parameter(torch.ones(2))
+    model.save_pretrained(tmp_path)
+    assert "are unused: stray." in notes(load_checkpoint(tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("kind", "count", "is_other"),
+    [
+        ("multi_label_classification", 3, True),
+        ("multi_label_classification", 1, False),
+        ("regression", 1, True),
+    ],
+)
+def test_a_head_that_chooses_no_class_is_called_that(tmp_path, kind, count, is_other):
+    config = hf.ViTConfig(**HF, intermediate_size=40, problem_type=kind, num_labels=count)
+    hf.ViTForImageClassification(config).save_pretrained(tmp_path)
+    assert (f"trained for {kind}" in notes(load_checkpoint(tmp_path))) == is_other
 
 
 def test_a_pooler_may_or_may_not_be_part_of_the_head(load, assert_gives):
@@ -318,6 +354,37 @@ def test_a_head_of_separate_attributes_in_another_entry(load, assert_gives):
     loaded = load(content | {"class_to_idx": {"dog": 1, "cat": 0}}, head_activation="relu")
     assert_gives(loaded, nn.Sequential(body, norm, hidden, nn.ReLU(), last))
     assert loaded.spec.classes == ("cat", "dog")
+
+
+@pytest.mark.parametrize("hidden", [7, WIDTH])
+@pytest.mark.parametrize("order", ["fc1 bn act fc2", "fc1 act bn fc2"])
+def test_the_place_of_a_norm_among_attributes_is_asked_for(load, assert_gives, hidden, order):
+    parts = {"body": vit(num_classes=0), "fc1": nn.Linear(WIDTH, hidden), "fc2": nn.Linear(hidden, 5)}
+    parts |= {"bn": nn.BatchNorm1d(hidden), "act": nn.ReLU()}
+    model = shake(nn.Sequential(OrderedDict((name, parts[name]) for name in ["body", *order.split()])))
+    for head in (None, ["fc1", "bn", "fc2"]):
+        with pytest.raises(VitlabError, match=r"records the order.*backbone.head=\[fc1,bn,act,fc2\]"):
+            load(model.state_dict(), head=head, head_activation="relu")
+    assert_gives(load(model.state_dict(), head=order.split(), head_activation="relu"), model)
+
+
+def test_a_hidden_layer_that_is_stored_after_its_reader_is_offered(load):
+    state = under("classifier.", nn.Linear(WIDTH, 5)) | under("hidden.", nn.Linear(WIDTH, WIDTH))
+    with pytest.raises(VitlabError, match=r"choices: backbone.head=\[hidden,classifier\], "):
+        load(state | under("trunk.", vit(num_classes=0)))
+
+
+@pytest.mark.parametrize(
+    ("recorded", "names"),
+    [([1, 2, 3], ("1", "2", "3")), (list(np.array(["c", "a", "b"])), ("c", "a", "b")), ([0, 1, 2], None)],
+)
+def test_recorded_classes_that_are_no_plain_strings(load, recorded, names):
+    assert load({"model": vit(num_classes=3).state_dict(), "classes": recorded}).spec.classes == names
+
+
+def test_a_whole_file_with_a_refused_object_is_not_called_damaged(load):
+    with pytest.raises(VitlabError, match="safe loader refuses"):
+        load({"model": STATE, "day": np.datetime64("2024-01-01")})
 
 
 def test_heads_that_are_ambiguous_or_unreadable(load, assert_gives):

@@ -28,7 +28,12 @@ from vitlab.models.timm_networks import (
     translated,
 )
 from vitlab.models.training_records import TrainingRecord
-from vitlab.models.transformers_import import positions_size, states_normalisation, transformers_spec
+from vitlab.models.transformers_import import (
+    head_notes,
+    positions_size,
+    states_normalisation,
+    transformers_spec,
+)
 from vitlab.models.vit_names import in_timm_names
 from vitlab.models.weight_files import FORMAT, load_exactly
 from vitlab.storage.locations import user_path
@@ -42,6 +47,7 @@ class Backbone(NamedTuple):
     weights: Callable[[], Mapping[str, Tensor]]  # fetches the pretrained ones
     unknown_because: str | None = None  # why the spec's mean and deviation are only placeholders
     positions_size: Size | None = None  # of its position embedding, where the spec's size may be another
+    notes: tuple[str, ...] = ()  # on its own head
 
 
 def from_backbone(
@@ -113,7 +119,8 @@ def with_weights(
     weights, unused, notes = split_weights(
         in_timm_names(tensors), shaped(spec.changed(classes=1)), spec, old_size
     )
-    return filled(spec, weights, list(unused)).noting(*notes)
+    unused.pop("mask_token", None)  # a part of the network that the config describes, for pretraining only
+    return filled(spec, weights, list(unused)).noting(*notes, *backbone.notes)
 
 
 def split_weights(
@@ -244,7 +251,7 @@ def _stored(repository: Repository, name: str) -> Backbone:
 def _converted(config: Mapping[str, Any], processor: Mapping[str, Any], name: str) -> Backbone:
     spec = transformers_spec(config, processor, name)
     reason = None if states_normalisation(processor) else "no preprocessor_config.json states them"
-    return Backbone(spec, dict, reason, positions_size(config))
+    return Backbone(spec, dict, reason, positions_size(config), tuple(map(Caution, head_notes(config, spec))))
 
 
 def _timm_spec(name: str, kwargs: Mapping[str, Any], settings: Mapping[str, Any]) -> ModelSpec:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,11 +14,12 @@ from vitlab.errors import VitlabError
 from vitlab.models.classifier import Classifier, adapt, from_spec, subnet
 from vitlab.models.family import Networks, networks_in, networks_of
 from vitlab.models.lora import ADAPTER_CONFIG, ADAPTER_FILES, MERGE_IT
-from vitlab.models.model_spec import Feedback, ModelSpec, Size
+from vitlab.models.model_spec import Feedback, ModelSpec, Preprocessing, Size
 from vitlab.models.network_search import Shapes, under, unused_in_words
 from vitlab.models.preprocessing_choice import Caution, with_preprocessing
 from vitlab.models.repositories import WEIGHT_FILES, Repository
 from vitlab.models.training_records import ARGUMENTS_FILE, TrainingRecord
+from vitlab.models.vit_names import is_from_torchvision
 from vitlab.models.weight_files import FORMAT, Weights, header, load_exactly, read_weights, unwrapped
 from vitlab.spaces.architecture import IMAGENET, Architecture
 from vitlab.spaces.registry import families
@@ -27,6 +28,7 @@ from vitlab.storage.locations import user_path
 from vitlab.storage.places import located
 
 CHECKPOINT_NAME = "model.ckpt"
+_TORCHVISION = Preprocessing(interpolation="bilinear")  # as its ViTs' default weights have it
 
 
 def plain_tensors(classifier: Classifier) -> dict[str, Tensor]:
@@ -270,6 +272,9 @@ def _as_backbone(
     else:
         backbone, evidence = recognised(stored, unrecorded.num_heads, img_size)
         notes.insert(0, evidence)
+    if is_from_torchvision(stored.tensors):  # a timm name only stands for its shapes
+        steps = asdict(_TORCHVISION) | stored.record.preprocessing() | {"img_size": None}
+        backbone = backbone._replace(spec=backbone.spec.changed(**steps), unknown_because=None)
     if unrecorded.num_heads is not None:
         kwargs = backbone.spec.timm_kwargs | {"num_heads": unrecorded.num_heads}
         backbone = backbone._replace(spec=replace(backbone.spec, timm_kwargs=kwargs))

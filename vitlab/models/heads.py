@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from itertools import pairwise
+from itertools import pairwise, permutations
 from typing import Literal, NamedTuple
 
 import torch
@@ -14,6 +14,7 @@ from vitlab.errors import VitlabError
 from vitlab.models.model_spec import Activation, HeadLayer
 
 UNSETTLED: Activation = "relu"  # stands in a head's layers until its activation is known
+_ACT = "act"  # in `backbone.head`, the place of an activation
 # Shapes cannot tell these from a classifier.
 _OTHER_JOBS = re.compile(r"decoder|proj|predictor|pooler|lm_head|ibot|dino_head|recon|loss|criterion")
 _ENDS_IN_TANH = re.compile(r"pre_logits|pooler\.dense")
@@ -66,9 +67,10 @@ def find_head(
 
     `chosen` names their modules. `prefix` is that of the backbone, whose own tensors are not in `spare`.
     """
-    layers = _layers(spare)
+    layers, marks = _layers(spare), []
     if chosen is not None:
-        chain = _named(layers, chosen, widths)
+        chain = _named(layers, [name for name in chosen if name != _ACT], widths)
+        marks = [len(_within(layers, chosen[:at])) - 1 for at, name in enumerate(chosen) if name == _ACT]
     else:
         # DINO's projection ends in a layer with normalised weights.
         projections = tuple(key.partition("last_layer.")[0] for key in spare if ".last_layer.weight_" in key)
@@ -82,9 +84,14 @@ def find_head(
         if len(chains) == 1:  # Transformers' pooler is saved whether or not the head reads it
             chains += [[layer, *chains[0]] for layer in layers if layer.name.endswith("pooler.dense")]
         if len(chains) > 1:
+            # safetensors sorts names, so a hidden layer that keeps the width may stand after its reader.
+            joined = [a + b for a, b in permutations(chains, 2) if a[-1].widths[1] == b[0].widths[0]]
+            chains = joined + chains
             keys = (f"backbone.head=[{','.join(layer.name for layer in chain)}]" for chain in chains)
             raise VitlabError(f"has several heads that fit equally well; valid choices: {', '.join(keys)}")
         chain = chains[0] if chains else []
+        if any(_may_swap(*pair) for pair in pairwise(chain[:-1])):
+            raise _ask_for_order(sorted(chain[:-1], key=layers.index) + chain[-1:])
     if not chain:
         return None
     sequentials = {layer.place[0] for layer in chain if layer.place[1] is not None}
@@ -92,7 +99,7 @@ def find_head(
         parent, index = Layer(module := key.rpartition(".")[0], "linear", {}).place
         if parent in sequentials and index is not None and all(module != layer.name for layer in chain):
             raise VitlabError(f"has {key} in its head, and reads only linear layers and norms there")
-    return _folded(chain)
+    return _folded(chain, _activations(chain, marks))
 
 
 def _layers(spare: Mapping[str, Tensor]) -> list[Layer]:
@@ -113,10 +120,14 @@ def _layers(spare: Mapping[str, Tensor]) -> list[Layer]:
     return [layers[at] for at in order]
 
 
+def _within(layers: Sequence[Layer], modules: Sequence[str]) -> list[Layer]:
+    return [layer for name in modules for layer in layers if f"{layer.name}.".startswith(f"{name}.")]
+
+
 def _named(layers: Sequence[Layer], names: Sequence[str], widths: Sequence[int]) -> list[Layer]:
-    chain = [layer for name in names for layer in layers if f"{layer.name}.".startswith(f"{name}.")]
+    chain = _within(layers, names)
     is_joined = all(first.widths[1] == second.widths[0] for first, second in pairwise(chain))
-    are_found = all(any(f"{layer.name}.".startswith(f"{name}.") for layer in chain) for name in names)
+    are_found = all(_within(layers, [name]) for name in names)
     if names and not (
         are_found and is_joined and chain[0].widths[0] in widths and chain[-1].kind == "linear"
     ):
@@ -146,8 +157,23 @@ def _is_leading(layer: Layer) -> bool:
     return bool(_ENDS_IN_TANH.search(layer.name)) or (layer.kind != "linear" and layer.place[1] is None)
 
 
-def _activations(chain: Sequence[Layer]) -> dict[int, Activation]:
-    """Return the activation after each place in the chain. A Sequential's numbers show where one fits."""
+def _may_swap(first: Layer, second: Layer) -> bool:
+    """Return whether a norm could as well follow the next layer, which keeps the width."""
+    are_unnumbered = first.place[1] is None and second.place[1] is None
+    return are_unnumbered and first.kind != "linear" and first.widths == second.widths
+
+
+def _ask_for_order(chain: Sequence[Layer]) -> VitlabError:
+    linear = [layer.name for layer in chain if layer.kind == "linear"]
+    example = ",".join(f"{_ACT},{layer.name}" if layer.name in linear[1:] else layer.name for layer in chain)
+    return VitlabError(
+        "no state dict records the order of the norms, layers and activations in its head; list them as "
+        f"they run, with {_ACT} for an activation, in the form backbone.head=[{example}]"
+    )
+
+
+def _activations(chain: Sequence[Layer], marks: Sequence[int]) -> dict[int, Activation]:
+    """Return the activation after each place in the chain, as `marks` or a Sequential's numbers show."""
     found: dict[int, Activation] = {}
     for first, last in pairwise(at for at, layer in enumerate(chain) if layer.kind == "linear"):
         gaps, unnumbered = [], []
@@ -157,9 +183,13 @@ def _activations(chain: Sequence[Layer]) -> dict[int, Activation]:
                 unnumbered.append(at)
             elif next_index > index + 1:
                 gaps.append(at)
-        if _ENDS_IN_TANH.search(chain[first].name):
+        if stated := [at for at in marks if first <= at < last]:
+            found[stated[0]] = UNSETTLED
+        elif _ENDS_IN_TANH.search(chain[first].name):
             found[first] = "tanh"
-        elif places := gaps or unnumbered[-1:]:
+        elif not gaps and len(unnumbered) > 1:  # before a norm, or after it
+            raise _ask_for_order(chain)
+        elif places := gaps or unnumbered:
             found[places[0]] = UNSETTLED
     return found
 
@@ -174,11 +204,10 @@ def _affine(layer: Layer) -> tuple[Tensor, Tensor]:
     return scale.diag(), bias - scale * own["running_mean"]
 
 
-def _folded(chain: Sequence[Layer]) -> Head:
+def _folded(chain: Sequence[Layer], activations: Mapping[int, Activation]) -> Head:
     """Return the head with each run of linear layers and batch norms as the one linear layer that it is."""
     layers: list[HeadLayer] = []
     tensors: dict[int, tuple[Tensor, Tensor]] = {}
-    activations = _activations(chain)
     for at, layer in enumerate(chain):
         weight, bias = _affine(layer)
         if layer.kind != "layer_norm" and layers and isinstance(layers[-1], int):

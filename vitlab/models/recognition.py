@@ -7,7 +7,7 @@ from torch import Tensor
 from vitlab.errors import VitlabError
 from vitlab.models.backbones import Backbone, as_trained, differing_tags
 from vitlab.models.model_spec import ModelSpec, Preprocessing, Size
-from vitlab.models.vit_names import in_timm_names, is_from_torchvision, is_from_transformers
+from vitlab.models.vit_names import in_timm_names, is_from_transformers
 from vitlab.models.vit_shapes import (
     behaviour,
     heads_shown,
@@ -19,8 +19,6 @@ from vitlab.models.vit_shapes import (
 )
 from vitlab.models.weight_files import Weights
 from vitlab.spaces.registry import families
-
-_TORCHVISION = {"mean": Preprocessing.mean, "std": Preprocessing.std, "interpolation": "bilinear"}
 
 
 def recognised(stored: Weights, num_heads: int | None, img_size: Size | None) -> tuple[Backbone, str]:
@@ -43,8 +41,6 @@ def recognised(stored: Weights, num_heads: int | None, img_size: Size | None) ->
     title = f"a ViT of width {kwargs['embed_dim']} and depth {kwargs['depth']}"
     if num_heads is None:
         num_heads = _heads_of_published(tensors, title, {name: own[0] for name, own in published.items()})
-    if is_from_torchvision(stored.tensors):  # all its published ViTs have these
-        steps = _TORCHVISION | steps
     is_known = {"mean", "std"} <= steps.keys()
     if published and not is_from_transformers(stored.tensors):
         spec = as_trained(next(iter(published)), stored.record).spec.changed(**steps)

@@ -70,7 +70,9 @@ class TrainingRecord(NamedTuple):
     def class_names(self, count: int) -> tuple[str, ...] | None:
         """Return the recorded names of `count` classes, in the order of the logits."""
         for stated in map(self.arguments.get, _CLASS_KEYS):
-            names = dict(enumerate(stated)) if isinstance(stated, list | tuple) else stated
+            names = stated
+            if isinstance(stated, list | tuple) and list(stated) != list(range(count)):  # or they name none
+                names = dict(enumerate(map(str, stated)))
             if isinstance(names, Mapping) and len(names) == count:
                 if all(isinstance(value, int) for value in names.values()):  # from name to index
                     names = {index: name for name, index in names.items()}

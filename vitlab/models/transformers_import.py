@@ -49,6 +49,18 @@ def transformers_spec(config: Mapping[str, Any], processor: Mapping[str, Any], o
     ).changed(channels=channels)
 
 
+def head_notes(config: Mapping[str, Any], spec: ModelSpec) -> list[str]:
+    """Return a warning for a head whose logits do not choose one class."""
+    kind = config.get("problem_type")
+    is_other = kind == "regression" or (kind == "multi_label_classification" and spec.num_classes > 1)
+    if not (is_other and spec.num_classes):
+        return []
+    return [
+        f"Warning: its head was trained for {kind}. vitlab gives each image one class, so this head's "
+        "labels and confidences are not those of Transformers."
+    ]
+
+
 def positions_size(config: Mapping[str, Any]) -> Size:
     """Return the size that the stored positions are for. The processor's may differ."""
     return _size(config.get("image_size", 224))

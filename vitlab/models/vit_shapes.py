@@ -71,6 +71,9 @@ def vit_arguments(tensors: Mapping[str, Tensor], size: Size | None) -> tuple[str
         "qk_norm": "attn.q_norm.weight" in block,
     }
     kwargs |= {"swiglu": len(first) == 2 * second.shape[1], "mean_in_head": False, "act_layer": "gelu"}
+    if "cls_token" not in tensors:
+        pooling = "map" if "attn_pool.latent" in tensors else "avg"
+        kwargs |= {"class_token": False, "global_pool": pooling, "fc_norm": "fc_norm.weight" in tensors}
     return CONVERTED, kwargs | {key: value for key, value in options.items() if value}
 
 

@@ -7,7 +7,9 @@ import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
+from pickle import UnpicklingError
 from typing import Any, NamedTuple
+from zipfile import is_zipfile
 
 import numpy as np
 import torch
@@ -39,7 +41,7 @@ _HARMLESS: list[Any] = [
     argparse.Namespace,
     *((PurePosixPath, f"{home}.PosixPath") for home in ("pathlib", "pathlib._local")),
     np.dtype,
-    *(type(np.dtype(kind)) for kind in ("float16", "float32", "float64", "int32", "int64", "bool")),
+    *(type(np.dtype(kind)) for kind in ("float16", "float32", "float64", "int32", "int64", "bool", "str")),
     *((np.float64().__reduce__()[0], f"numpy.{core}.multiarray.scalar") for core in ("core", "_core")),
 ]
 
@@ -106,6 +108,10 @@ def load_safely(path: Path) -> Any:
         if refused := _unsafe_classes(path):
             raise VitlabError(
                 f"{path}: holds a {refused[0]}, and loading that could run code; save the state dict alone"
+            ) from error
+        if isinstance(error, UnpicklingError) and is_zipfile(path):
+            raise VitlabError(
+                f"{path}: holds an object that PyTorch's safe loader refuses; save the state dict alone"
             ) from error
         raise VitlabError(f"{path}: is cut short, damaged, or no PyTorch or safetensors file") from error
 
