@@ -7,6 +7,7 @@ from itertools import count
 
 import numpy as np
 import pytest
+import timm
 import torch
 from PIL import Image
 from timm.data import create_transform
@@ -14,6 +15,7 @@ from timm.data import create_transform
 from tests.data.pictures import write_picture, write_tree
 from tests.e2e.commands import read_result, read_rows
 from tests.models.classifiers import CLASSES, shake, trained
+from tests.models.test_portable import cut
 from vitlab.models.checkpoints import save_checkpoint
 from vitlab.models.classifier import from_spec
 from vitlab.models.exporting import write_onnx
@@ -170,13 +172,16 @@ def test_unreadable_files_keep_their_rows(command, tmp_path, photos, model):
     (photos / "0.png").write_bytes(b"")
     (photos / "1.png").write_text("<html>not found</html>")
     (photos / "y/gone.jpg").symlink_to("nowhere")
+    (photos / "IMG_1.HEIC").write_bytes(b"\0\0\0\x18ftypheic")
+    Image.open(photos / "y/0.png").save(photos / "y/raw.nef", "TIFF")  # as a camera's thumbnail
     (photos / "._0.png").write_text("a resource fork")
     said = command(*CLASSIFY, "classify.batch_size=2", "classify.features=true").succeeded()
 
     rows, features = table(tmp_path), np.load(tmp_path / "run/features.npy")
     errors = {row["path"]: row["error"] for row in rows if not row["label"]}
-    assert errors.keys() == {"0.png", "1.png", "x/0.png", "y/gone.jpg"}
-    assert "empty" in errors["0.png"] and "truncated" in errors["x/0.png"] and "4 files got no result" in said
+    assert errors.keys() == {"0.png", "1.png", "x/0.png", "y/gone.jpg", "IMG_1.HEIC", "y/raw.nef"}
+    assert "convert .HEIC files" in errors["IMG_1.HEIC"]
+    assert "empty" in errors["0.png"] and "truncated" in errors["x/0.png"] and "6 files got no result" in said
     is_read = np.array([not row["error"] for row in rows])
     assert is_read.sum() == read_result(tmp_path / "run")["metrics"]["n"] == 8
     images = inputs_by_timm(model, [photos / row["path"] for row in rows if not row["error"]])
@@ -312,6 +317,24 @@ def test_unnamed_classes_are_numbered_or_named_by_the_user(command, tmp_path, ph
     command(*CLASSIFY, "dataset.classes=[a,b]", folder="few").refused("lists 2 classes", "predicts 7")
 
 
+def test_an_export_takes_the_users_class_names(command, tmp_path):
+    miniature(tmp_path / "model.ckpt", logits=3, classes=None)
+    (tmp_path / "names.txt").write_text("oak\nash\nelm\n")
+    keys = ("+experiment=export", "checkpoint=model.ckpt", "export.format=timm", "logger=none")
+    assert "numbered from 0" in command(*keys, folder="numbered").succeeded()
+    command(*keys, "export.classes=names.txt").succeeded()
+    exported = timm.create_model(f"local-dir:{tmp_path}/run/timm")
+    assert exported.pretrained_cfg["label_names"] == ["oak", "ash", "elm"]
+    command(*keys, "export.classes=[7,8]", folder="few").refused("lists 2 classes", "predicts 3")
+
+
+def test_a_tailored_model_is_named_in_words(command, tmp_path, photos):
+    save_checkpoint(tmp_path / "model.ckpt", cut(pooling="mean")(tmp_path))
+    command(*CLASSIFY).succeeded()
+    (title,) = {text for text in Page(tmp_path / "run").texts if text.startswith("Labels by")}
+    assert title.endswith("at 24 px, 3 blocks, mean pooling")
+
+
 def test_imagenets_classes_are_described(command, tmp_path, photos):
     model = miniature(tmp_path / "model.ckpt", logits=1000, classes=None)
     model.network.head.bias.data[1] = 50
@@ -329,7 +352,7 @@ def test_imagenets_classes_are_described(command, tmp_path, photos):
         ("dataset.root=null", "dataset.root=FOLDER"),
         ("dataset.root=absent", "does not exist"),
         ("dataset.root=notes.onnx", "no readable image"),
-        ("dataset.root=phone", "*.heic (1)"),
+        ("dataset.root=phone", "Convert 1.heic"),
         ("dataset=cifar10", "reads files"),
         ("dataset.classes=[d,c,b,a]", "names its own classes"),
         ("dataset.val_fraction=0.5", "does not read it"),

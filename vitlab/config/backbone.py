@@ -45,3 +45,4 @@ class ExportConfig(Section):
     format: Literal["vitlab", "onnx", "torch.export", "timm", "transformers"] = "vitlab"
     onnx: bool = True
     pixels: bool = False
+    classes: tuple[str, ...] | str | None = None

@@ -24,7 +24,7 @@ class Listing:
     ignored: Counter[str]
 
 
-def list_folder(path: Path) -> Listing:
+def list_folder(path: Path, suffixes: frozenset[str] = SUFFIXES) -> Listing:
     listing = Listing([], [], [], Counter())
     try:
         with os.scandir(path) as entries:
@@ -35,7 +35,7 @@ def list_folder(path: Path) -> Listing:
                     listing.ignored["._*" if name.startswith("._") else entry.name] += 1
                 elif entry.is_dir():
                     listing.folders.append(entry.name)
-                elif suffix in SUFFIXES:
+                elif suffix in suffixes:
                     listing.images.append(entry.name)
                 elif suffix in _TABLE_SUFFIXES:
                     listing.tables.append(entry.name)

@@ -18,9 +18,16 @@ from vitlab.data.contents import bit_depth_of, with_bit_depth, with_contents
 from vitlab.data.decoding import SUFFIXES, UnreadableImageError, decode, in_8_bits
 from vitlab.data.imageset import FileSet, ImageSet
 from vitlab.data.layouts.tree import scan_tree
+from vitlab.data.notes import listed
 from vitlab.data.roots import existing_root, given_root
 from vitlab.data.scanning import ignored_notes
 from vitlab.errors import VitlabError
+
+# Pictures that get a row but no label. Pillow would open some raw files, and give their thumbnail or mosaic.
+_UNREAD = (
+    *(".heic", ".heif", ".hif", ".jxl", ".jp2", ".psd", ".svg", ".exr", ".tga", ".dcm"),
+    *(".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2"),
+)
 
 
 @dataclass(frozen=True)
@@ -39,8 +46,8 @@ class ImageFiles:
     @cached_property
     def surveyed(self) -> ImageSet:
         """The files with one checked scale. Finding it reads them all, so only a 16-bit file asks."""
-        labels = (0,) * len(self.names)
-        files = with_contents(FileSet(root=self.root, keys=tuple(self.names), labels=labels, classes=("",)))
+        keys = tuple(name for name in self.names if not name.lower().endswith(_UNREAD))
+        files = with_contents(FileSet(root=self.root, keys=keys, labels=(0,) * len(keys), classes=("",)))
         return with_bit_depth(files, self.bit_depth or bit_depth_of(files))
 
     def fingerprint(self) -> str:
@@ -68,11 +75,12 @@ def find_images(root: str, bit_depth: int | None, left_out: Path) -> ImageFiles:
                 f"readable image: {error.cause}"
             ) from error
         return ImageFiles(place.parent, [place.name], bit_depth)
-    tree = scan_tree(folder := given_root(root))
+    tree = scan_tree(folder := given_root(root), suffixes=SUFFIXES.union(_UNREAD))
     own = os.path.relpath(left_out.resolve(), folder.resolve()).replace(os.sep, "/") + "/"
     names = [part.prefix + name for part in tree.walk() if part.prefix != own for name in part.images]
     notes = ignored_notes(place, tree.ignored)
-    if not names:
+    if all(name.lower().endswith(_UNREAD) for name in names):
+        notes += [f"Convert {listed(names)} to one of those."] if names else []
         suffixes = " ".join(sorted(SUFFIXES))
         raise VitlabError(
             " ".join([f"dataset.root: {place} has no images with the suffixes {suffixes}.", *notes])
@@ -107,8 +115,11 @@ class _Batches:
             False,
         )
         for row in rows:
+            if (name := self.files.names[row]).lower().endswith(_UNREAD):
+                unreadable[row] = f"unreadable: convert {Path(name).suffix} files to JPEG or PNG"
+                continue
             try:
-                decoded = decode(self.files.root / self.files.names[row])
+                decoded = decode(self.files.root / name)
                 has_16_bits |= not isinstance(decoded, Image.Image)
                 pixels.append(self.pixels_of(self.files.as_image(decoded)))
             except UnreadableImageError as error:

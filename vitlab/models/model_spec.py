@@ -207,6 +207,11 @@ class ModelSpec(_Checked):
             return f"{name} with token feedback"
         return f"the supernet {name}" if self.is_supernet else name
 
+    @property
+    def in_words(self) -> str:
+        """The title, but for a tailored network a phrase in place of its long line."""
+        return self.title if self.feedback else getattr(self.arch, "title", self.title)
+
     def changed(
         self, *, classes: Sequence[str] | int | None = None, channels: int | None = None, **preprocessing: Any
     ) -> Self:

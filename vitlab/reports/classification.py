@@ -167,7 +167,7 @@ def classification_report(result: Classified, folder: Path) -> Report:
         ),
     ]
     return Report(
-        f"Labels by {spec.title}",
+        f"Labels by {spec.in_words}",
         {
             "n": done,
             "failed": tally.failed,

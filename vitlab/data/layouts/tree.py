@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from vitlab.data.decoding import SUFFIXES
 from vitlab.data.scanning import list_folder
 from vitlab.errors import VitlabError
 
@@ -30,12 +31,16 @@ class Folder:
             yield from child.walk()
 
 
-def scan_tree(path: Path, prefix: str = "", above: tuple[Path, ...] = ()) -> Folder:
+def scan_tree(
+    path: Path, prefix: str = "", above: tuple[Path, ...] = (), suffixes: frozenset[str] = SUFFIXES
+) -> Folder:
     real = path.resolve()
     if any(visited.is_relative_to(real) for visited in above):
         raise VitlabError(f"{path}: is a link back to {real}, which contains it; remove the link")
-    listing = list_folder(path)
-    children = [scan_tree(path / name, f"{prefix}{name}/", (*above, real)) for name in listing.folders]
+    listing = list_folder(path, suffixes)
+    children = [
+        scan_tree(path / name, f"{prefix}{name}/", (*above, real), suffixes) for name in listing.folders
+    ]
     for child in children:
         listing.ignored.update(child.ignored)
     count = len(listing.images) + sum(child.count for child in children)

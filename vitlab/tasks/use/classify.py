@@ -12,15 +12,13 @@ from torch import Tensor
 
 from vitlab.calibration.patch_relevance import cell_size, patch_relevance
 from vitlab.config.schema import Config
-from vitlab.data.class_order import stated_names
 from vitlab.data.decoding import UnreadableImageError
 from vitlab.data.image_transform import ImageTransform
-from vitlab.data.notes import counted, listed
+from vitlab.data.notes import counted
 from vitlab.data.unlabelled import find_images
 from vitlab.errors import VitlabError
 from vitlab.models.classifier import Classifier
 from vitlab.models.embeddings import with_embeddings
-from vitlab.models.model_spec import ModelSpec
 from vitlab.models.onnx_files import is_onnx, read_onnx
 from vitlab.reports.classification import (
     FEATURES_FILE,
@@ -38,9 +36,9 @@ from vitlab.reports.report import Report, Tile
 from vitlab.runtime.devices import Devices, choose_devices
 from vitlab.runtime.job import Job
 from vitlab.storage.atomic import atomic_file
-from vitlab.storage.checksums import value_sha256
 from vitlab.storage.locations import user_path
 from vitlab.tasks.inputs.model import load_model
+from vitlab.tasks.use.class_naming import with_stated_classes
 from vitlab.tasks.use.labelling import Labelling
 from vitlab.tasks.use.predictions import class_names
 
@@ -67,13 +65,12 @@ def run(config: Config, job: Job) -> Report:
     files = find_images(source.root, source.bit_depth or spec.bit_depth, maps_folder)
     job.note(*files.notes)
     job.record_input("images", files.fingerprint())
-    job.record_input("class names", value_sha256(names.labels))
     listing_seconds = time.perf_counter() - began
     job.begin()
     written = {TABLE_FILE: True, FEATURES_FILE: settings.features, MAPS_FOLDER: settings.explain}
     job.folder.check_free(name for name, is_wanted in written.items() if is_wanted)
     job.say_device(devices.describe())
-    log.info("Classifying %s with %s.", counted(len(files.names), "image"), spec.title)
+    log.info("Classifying %s with %s.", counted(len(files.names), "image"), spec.in_words)
 
     began = time.perf_counter()
     labelling = Labelling(files, transform, forward, names, spec.temperature, width, settings)
@@ -117,11 +114,7 @@ def _model(config: Config, job: Job) -> Classifier:
             f"{spec.title}: has no head, so it has no labels to give or explain; classify.features=true "
             "alone writes its embeddings, and +experiment=transfer trains a head"
         )
-    if config.dataset.classes is not None:
-        spec = _named(spec, stated_names(config.dataset.classes, class_names(spec).labels))
-    elif spec.classes is None and spec.num_classes:
-        taken = "taken as ImageNet's" if class_names(spec).descriptions else "numbered from 0"
-        job.note(f"The model does not name its classes, so they are {taken}; dataset.classes names them.")
+    spec = with_stated_classes(spec, "dataset.classes", config.dataset.classes, job)
     if not spec.trained:
         job.note("Warning: the weights are untrained, so the results mean nothing.")
     elif spec.num_classes and spec.temperature == 1:
@@ -146,19 +139,6 @@ def _onnx_model(config: Config, job: Job) -> Classifier:
     job.record_input("checkpoint", path)
     job.note(*model.notes)
     return model
-
-
-def _named(spec: ModelSpec, names: Sequence[str]) -> ModelSpec:
-    if spec.classes not in (None, tuple(names)):
-        raise VitlabError(
-            f"dataset.classes: the model names its own classes ({listed(spec.classes or ())}); leave it out"
-        )
-    if len(names) != spec.class_count:
-        raise VitlabError(
-            f"dataset.classes: lists {counted(len(names), 'class')}, but the model "
-            f"predicts {spec.class_count:,}"
-        )
-    return replace(spec, classes=tuple(names))
 
 
 def _forward(

@@ -21,6 +21,7 @@ from vitlab.runtime.job import Job
 from vitlab.storage.checksums import file_sha256
 from vitlab.tasks.inputs.model import load_model
 from vitlab.tasks.inputs.unread_settings import refuse_unread_settings, unread_by_export
+from vitlab.tasks.use.class_naming import with_stated_classes
 from vitlab.tasks.use.predictions import class_names
 
 _FOLDERS = {"timm": timm_folder, "transformers": transformers_folder}
@@ -91,7 +92,7 @@ def _checked_model(config: Config, job: Job) -> Classifier:
         job.note("No arch is given, so the whole supernet is exported.")
     if not spec.num_classes:
         job.note(f"{spec.title} has no head, so its outputs are features.")
-    return classifier
+    return replace(classifier, spec=with_stated_classes(spec, "export.classes", config.export.classes, job))
 
 
 def _folder(classifier: Classifier, config: Config, job: Job) -> Folder:
