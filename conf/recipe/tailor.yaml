@@ -3,7 +3,7 @@ name: tailor
 keep: best
 batch_size: 32
 device_batch_size: 32
-lr: 2e-4  # of the head; tailor.layer_decay lowers it block by block
+lr: 5e-4  # of the head; tailor.layer_decay lowers it block by block, and small weights get less
 warmup_lr: 0
 min_lr: 0
 weight_decay: 0.05

@@ -40,7 +40,7 @@ class TuningEach(task.Tailoring):
         assert test is not None
 
         def measure(name: str, arch: PretrainedArch) -> dict[str, float]:
-            tuner.tuned(name, lambda: tuner.start(arch), EPOCHS)
+            tuner.tuned(name, partial(tuner.start, arch), EPOCHS)
             model = tuner.saved(name)
             right = logits_of(model.network, model.spec.preprocessing, test, self.device).argmax(
                 1

@@ -13,9 +13,9 @@ class TailorConfig(Section):
     epochs: Index = 8
     runtime: Literal["onnx", "torch"] = "onnx"
     controls: bool = False
-    shortlist: PositiveInt = Field(6, le=64)
+    shortlist: PositiveInt = Field(4, le=64)
     layer_decay: float = Field(0.8, gt=0, le=1)
     distill: Literal["auto"] | bool = "auto"
-    distill_weight: float = Field(1, ge=0)
+    distill_weight: float = Field(2, ge=0)
     int8: bool = True
     portable: bool = False

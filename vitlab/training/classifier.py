@@ -62,6 +62,7 @@ class ClassifierModule(LightningModule):
         self.history: list[Epoch] = []
         # With nan_strategy="disable", MeanMetric would ignore the batches' sizes.
         self.mean_loss, self.accuracy = MeanMetric(nan_strategy="error"), ExactAccuracy()
+        self.tie = 0.0  # points of validation top-1 within which a later epoch counts as no worse
         self.log_prefix = ""  # tells apart the curves of a run that trains several networks
         self._loss: Callable[[Tensor, Tensor], Tensor] = self.loss
         self._validated: tuple[float | None, float | None] = (None, None)

@@ -59,9 +59,10 @@ class FitFiles(ResumeFiles):
 class EpochCheckpoints(Checkpoint):
     """After each epoch, saves the state to `path`, and the model if it is the one to keep.
 
-    With `keep="best"` that is the epoch with the highest validation top-1, and the latest of equals. An
-    epoch's weights are those that were validated, which a callback may have replaced with an average. Without
-    validation they are those that training ends with. After the fit, the network has the saved weights.
+    With `keep="best"` that is the latest epoch whose validation top-1 is within the module's `tie` of the
+    highest. An epoch's weights are those that were validated, which a callback may have replaced with an
+    average. Without validation they are those that training ends with. After the fit, the network has the
+    saved weights.
 
     A run that a callback has stopped stays stopped when it is continued. As a `Checkpoint` this runs after
     the module's own hook, which completes the history, and after the user's callbacks.
@@ -88,7 +89,7 @@ class EpochCheckpoints(Checkpoint):
     def on_train_epoch_end(self, trainer: Trainer, module: Any) -> None:
         top1, validated, self._validated = module.history[-1].val_top1, self._validated, None
         is_choosing = self.keep == "best" and top1 is not None
-        if not (is_choosing and self.kept_epoch) or top1 >= module.history[self.kept_epoch - 1].val_top1:
+        if not is_choosing or top1 >= max(row.val_top1 or 0 for row in module.history) - module.tie:
             self.kept_epoch, self._kept_weights = len(module.history), validated
             if trainer.is_global_zero:
                 self._save_kept_model(module.network)

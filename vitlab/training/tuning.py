@@ -1,7 +1,7 @@
 """Fine-tuning a pretrained network on pictures that already have its size."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,14 +15,18 @@ from vitlab.training.classifier import ClassifierModule, exempt_from_decay
 from vitlab.training.losses import label_loss
 from vitlab.training.recipe import Recipe
 
-SHIFT = 1 / 12  # of the shorter side, in each direction
+SHIFT = 1 / 6  # of the shorter side, in each direction
+USUAL_WEIGHT = 0.05  # the root mean square of a supervised ViT's matrices
 
 
-class Lessons(NamedTuple):
-    """What a teacher made of each training image, before augmentation."""
+def rate_share(blocks: nn.Module) -> float:
+    """Return the share of the recipe's rate that suits these pretrained blocks.
 
-    shares: Tensor  # [images, classes]: its probabilities, by a head that was not fitted to that image
-    features: Tensor  # [images, features], standardised
+    Adam's steps do not depend on the size of a weight, so the usual rate would wipe out small ones, such as
+    DINOv2's.
+    """
+    weights = torch.cat([weight.detach().flatten() for weight in blocks.parameters() if weight.ndim == 2])
+    return min(1, round(float(weights.square().mean().sqrt()) / USUAL_WEIGHT, 3))
 
 
 class FlipsAndShifts:
@@ -48,10 +52,10 @@ class FlipsAndShifts:
         return (pictures - self._mean) / self._std, self.targets[rows]
 
 
-def tuning_targets(labels: Tensor, classes: int, smoothing: float, lessons: Lessons | None) -> Tensor:
-    """Return [images, classes] probabilities, followed by the teacher's features if there is one."""
+def tuning_targets(labels: Tensor, classes: int, smoothing: float, taught: Tensor | None) -> Tensor:
+    """Return [images, classes] probabilities, followed by a teacher's features if there are any."""
     shares = F.one_hot(labels, classes) * (1 - smoothing) + smoothing / classes
-    return shares if lessons is None else torch.cat([(shares + lessons.shares) / 2, lessons.features], 1)
+    return shares if taught is None else torch.cat([shares, taught], 1)
 
 
 class TuningModule(ClassifierModule):

@@ -17,8 +17,8 @@ from vitlab.search.halving import successive_halving
 from vitlab.spaces.pretrained.architecture import PretrainedArch, parse_line
 from vitlab.spaces.pretrained.space import PretrainedSpace
 from vitlab.storage.checksums import value_sha256
-from vitlab.tasks.tailor.plan import TEACHER_COST, TRAINING_COST, TRIAL_EPOCHS, TRIAL_IMAGES, Clock
-from vitlab.tasks.tailor.tuner import Tuned, Tuner
+from vitlab.tasks.tailor.plan import TEACHER_COST, TRAINING_COST, TRIAL_EPOCHS, Clock
+from vitlab.tasks.tailor.tuner import Start, Tuned, Tuner
 
 TEACHER_IMAGES = 256  # that choose the teacher
 EXPORT_SECONDS = 30  # kept for what follows the last fine-tune
@@ -40,7 +40,7 @@ class Finals:
     teacher: PretrainedArch | None = None  # the one that is used
 
     def __post_init__(self) -> None:
-        self._lessons = cache(self.tuner.lessons_of)
+        self._features_of = cache(self.tuner.features_of)
         self.settings, self.job = self.tuner.config.tailor, self.tuner.fitting.job
 
     def ranked(self, shortlist: list[PretrainedArch]) -> list[PretrainedArch]:
@@ -98,47 +98,43 @@ class Finals:
             self.job.note(f"tailor.minutes shortened the fine-tuning to {done}.")
         if not epochs:
             if not plan.has(CHECKPOINT_NAME) and self.job.is_main:
-                save_checkpoint(plan.path(CHECKPOINT_NAME), tuner.start(arch)[0])
+                save_checkpoint(plan.path(CHECKPOINT_NAME), tuner.untuned(arch))
             plan.has(CHECKPOINT_NAME)  # the other processes wait here for the file
             model = tuner.saved(name)
             self.finished[arch] = Tuned(*tuner.validated(model), 0)
-            return model
+            return tuner.with_temperature(model)
         self.clock.announce("final", f"Fine-tuning {arch.title}")
         self.finished[arch] = self.tune(name, arch, epochs, self.teacher, most_images=images)
-        return tuner.saved(name)
+        return tuner.with_temperature(tuner.saved(name))
 
     def tune(
-        self, name: str, arch: PretrainedArch, epochs: int, teacher: PretrainedArch | None, **options: Any
+        self,
+        name: str,
+        arch: PretrainedArch,
+        epochs: int,
+        teacher: PretrainedArch | None,
+        is_trial: bool = False,
+        **options: Any,
     ) -> Tuned:
-        is_saved = self.tuner.steps.within(name).has("tuned.json")
-        lessons = self._lessons(teacher) if teacher and not is_saved else None
-        return self.tuner.tuned(
-            name, partial(self.tuner.start, arch, lessons), epochs, lessons=lessons, **options
-        )
+        def start() -> Start:
+            return self.tuner.start(arch, self._features_of(teacher) if teacher else None, is_trial=is_trial)
+
+        return self.tuner.tuned(name, start, epochs, is_trial=is_trial, **options)
 
     def _trial(
         self, name: str, arch: PretrainedArch, number: int, teacher: PretrainedArch | None = None
     ) -> Tuned:
-        return self.tune(
-            name,
-            arch,
-            TRIAL_EPOCHS[number],
-            teacher,
-            keep_model=False,
-            most_images=TRIAL_IMAGES,
-            keep="last",
-            is_trial=True,
-        )
+        return self.tune(name, arch, TRIAL_EPOCHS[number], teacher, is_trial=True)
 
     def _trial_seconds(self, arch: PretrainedArch, number: int) -> float:
-        return TRIAL_EPOCHS[number] * min(TRIAL_IMAGES, len(self.tuner.labels)) * self._seconds_an_image(arch)
+        return TRIAL_EPOCHS[number] * len(self.tuner.parts.trial.rows) * self._seconds_an_image(arch)
 
     def _seconds_an_image(self, arch: PretrainedArch) -> float:
         """Of training: as the first trial of `arch` took, or else as the device's speed suggests."""
         first = self.tuner.steps.within(_name("trial1", arch)).read("tuned.json", itemgetter("seconds"))
         if first is None:
             return TRAINING_COST * arch.macs / self.speed
-        return float(first / TRIAL_EPOCHS[0] / min(TRIAL_IMAGES, len(self.tuner.labels)))
+        return float(first / TRIAL_EPOCHS[0] / len(self.tuner.parts.trial.rows))
 
     def _may_run(self, name: str, seconds: float, later_stage: str) -> bool:
         """The answer is saved, so that a continued run takes the same path."""

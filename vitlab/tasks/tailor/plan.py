@@ -20,10 +20,10 @@ from vitlab.storage.steps import Record
 from vitlab.tasks.tailor.images import Images
 from vitlab.tasks.tailor.timing import Timer, cheapest, first_timings
 
-TRIAL_IMAGES = 1000  # in an epoch of a short fine-tune
+TRIAL_IMAGES = 1000  # that a short fine-tune learns from or is judged on
 TRIAL_EPOCHS = (1, 2)  # of each round
-TEACHER_COST = 12  # a teacher's multiply-accumulates, as a multiple of its student's
-TRAINING_COST = 3.3  # a training step's time, as a multiple of a forward pass's
+TEACHER_COST = 8  # a teacher's multiply-accumulates, as a multiple of its student's
+TRAINING_COST = 3.1  # a training step's time, as a multiple of a forward pass's
 LATENCY_MARGIN = 0.95  # timings vary, so candidates must keep this share of the limit
 _NEW_TRUNKS = 0.6  # the share of a search's candidates that need a pass of their own
 _NEEDED_PASSES = 16_000  # rather than train on fewer images than this, smaller networks are searched

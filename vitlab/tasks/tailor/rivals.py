@@ -4,6 +4,7 @@ import logging
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -21,7 +22,7 @@ from vitlab.tasks.tailor.backbones import with_sources
 from vitlab.tasks.tailor.finals import Finals
 from vitlab.tasks.tailor.plan import stated_limits
 from vitlab.tasks.tailor.timing import Timer
-from vitlab.tasks.tailor.tuner import Tuned
+from vitlab.tasks.tailor.tuner import Start, Tuned
 
 CNN = "timm/resnet18.a1_in1k"
 TIMM_RATE, CNN_RATES = 1e-4, (1e-3, 3e-3)
@@ -80,7 +81,7 @@ class Rivals:
         )
         return None if size is None else whole.at_size(size)
 
-    def _rival(self, name: str, title: str, macs: int, make: Callable[[], Any], **options: Any) -> Rival:
+    def _rival(self, name: str, title: str, macs: int, make: Callable[[], Start], **options: Any) -> Rival:
         log.info("\nTraining a rival: %s", title)
         tuned = self.tuner.tuned(name, make, self.epochs, **options)
         return Rival(title, self.tuner.saved(name), macs, tuned)
@@ -90,15 +91,15 @@ class Rivals:
         first = source_named((self.space.backbones or DEFAULT_BACKBONES)[0])
         if arch := self._whole(with_sources(self.space, [first], self.tuner.images.num_classes).wholes[0]):
 
-            def make() -> tuple[Classifier, None]:
+            def make() -> Start:
                 model: Any = self.tuner.cut(arch)
                 with seeded(self.config.seed):
                     model.network.head.weight.data.copy_(
                         torch.nn.init.trunc_normal_(torch.empty(model.network.head.weight.shape), std=0.02)
                     )
-                return model, None
+                return Start(model, TIMM_RATE)
 
-            yield self._rival("rival-timm", arch.title, arch.macs, make, lr=TIMM_RATE, layer_decay=1)
+            yield self._rival("rival-timm", arch.title, arch.macs, make, layer_decay=1)
 
     def _hand_picks(self) -> Iterator[Rival]:
         """Each whole backbone with the winner's recipe, and its teacher if it had one."""
@@ -131,12 +132,16 @@ class Rivals:
         if (size := self._largest("cnn", sizes, lambda size: self.timer.of_model(at(size)))) is None:
             return
 
-        def make() -> tuple[Classifier, None]:
+        def make(rate: float) -> Start:
             model = at(size)
             cnn: Any = model.network.to(self.tuner.device)
             features = lambda images: cnn.forward_head(cnn.forward_features(images), pre_logits=True)  # noqa: E731
-            self.tuner.fit_head(features, cnn.get_classifier(), model.spec.preprocessing)
-            return model, None
+            self.tuner.fit_head(
+                features, cnn.get_classifier(), model.spec.preprocessing, self.tuner.parts.head
+            )
+            return Start(model, rate)
 
         for rate in CNN_RATES:
-            yield self._rival(f"rival-cnn-{rate:g}", f"resnet18 at {size} px", costs[size][1], make, lr=rate)
+            yield self._rival(
+                f"rival-cnn-{rate:g}", f"resnet18 at {size} px", costs[size][1], partial(make, rate)
+            )

@@ -1,5 +1,7 @@
 """Turns candidates into models: a ridge head, and then a fine-tune that is one saved step."""
 
+import math
+from collections.abc import Callable
 from dataclasses import asdict, replace
 from typing import Any, NamedTuple
 
@@ -19,15 +21,28 @@ from vitlab.proxies.ridge import best_scale, fit_labels, fit_ridge
 from vitlab.spaces.pretrained.architecture import PretrainedArch
 from vitlab.storage.steps import Steps
 from vitlab.tasks.inputs.model_history import trained_on
-from vitlab.tasks.tailor.images import Images, probe_sample
+from vitlab.tasks.tailor.images import Images
+from vitlab.tasks.tailor.parts import Part, parts_of
 from vitlab.tasks.train.fitting import Fitting
 from vitlab.training.resuming import RESUME_NAME
-from vitlab.training.tuning import FlipsAndShifts, Lessons, TuningModule, tuning_targets
+from vitlab.training.temperature import fit_temperature
+from vitlab.training.tuning import FlipsAndShifts, TuningModule, rate_share, tuning_targets
 
-HEAD_IMAGES = 2000  # the most that a ridge head is fitted to, and that trials draw from
+# A ridge head at full scale already fits its images, and leaves the blocks no gradient to learn from.
+HEAD_SHARE = 0.2
+TAUGHT_RATE = 2  # a teacher's features keep a network from overfitting, so it bears this multiple of the rate
 WARM_UP = 0.1
 VALIDATION_SMOOTHING = 0.05  # keeps one wrong label from deciding a comparison
 _BATCH = 64
+
+
+class Start(NamedTuple):
+    """A model before its fine-tune."""
+
+    model: Classifier
+    rate: float  # of its head
+    adapter: nn.Linear | None = None  # maps its features to the teacher's
+    taught: Tensor | None = None  # the teacher's features of each training image
 
 
 class Tuned(NamedTuple):
@@ -55,11 +70,7 @@ class Tuner:
             self.train = Resizer(splits.train, largest, folder / "train")
             self.val = splits.val and Resizer(splits.val, largest, folder / "val")
             self.labels = torch.tensor(splits.train.labels)
-            numbered = replace(splits.train, keys=tuple(range(len(splits.train))))
-            self._head_rows = list(probe_sample(numbered, HEAD_IMAGES, self.config.seed).keys)
-            self._head_rows.sort()
-            is_all = len(self._head_rows) == len(self.labels)
-            self._few = self.train if is_all else self.train.part(self._head_rows, "few")
+            self.parts = parts_of(self.train, self.val, self.config.seed)
 
     def described(self, network: nn.Module, **description: Any) -> Classifier:
         images = self.images
@@ -88,106 +99,124 @@ class Tuner:
             return torch.cat([function(batch.to(self.device)).float() for batch in batches])
 
     @torch.no_grad()
-    def fit_head(self, features_of: Any, head: nn.Linear, steps: Preprocessing) -> Tensor:
-        """Set `head` to the ridge solution, scaled so that its left-out predictions are the best logits."""
-        features = self.outputs(features_of, steps, self._few)
-        labels = self.labels[self._head_rows].to(self.device)
+    def fit_head(
+        self, features_of: Any, head: nn.Linear, steps: Preprocessing, part: Part, share: float = HEAD_SHARE
+    ) -> Tensor:
+        """Set `head` to the ridge solution on `part`, and return that part's features.
+
+        With a `share` of 1, the left-out predictions are scaled to be the best logits.
+        """
+        features, labels = (
+            self.outputs(features_of, steps, part.images),
+            self.labels[part.rows].to(self.device),
+        )
         ridge = fit_labels(features[None], labels, self.images.num_classes)
-        scale, _ = best_scale(ridge.left_out[0], labels, self.config.recipe.label_smoothing)
+        scale = share * best_scale(ridge.left_out[0], labels, self.config.recipe.label_smoothing)[0]
         head.weight.copy_(scale * ridge.weight[0])
         head.bias.copy_(scale * ridge.bias[0])
         return features
 
-    def start(
-        self, arch: PretrainedArch, lessons: Lessons | None = None
-    ) -> tuple[Classifier, nn.Linear | None]:
-        """Return the model before fine-tuning and, for a teacher's `lessons`, the map to its features."""
+    def untuned(self, arch: PretrainedArch) -> Classifier:
+        """Return the sub-network with its backbone's own head, or else with a ridge head."""
         model = self.cut(arch)
-        if self.cutter.own_head:
-            return model, None
         network: Any = model.network
-        features = self.fit_head(network.features, network.head, model.spec.preprocessing)
-        if lessons is None:
-            return model, None
-        wanted = lessons.features[self._head_rows].to(self.device)
+        if not self.cutter.own_head:
+            self.fit_head(network.features, network.head, model.spec.preprocessing, self.parts.head, share=1)
+        return model
+
+    def start(self, arch: PretrainedArch, taught: Tensor | None = None, *, is_trial: bool = False) -> Start:
+        model, part = self.cut(arch), self.parts.trial if is_trial else self.parts.head
+        network: Any = model.network
+        features = self.fit_head(network.features, network.head, model.spec.preprocessing, part)
+        rate = self.config.recipe.lr * rate_share(network.blocks)
+        if taught is None:
+            return Start(model, rate)
+        wanted = taught[part.rows].to(self.device)
         ridge = fit_ridge(features[None], wanted, torch.ones_like(wanted[:, 0]))
         adapter = nn.Linear(arch.features, wanted.shape[1])
         adapter.load_state_dict({"weight": ridge.weight[0], "bias": ridge.bias[0]})
-        return model, adapter
+        return Start(model, TAUGHT_RATE * rate, adapter, taught)
 
-    def lessons_of(self, teacher: PretrainedArch) -> Lessons:
+    def features_of(self, teacher: PretrainedArch) -> Tensor:
+        """Return the teacher's standardised features [training images, features], before augmentation."""
         model = self.cut(teacher)
         network: Any = model.network
-        features = self.outputs(network.features, model.spec.preprocessing, self.train)
-        rows, labels = self._head_rows, self.labels.to(self.device)
-        ridge = fit_labels(features[None, rows], labels[rows], self.images.num_classes)
-        predictions = features @ ridge.weight[0].T + ridge.bias[0]
-        predictions[rows] = ridge.left_out[0]
-        shares = (best_scale(predictions, labels)[0] * predictions).softmax(1)
-        standardised = (features - features.mean(0)) / features.std(0).clamp_min(1e-6)
-        return Lessons(shares.cpu(), standardised.cpu())
+        features = self.outputs(network.features, model.spec.preprocessing, self.train).cpu()
+        return (features - features.mean(0)) / features.std(0).clamp_min(1e-6)
 
-    def tuned(self, name: str, make: Any, epochs: int, *, keep_model: bool = True, **options: Any) -> Tuned:
-        """Fine-tune the model and adapter that `make` gives, unless the step `name` is saved."""
+    def tuned(
+        self, name: str, make: Callable[[], Start], epochs: int, *, is_trial: bool = False, **options: Any
+    ) -> Tuned:
+        """Fine-tune what `make` gives, unless the step `name` is saved. A trial's model is not kept."""
         steps = self.steps.within(name)
 
         def run() -> dict[str, Any]:
-            model, adapter = make()
-            seconds = self._fit(model, adapter, steps, epochs, **options)
-            return Tuned(*self.validated(model), seconds)._asdict()
+            start = make()
+            seconds = self._fit(start, steps, epochs, is_trial, **options)
+            return Tuned(*self.validated(start.model, is_trial=is_trial), seconds)._asdict()
 
         result = steps.once("tuned.json", run, lambda record: Tuned(*(record[key] for key in Tuned._fields)))
-        for leftover in (RESUME_NAME,) if keep_model else (RESUME_NAME, CHECKPOINT_NAME):
+        for leftover in (RESUME_NAME, CHECKPOINT_NAME) if is_trial else (RESUME_NAME,):
             steps.discard(leftover)
         return result
 
     def saved(self, name: str) -> Classifier:
         return load_checkpoint(self.steps.within(name).path(CHECKPOINT_NAME))
 
-    def validated(self, model: Classifier) -> tuple[float | None, float | None]:
+    def validated(self, model: Classifier, *, is_trial: bool = False) -> tuple[float | None, float | None]:
         if self.images.splits is None or not self.val:
             return None, None
-        logits = self.outputs(model.network.to(self.device).eval(), model.spec.preprocessing, self.val).cpu()
-        return validation_figures(logits, torch.tensor(self.val.images.labels))
+        return validation_figures(*self._logits(model, self.parts.judges if is_trial else [self.val]))
+
+    def with_temperature(self, model: Classifier) -> Classifier:
+        if self.images.splits is None or not self.val:
+            return model
+        temperature = fit_temperature(*self._logits(model, [self.val]))
+        return replace(model, spec=replace(model.spec, temperature=temperature))
+
+    def _logits(self, model: Classifier, sets: list[Resizer]) -> tuple[Tensor, Tensor]:
+        """Return the logits of all the images of `sets`, and their labels."""
+        network, steps = model.network.to(self.device).eval(), model.spec.preprocessing
+        logits = torch.cat([self.outputs(network, steps, images).cpu() for images in sets])
+        return logits, torch.tensor([label for images in sets for label in images.images.labels])
 
     def _fit(
         self,
-        model: Classifier,
-        adapter: nn.Linear | None,
+        start: Start,
         steps: Steps,
         epochs: int,
-        lessons: Lessons | None = None,
+        is_trial: bool,
         most_images: int | None = None,
-        is_trial: bool = False,
         layer_decay: float | None = None,
-        **changes: Any,
     ) -> float:
-        fitting, settings, size = self.fitting, self.config.tailor, model.spec.preprocessing.img_size
-        recipe = self.config.recipe.model_copy(
-            update={"epochs": epochs, "warmup_epochs": WARM_UP * epochs, **changes}
-        )
-        images, rows = (self._few, self._head_rows) if is_trial else (self.train, range(len(self.labels)))
-        count, shape = len(rows), model.spec.preprocessing
+        fitting, settings, shape = self.fitting, self.config.tailor, start.model.spec.preprocessing
+        changes = {"epochs": epochs, "warmup_epochs": WARM_UP * epochs, "lr": start.rate}
+        recipe = self.config.recipe.model_copy(update=changes | ({"keep": "last"} if is_trial else {}))
+        images, rows = self.parts.trial if is_trial else (self.train, range(len(self.labels)))
         most_steps = most_images and -(-most_images // recipe.batch_size)
-        batching = Batching(count, recipe.batch_size, recipe.device_batch_size, fitting.processes, most_steps)
-        targets = tuning_targets(self.labels, self.images.num_classes, recipe.label_smoothing, lessons)
+        batching = Batching(
+            len(rows), recipe.batch_size, recipe.device_batch_size, fitting.processes, most_steps
+        )
+        decay = layer_decay or settings.layer_decay
+        module = TuningModule(
+            start.model.network, recipe, batching.steps, decay, start.adapter, settings.distill_weight
+        )
+        module.log_prefix = f"{steps.folder.name}/"
         validation = None
         if self.val and recipe.keep == "best":
-            validation = eval_loader(self.val.at(size), **asdict(shape), batch_size=_BATCH)
+            validation = eval_loader(self.val.at(shape.img_size), **asdict(shape), batch_size=_BATCH)
+            module.tie = 50 / math.sqrt(len(self.val.images))  # a top-1's largest standard error
+        targets = tuning_targets(self.labels, self.images.num_classes, recipe.label_smoothing, start.taught)
         augmentation: Any = FlipsAndShifts(shape.mean, shape.std, recipe.flip, targets)
-        numbered = replace(images.at(size), labels=tuple(rows))
         data = TrainingData(
-            numbered,
+            replace(images.at(shape.img_size), labels=tuple(rows)),
             augmentation,
             batching,
             validation=validation,
             seed=self.config.seed,
             workers=fitting.workers,
         )
-        decay = layer_decay or settings.layer_decay
-        module = TuningModule(model.network, recipe, batching.steps, decay, adapter, settings.distill_weight)
-        module.log_prefix = f"{steps.folder.name}/"
-        fitting.fit(model, module, data, steps)
+        fitting.fit(start.model, module, data, steps)
         return sum(row.seconds for row in module.history)
 
 
