@@ -8,7 +8,7 @@ defaults:
   - override /recipe: tailor
 
 search:
-  evaluations: 96
+  evaluations: 64
   population: 32
   parents: 6
   mutations: 12

@@ -5,7 +5,7 @@ backbones: null  # timm or hub names, folders or checkpoints; null: ViT-T, ViT-S
 min_size: 32  # sizes are multiples of the patch size
 max_size: null  # null: the backbone's own
 min_depth: 0.25  # the least share of a backbone's blocks
-pooling: [cls, mean, both]
+pooling: [both]  # what the head reads: cls, mean or both
 merge: [0, 0.04, 0.08, 0.12]  # shares of the patches that each block merges
 heads: [1]  # shares of the heads that are kept
 mlp: [1]  # shares of the MLP channels that are kept

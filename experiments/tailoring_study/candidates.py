@@ -59,6 +59,7 @@ class TuningEach(task.Tailoring):
 
 def main() -> None:
     keys = [f"dataset.root={images_of('cifar20')}", f"search.max_flops={BUDGET:.0f}", "tailor.minutes=null"]
+    keys.append("supernet.pooling=[cls,mean,both]")
     command = ["vitlab", "+experiment=tailor", *keys, "logger=none", f"hydra.run.dir={WORK / 'candidates'}"]
     with mock.patch.object(task, "Tailoring", TuningEach), mock.patch.object(sys, "argv", command):
         cli.main()

@@ -63,19 +63,30 @@ class SharedFeatures:
         self.passes = 0
         self._kept: OrderedDict[PretrainedArch, list[Tensor]] = OrderedDict()
 
-    def __call__(self, arch: PretrainedArch, device: torch.device) -> Tensor:
-        """Return [images, features]."""
+    def of_head(self, arch: PretrainedArch, device: torch.device) -> Tensor:
+        """Return what the head reads: [images, features]."""
+        first, second = self._by_block(arch, device)[-1].to(device, torch.float32).chunk(2, -1)
+        return torch.cat([first if part == "cls" else second for part in POOLINGS[arch.pooling]], -1)
+
+    def of_blocks(self, arch: PretrainedArch, device: torch.device) -> Tensor:
+        """Return the class token and the mean token, standardised and averaged over the blocks.
+
+        Fine-tuning soon brings to the head what any block holds, so the last alone would underrate depth.
+        """
+        blocks = torch.stack(self._by_block(arch, device)).to(device, torch.float32)
+        deviation, mean = torch.std_mean(blocks, 1, keepdim=True)
+        return ((blocks - mean) / deviation.clamp_min(1e-4)).mean(0)
+
+    def _by_block(self, arch: PretrainedArch, device: torch.device) -> list[Tensor]:
         trunk = trunk_of(arch)
         if len(self._kept.get(trunk, ())) < arch.depth:
             self._kept[trunk] = self._run(arch, device)
         self._kept.move_to_end(trunk)
-        both = self._kept[trunk][arch.depth - 1]
         while (
             len(self._kept) > 1 and sum(t.nbytes for kept in self._kept.values() for t in kept) > KEPT_BYTES
         ):
             self._kept.popitem(last=False)
-        first, second = both.to(device, torch.float32).chunk(2, -1)
-        return torch.cat([first if part == "cls" else second for part in POOLINGS[arch.pooling]], -1)
+        return self._kept[trunk][: arch.depth]
 
     @torch.no_grad()
     def _run(self, arch: PretrainedArch, device: torch.device) -> list[Tensor]:

@@ -27,8 +27,8 @@ def _by_trunk(archs: Sequence[PretrainedArch]) -> list[list[PretrainedArch]]:
 class _FeatureScorer(ABC):
     """A scorer for `ProxyModule` and `SearchModule`. Larger is better."""
 
-    def __init__(self, features: SharedFeatures) -> None:
-        self.features = features
+    def __init__(self, features: SharedFeatures, *, head_only: bool) -> None:
+        self.features, self._read = features, features.of_head if head_only else features.of_blocks
 
     def prepare(self, archs: Sequence[Any]) -> None:
         for arch in archs:
@@ -47,7 +47,7 @@ class _FeatureScorer(ABC):
         self.prepare(archs)
         scores: dict[PretrainedArch, float] = {}
         for group in _by_trunk(archs):
-            found = {arch: self.features(arch, torch.device(device)) for arch in group}
+            found = {arch: self._read(arch, torch.device(device)) for arch in group}
             scores |= {arch: float("nan") for arch in group if not found[arch].isfinite().all()}
             scores |= self._scores({arch: found[arch] for arch in group if arch not in scores})
         return [scores[arch] for arch in archs]
@@ -59,8 +59,9 @@ class _FeatureScorer(ABC):
 class ProbeScorer(_FeatureScorer):
     """The share of the labels' variance that a ridge head explains, on images left out one at a time."""
 
-    def __init__(self, features: SharedFeatures) -> None:
-        super().__init__(features)
+    def __init__(self, features: SharedFeatures, *, head_only: bool = False) -> None:
+        """`head_only` is for networks that will not be fine-tuned."""
+        super().__init__(features, head_only=head_only)
         self.labels = torch.tensor(features.cutter.sample.images.labels).unique(return_inverse=True)[1]
         self.classes = int(self.labels.max()) + 1
         if self.classes < 2:
@@ -73,7 +74,11 @@ class ProbeScorer(_FeatureScorer):
 
     def _scores(self, features: dict[PretrainedArch, Tensor]) -> dict[PretrainedArch, float]:
         scores: dict[PretrainedArch, float] = {}
-        for _, group in groupby(sorted(features, key=lambda arch: arch.features), lambda arch: arch.features):
+
+        def width(arch: PretrainedArch) -> int:
+            return features[arch].shape[1]
+
+        for _, group in groupby(sorted(features, key=width), width):
             archs = list(group)
             for start in range(0, len(archs), _SETS_AT_ONCE):
                 stacked = torch.stack([features[arch] for arch in archs[start : start + _SETS_AT_ONCE]])
@@ -88,7 +93,7 @@ class AgreementScorer(_FeatureScorer):
     """Minus the divergence of a sub-network's own head from the uncut `reference`. It needs no labels."""
 
     def __init__(self, features: SharedFeatures, reference: PretrainedArch) -> None:
-        super().__init__(features)
+        super().__init__(features, head_only=True)
         self.reference = reference
         self._wanted: Tensor | None = None
 
@@ -100,7 +105,7 @@ class AgreementScorer(_FeatureScorer):
         scores = {}
         for arch, found in features.items():
             if self._wanted is None:
-                self._wanted = _log_shares(self.reference, self.features(self.reference, found.device))
+                self._wanted = _log_shares(self.reference, self._read(self.reference, found.device))
             divergence = F.kl_div(
                 _log_shares(arch, found), self._wanted, reduction="batchmean", log_target=True
             )

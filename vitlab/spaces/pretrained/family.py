@@ -20,7 +20,7 @@ class SpaceFields(BaseModel):
     min_size: _Size = 32
     max_size: _Size | None = None
     min_depth: _Share = 0.25
-    pooling: Choices[Literal["cls", "mean", "both"]] = ["cls", "mean", "both"]
+    pooling: Choices[Literal["cls", "mean", "both"]] = ["both"]
     merge: Choices[Annotated[float, Field(ge=0, le=0.5)]] = [0]
     heads: Choices[_Share] = [1]
     mlp: Choices[_Share] = [1]

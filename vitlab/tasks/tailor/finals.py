@@ -2,7 +2,7 @@
 
 import logging
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cache, partial
 from operator import itemgetter
 from typing import Any
@@ -164,6 +164,6 @@ class Finals:
         sample = self.tuner.cutter.sample
         count = max(TEACHER_IMAGES, 4 * self.tuner.images.num_classes)
         cutter = Cutter(sample.part(range(min(count, len(sample.images))), "teacher"))
-        uncut = [replace(arch, pooling="both") for arch in uncut]
-        scores = ProbeScorer(SharedFeatures(cutter, self.tuner.fitting.precision))(uncut, self.tuner.device)
+        scorer = ProbeScorer(SharedFeatures(cutter, self.tuner.fitting.precision), head_only=True)
+        scores = scorer(uncut, self.tuner.device)
         return {"arch": uncut[int(torch.tensor(scores).nan_to_num(-math.inf).argmax())].text}

@@ -47,7 +47,7 @@ def tailoring_scorer(space: PretrainedSpace, cutter: Cutter, config: Config, pre
         )
     if cutter.own_head:
         return AgreementScorer(features, max(space.wholes, key=lambda whole: whole.macs))
-    return ProbeScorer(features)
+    return ProbeScorer(features, head_only=not config.tailor.epochs)
 
 
 def search(
@@ -93,7 +93,7 @@ def by_promise(archive: Archive) -> Iterator[PretrainedArch]:
     """Yield the candidates, the best of each kind first: the probe undervalues what tuning repairs."""
 
     def kind(arch: PretrainedArch) -> tuple[object, ...]:
-        return arch.backbone, arch.geometry.img_size, bool(arch.merge), arch.is_narrowed
+        return arch.backbone, arch.geometry.img_size, bool(arch.merge), arch.is_narrowed, arch.pooling
 
     trials = archive.best(len(archive))
     ranked = (cast(PretrainedArch, trial.arch) for trial in trials if math.isfinite(trial.score))
