@@ -29,9 +29,9 @@ AXES = {
     "no merging": ["supernet.merge=[0]"],
     "all blocks": ["supernet.min_depth=1"],
     "class token only": ["supernet.pooling=[cls]"],
+    "mean only": ["supernet.pooling=[mean]"],
     "with widths": ["supernet.heads=[0.67,1]", "supernet.mlp=[0.5,0.75,1]"],
     "with skipped blocks": ["supernet.skips=2"],
-    "one backbone": ["supernet.backbones=[vit_tiny_patch16_224.augreg_in21k_ft_in1k]"],
 }
 VIT_SMALL, VIT_SMALL_MACS = "vit_small_patch16_224.augreg_in21k_ft_in1k", 4_598_882_304
 
@@ -87,6 +87,7 @@ def axes() -> None:
     rows = []
     for seed, (name, keys) in product(SEEDS, AXES.items()):
         fixed = ["search.max_flops=0.15G", "tailor.distill=false", "tailor.runtime=torch", f"seed={seed}"]
+        fixed.append("tailor.epochs=4")
         record = tailored(f"axes-{name.replace(' ', '_')}-{seed}", images_of("development"), [*fixed, *keys])
         rows.append((name, seed, record["details"]["entrants"]["winner"], record["metrics"]["top1"]))
         publish(RESULTS / "axes.csv", Table("Axes", ["space", "seed", "winner", "top-1"], rows), 2)
@@ -120,29 +121,22 @@ def latency() -> None:
 
 
 def untrained() -> None:
-    """ViT-S at half its cost, chosen on unlabelled flower photos, and measured on the ImageNet sample."""
+    """ViT-S at half its cost, chosen on unlabelled flower photos, with and without merging."""
     photos, sample = (
         images_of("flowers") / "flower-photos-subset/train/daisy",
         given_root("imagenet-sample.tar.gz"),
     )
     keys = [f"supernet.backbones=[{VIT_SMALL}]", f"search.max_flops={VIT_SMALL_MACS // 2}", "tailor.epochs=0"]
-    record = tailored(
-        "untrained", photos, [*keys, "proxy.images=64", "search.evaluations=16", "search.population=8"]
-    )
-    models = {
-        "uncut": f"backbone.name={VIT_SMALL}",
-        record["details"]["entrants"]["winner"]: f"checkpoint={WORK / 'untrained'}",
-    }
-    rows = [
-        (
-            title,
-            macs,
-            command(f"untrained-{number}", "+experiment=evaluate", key, f"dataset.root={sample}")["top1"],
-        )
-        for number, ((title, key), macs) in enumerate(
-            zip(models.items(), (VIT_SMALL_MACS, record["metrics"]["macs"]), strict=True)
-        )
-    ]
+    keys += ["proxy.images=64", "search.evaluations=16", "search.population=8"]
+
+    def top1(name: str, model: str) -> float:
+        return command(f"{name}-measured", "+experiment=evaluate", model, f"dataset.root={sample}")["top1"]
+
+    rows = [("uncut", VIT_SMALL_MACS, top1("uncut", f"backbone.name={VIT_SMALL}"))]
+    for name, space in (("untrained", []), ("untrained-unmerged", AXES["no merging"])):
+        record = tailored(name, photos, [*keys, *space])
+        winner, macs = record["details"]["entrants"]["winner"], record["metrics"]["macs"]
+        rows.append((winner, macs, top1(name, f"checkpoint={WORK / name}")))
     publish(RESULTS / "untrained.csv", Table("On the ImageNet sample", ["model", "macs", "top-1"], rows), 2)
 
 

@@ -10,7 +10,7 @@ from vitlab.spaces.pretrained.space import PretrainedSpace
 _PORTABLE = {
     "merge": ((0,), "token merging"),
     "heads": ((1,), "attention that is narrower than its block"),
-    "pooling": (("cls", "mean"), "a head that reads both the class token and the mean"),
+    "pooling": (("mean", "cls"), "a head that reads both the class token and the mean"),
 }
 
 
@@ -24,7 +24,7 @@ def portable_part(space: PretrainedSpace, job: Job) -> PretrainedSpace:
                     f"supernet.{key}: {others[0]} needs {part}, which tailor.portable=true rules out; "
                     f"valid choices: {', '.join(map(str, allowed))}"
                 )
-            space = replace(space, **{key: allowed})  # type: ignore[arg-type]
+            space = replace(space, **{key: allowed[:1]})  # type: ignore[arg-type]
     if space.pooling:
         return space
     # The backbones keep their own heads, and so their own pooling.
