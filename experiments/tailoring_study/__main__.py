@@ -19,7 +19,6 @@ from vitlab.data.source import Source
 from vitlab.data.splits import open_split
 from vitlab.models.runtimes import OnnxNetwork
 from vitlab.reports.tables import Table
-from vitlab.runtime.provenance import usable_cores
 
 BUDGETS, SEEDS = ("0.15G", "0.5G"), (0, 1, 2)
 RIVALS = ("timm", "hand_pick", "cnn")
@@ -109,7 +108,6 @@ def latency() -> None:
             "-m",
             "experiments.tailoring_study.retime",
             WORK / name / "model.onnx",
-            str(usable_cores()),
         ]
         again = float(subprocess.run(script, capture_output=True, check=True).stdout)
         rows.append((limit, reported, again, 100 * (again / reported - 1)))

@@ -1,4 +1,4 @@
-"""Prints the median milliseconds of an ONNX file at batch size 1: retime FILE THREADS. It uses no vitlab."""
+"""Prints the median milliseconds of an ONNX file at batch size 1 on one thread: retime FILE. It uses no vitlab."""
 
 import statistics
 import sys
@@ -9,7 +9,7 @@ import onnxruntime
 
 if __name__ == "__main__":
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = int(sys.argv[2])
+    options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(sys.argv[1], options, providers=["CPUExecutionProvider"])
     images = np.random.default_rng(1).standard_normal((1, *session.get_inputs()[0].shape[1:]), np.float32)
     times = timeit.repeat(lambda: session.run(None, {"images": images}), number=1, repeat=600)

@@ -36,10 +36,15 @@ def export(model: Classifier, folder: Path, timer: Timer, seed: int) -> Exported
     weights, _ = write_safetensors(folder, model)
     if timer.runtime == "onnx":
         write_onnx(folder / ONNX_NAME, model, seed)
-        network: nn.Module = OnnxNetwork((folder / ONNX_NAME).read_bytes(), timer.threads)
-    else:
-        network = timer.runnable(load_checkpoint(weights))
+        return _opened((folder / ONNX_NAME).read_bytes(), model, timer)
+    network = timer.runnable(load_checkpoint(weights))
     return Exported(network, timer.of_network(network, model.spec.preprocessing.input_shape))
+
+
+def _opened(graph: bytes, model: Classifier, timer: Timer) -> Exported:
+    """The graph is timed on the timer's threads, and then measures accuracy on all of them."""
+    milliseconds = timer.of_network(OnnxNetwork(graph, timer.threads), model.spec.preprocessing.input_shape)
+    return Exported(OnnxNetwork(graph, torch.get_num_threads()), milliseconds)
 
 
 def try_int8(
@@ -50,12 +55,12 @@ def try_int8(
     steps = model.spec.preprocessing
     try:
         graph = with_int8_weights((folder / ONNX_NAME).read_bytes())
-        network = OnnxNetwork(graph, timer.threads)
+        network, milliseconds = _opened(graph, model, timer)
     except (
         Exception
     ) as error:  # ONNX Runtime's errors share no narrower base, and the model is whole without it
         return None, f"ONNX Runtime cannot quantise this model: {first_line(error)}"
-    milliseconds, images = timer.of_network(network, steps.input_shape), tuner.val.at(steps.img_size)
+    images = tuner.val.at(steps.img_size)
     (top1, loss), (own_top1, own_loss) = (
         validation_figures(logits_of(each, steps, images, timer.device), torch.tensor(images.labels))
         for each in (exported.network, network)

@@ -17,11 +17,10 @@ from vitlab.search.halving import successive_halving
 from vitlab.spaces.pretrained.architecture import PretrainedArch, parse_line
 from vitlab.spaces.pretrained.space import PretrainedSpace
 from vitlab.storage.checksums import value_sha256
-from vitlab.tasks.tailor.plan import TEACHER_COST, TRAINING_COST, TRIAL_EPOCHS, Clock
+from vitlab.tasks.tailor.plan import EXPORT_SECONDS, TEACHER_COST, TRAINING_COST, TRIAL_EPOCHS, Clock
 from vitlab.tasks.tailor.tuner import Start, Tuned, Tuner
 
 TEACHER_IMAGES = 256  # that choose the teacher
-EXPORT_SECONDS = 30  # kept for what follows the last fine-tune
 log = logging.getLogger(__name__)
 
 
@@ -45,7 +44,7 @@ class Finals:
 
     def ranked(self, shortlist: list[PretrainedArch]) -> list[PretrainedArch]:
         """Return the shortlist in the order that short fine-tunes give it on validation images."""
-        if not (self.settings.epochs and self.tuner.val):
+        if not (self.settings.epochs and self.tuner.val and len(shortlist) > 1):
             return shortlist
         self.clock.announce("trials", f"Trying the best {len(shortlist)} candidates")
 

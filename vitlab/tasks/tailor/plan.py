@@ -24,6 +24,7 @@ TRIAL_IMAGES = 1000  # that a short fine-tune learns from or is judged on
 TRIAL_EPOCHS = (1, 2)  # of each round
 TEACHER_COST = 8  # a teacher's multiply-accumulates, as a multiple of its student's
 TRAINING_COST = 3.1  # a training step's time, as a multiple of a forward pass's
+EXPORT_SECONDS = 30  # for what follows the last fine-tune
 LATENCY_MARGIN = 0.95  # timings vary, so candidates must keep this share of the limit
 _NEW_TRUNKS = 0.8  # the share of a search's candidates that need a pass of their own
 _NEEDED_PASSES = 16_000  # rather than train on fewer images than this, smaller networks are searched
@@ -150,7 +151,7 @@ class Clock:
         return self.left - self._from(stage)
 
     def announce(self, stage: str, what: str) -> None:
-        seconds = max(0, min(self._from(stage), self.left))
+        seconds = max(0, min(self._from(stage) + EXPORT_SECONDS, self.left))
         log.info(
             "\n%s. About %s left.", what, f"{seconds / 60:.0f} min" if seconds > 90 else f"{seconds:.0f} s"
         )

@@ -4,12 +4,12 @@ import torch
 from torch import nn
 
 from vitlab.config.schema import Config
+from vitlab.data.notes import counted
 from vitlab.models.classifier import Classifier, from_spec
 from vitlab.models.exporting import onnx_model
 from vitlab.models.model_spec import ModelSpec, Preprocessing
 from vitlab.models.pretrained.latency import LatencyModel
 from vitlab.models.runtimes import OnnxNetwork, milliseconds
-from vitlab.runtime.provenance import usable_cores
 from vitlab.spaces.architecture import Architecture, input_shape
 from vitlab.spaces.pretrained.architecture import PretrainedArch
 from vitlab.spaces.pretrained.space import Genes, PretrainedSpace
@@ -18,12 +18,13 @@ from vitlab.spaces.pretrained.space import Genes, PretrainedSpace
 class Timer:
     def __init__(self, config: Config, device: torch.device) -> None:
         self.runtime, self.batch_size = config.tailor.runtime, config.search.latency_batch_size
-        self.threads = config.search.latency_threads or usable_cores()
+        # Several threads wait for each other, and on a shared machine their time varies twofold.
+        self.threads = config.search.latency_threads or 1
         self.device = torch.device("cpu") if self.runtime == "onnx" else device
 
     def __str__(self) -> str:
         runtime = "ONNX Runtime" if self.runtime == "onnx" else "torch"
-        where = f"{self.threads} CPU threads" if self.device.type == "cpu" else "the GPU"
+        where = counted(self.threads, "CPU thread") if self.device.type == "cpu" else "the GPU"
         return f"{runtime} on {where}, at batch size {self.batch_size}"
 
     def runnable(self, model: Classifier) -> nn.Module:
