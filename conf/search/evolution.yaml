@@ -6,7 +6,7 @@ max_params: null
 max_flops: null
 max_latency_ms: null  # measured on trainer.accelerator
 latency_batch_size: 1
-latency_threads: null  # null: all cores
+latency_threads: null  # null: all cores, or one for tailoring
 population: 50  # the size of the first generation
 prefix_memory_mb: 512  # for activations that later generations start from
 parents: 10

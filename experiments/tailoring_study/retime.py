@@ -1,4 +1,4 @@
-"""Prints the median milliseconds of an ONNX file at batch size 1 on one thread: retime FILE. It uses no vitlab."""
+"""Prints the median milliseconds of an ONNX file, for one image on one thread. It uses no vitlab."""
 
 import statistics
 import sys

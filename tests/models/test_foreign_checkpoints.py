@@ -293,7 +293,17 @@ def test_a_folder_lists_stray_tensors_but_not_its_mask_token(tmp_path):
 def test_a_head_that_chooses_no_class_is_called_that(tmp_path, kind, count, is_other):
     config = hf.ViTConfig(**HF, intermediate_size=40, problem_type=kind, num_labels=count)
     hf.ViTForImageClassification(config).save_pretrained(tmp_path)
-    assert (f"trained for {kind}" in notes(load_checkpoint(tmp_path))) == is_other
+    model = load_checkpoint(tmp_path)
+    assert (f"trained for {kind}" in notes(model)) == is_other == (model.spec.num_classes == 0)
+
+
+@pytest.mark.parametrize("layer", [nn.Conv2d(1, 3, 1), nn.RMSNorm(WIDTH), nn.PReLU(), nn.PReLU(WIDTH)])
+def test_a_layer_that_the_logits_may_pass_through_is_not_dropped(load, assert_gives, layer):
+    body, head = vit(num_classes=0), nn.Linear(WIDTH, 4)
+    state = under("body.", body) | under("own.", layer) | under("out.", head) | {"ce.weight": torch.ones(4)}
+    with pytest.raises(VitlabError, match=r"has own.weight, which may run .* backbone.head=\[out\]"):
+        load(state)
+    assert_gives(load(state, head=["out"]), nn.Sequential(body, head))
 
 
 def test_a_pooler_may_or_may_not_be_part_of_the_head(load, assert_gives):

@@ -251,7 +251,7 @@ def _stored(repository: Repository, name: str) -> Backbone:
 def _converted(config: Mapping[str, Any], processor: Mapping[str, Any], name: str) -> Backbone:
     spec = transformers_spec(config, processor, name)
     reason = None if states_normalisation(processor) else "no preprocessor_config.json states them"
-    return Backbone(spec, dict, reason, positions_size(config), tuple(map(Caution, head_notes(config, spec))))
+    return Backbone(spec, dict, reason, positions_size(config), tuple(head_notes(config)))
 
 
 def _timm_spec(name: str, kwargs: Mapping[str, Any], settings: Mapping[str, Any]) -> ModelSpec:

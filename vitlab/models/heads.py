@@ -17,6 +17,7 @@ UNSETTLED: Activation = "relu"  # stands in a head's layers until its activation
 _ACT = "act"  # in `backbone.head`, the place of an activation
 # Shapes cannot tell these from a classifier.
 _OTHER_JOBS = re.compile(r"decoder|proj|predictor|pooler|lm_head|ibot|dino_head|recon|loss|criterion")
+_IMAGE_CHANNELS = 16  # a convolution that reads more than these reads features
 _ENDS_IN_TANH = re.compile(r"pre_logits|pooler\.dense")
 
 
@@ -100,6 +101,22 @@ def find_head(
         if parent in sequentials and index is not None and all(module != layer.name for layer in chain):
             raise VitlabError(f"has {key} in its head, and reads only linear layers and norms there")
     return _folded(chain, _activations(chain, marks))
+
+
+def refuse_layers_on_the_path(spare: Mapping[str, Tensor], head: Head, channels: int) -> None:
+    """Refuse an unused layer that fits before the stem or within the head: without it the logits are wrong."""
+    classes = len(list(head.tensors.values())[-1])
+    widths = {1, head.width, *(layer for layer in head.layers if isinstance(layer, int))} - {classes}
+    for key, tensor in spare.items():
+        if not key.endswith(".weight") or _OTHER_JOBS.search(key):
+            continue
+        is_before = tensor.dim() == 4 and len(tensor) == channels and tensor.shape[1] <= _IMAGE_CHANNELS
+        if is_before or (tensor.dim() == 1 and len(tensor) in widths):
+            raise VitlabError(
+                f"has {key}, which may run {'before the backbone' if is_before else 'in the head'}, and vitlab "
+                f"cannot build that layer; if the logits do not pass through it, give "
+                f"backbone.head=[{','.join(head.sources)}]"
+            )
 
 
 def _layers(spare: Mapping[str, Tensor]) -> list[Layer]:

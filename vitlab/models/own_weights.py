@@ -13,7 +13,7 @@ from vitlab.errors import VitlabError
 from vitlab.models.backbones import Backbone, filled, shaped, split_weights
 from vitlab.models.classifier import Classifier
 from vitlab.models.converted_vit import CONVERTED
-from vitlab.models.heads import Head, find_head
+from vitlab.models.heads import Head, find_head, refuse_layers_on_the_path
 from vitlab.models.model_spec import ModelSpec, Size, sides, size_in_words
 from vitlab.models.timm_networks import head_prefixes, patch_count, patch_stride
 from vitlab.models.vit_names import in_timm_names
@@ -65,6 +65,8 @@ def with_own_weights(
     if found:
         weights |= {prefixes[0] + key: tensor for key, tensor in found.tensors.items()}
         spare = {key: tensor for key, tensor in spare.items() if key.rpartition(".")[0] not in found.sources}
+        if head is None:
+            refuse_layers_on_the_path(spare, found, spec.preprocessing.input_shape[0])
         if found.width != network.get_classifier().in_features:
             spec = _as_converted(spec, network)
         if found.sources != (stored.prefix + prefixes[0][:-1],):

@@ -31,6 +31,7 @@ def transformers_spec(config: Mapping[str, Any], processor: Mapping[str, Any], o
     try:
         steps = _preprocessing(processor, kind, _size(config.get("image_size", 224)))
         has_head = any("ForImageClassification" in name for name in config.get("architectures") or ())
+        has_head = has_head and not _other_job(config)
         labels = config.get("id2label") or {str(i): f"LABEL_{i}" for i in range(config.get("num_labels", 2))}
         names = tuple(str(labels[str(index)]) for index in range(len(labels))) if has_head else ()
         network, kwargs = _network(config, has_head)
@@ -49,16 +50,16 @@ def transformers_spec(config: Mapping[str, Any], processor: Mapping[str, Any], o
     ).changed(channels=channels)
 
 
-def head_notes(config: Mapping[str, Any], spec: ModelSpec) -> list[str]:
-    """Return a warning for a head whose logits do not choose one class."""
-    kind = config.get("problem_type")
-    is_other = kind == "regression" or (kind == "multi_label_classification" and spec.num_classes > 1)
-    if not (is_other and spec.num_classes):
+def _other_job(config: Mapping[str, Any]) -> str | None:
+    """Return what the head was trained for, if its logits do not choose one class."""
+    kind, count = config.get("problem_type"), len(config.get("id2label") or ()) or config.get("num_labels", 2)
+    return kind if kind == "regression" or (kind == "multi_label_classification" and count > 1) else None
+
+
+def head_notes(config: Mapping[str, Any]) -> list[str]:
+    if not (kind := _other_job(config)):
         return []
-    return [
-        f"Warning: its head was trained for {kind}. vitlab gives each image one class, so this head's "
-        "labels and confidences are not those of Transformers."
-    ]
+    return [f"Its head was trained for {kind}, and vitlab gives each image one class, so it is left out."]
 
 
 def positions_size(config: Mapping[str, Any]) -> Size:
