@@ -8,6 +8,7 @@ from itertools import product
 
 import torch
 
+from experiments.bench.timing import whole_command
 from experiments.parts import chosen_parts
 from experiments.publishing import publish
 from experiments.tailoring_study.runs import RESULTS, TASKS, WORK, images_of, tailored
@@ -138,6 +139,18 @@ def untrained() -> None:
     publish(RESULTS / "untrained.csv", Table("On the ImageNet sample", ["model", "macs", "top-1"], rows), 2)
 
 
+def scale() -> None:
+    """The default run's time and memory, and those of one epoch on ten times the images. Needs idle cores."""
+    rows = []
+    for task, keys in (("cifar20", []), ("cifar100-whole", ["tailor.epochs=1"])):
+        images = images_of(task)
+        keys = ["+experiment=tailor", f"dataset.root={images}", "search.max_flops=0.15G", *keys]
+        with whole_command(*keys) as run:
+            count = len(list(images.glob("train/*/*")))
+            rows.append((count, run.seconds, run.metrics["search_seconds"], run.peak_bytes / 1e9))
+        publish(RESULTS / "scale.csv", Table("Scale", ["images", "seconds", "searching", "GB"], rows), 2)
+
+
 @torch.no_grad()
 def agreement() -> None:
     """How often ONNX Runtime and torch predict the same class, for the winners of `rivals`."""
@@ -157,6 +170,6 @@ def agreement() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (rivals, agreement, ranking, axes, latency, untrained)}
+    parts = {part.__name__: part for part in (rivals, agreement, ranking, axes, latency, untrained, scale)}
     for name in chosen_parts(__doc__, list(parts)):
         parts[name]()

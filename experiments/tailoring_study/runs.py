@@ -20,6 +20,7 @@ RESULTS, WORK = Path(__file__).parent / "results", Path("outputs/tailoring_study
 CIFAR_TASKS = {
     "cifar20": (slice(0, None, 5), slice(50), ("test", slice(None))),
     "cifar100": (slice(None), slice(20), ("test", slice(None))),
+    "cifar100-whole": (slice(None), slice(None), ("test", slice(10))),
     # Settings are chosen on this one. It shares no class with cifar20, and has no test image of any task.
     "development": (slice(2, None, 5), slice(50), ("train", slice(50, None))),
 }
@@ -51,7 +52,9 @@ def recorded(pattern: str) -> dict[str, dict[str, Any]]:
 def _defaults() -> str:
     """Return a checksum of tailoring's defaults, so that a change to one makes the records stale."""
     names = ("experiment/tailor", "tailor/default", "supernet/pretrained", "proxy/probe", "recipe/tailor")
-    return value_sha256([read_document(conf_dir() / f"{name}.yaml") for name in names])[:16]
+    documents = (read_document(conf_dir() / f"{name}.yaml") for name in names)
+    # An option that is off changes no run.
+    return value_sha256([{k: v for k, v in keys.items() if v is not False} for keys in documents])[:16]
 
 
 def tailored(name: str, images: Path, keys: Sequence[str]) -> dict[str, Any]:

@@ -83,6 +83,7 @@ def test_one_folder_holds_the_model_and_the_evidence(photos, monkeypatch):
         (photos / backbone).unlink()
     network = load(photos / "run/model.safetensors")
     assert sum(parameter.numel() for parameter in network.parameters()) == metrics["params"]
+    assert network.spec.temperature < 1  # smoothed labels leave a model that is always right too unsure
     images = torch.randn(7, 3, *[network.spec.preprocessing.img_size] * 2)
     (logits,) = onnxruntime.InferenceSession(photos / "run/model.onnx").run(None, {"images": images.numpy()})
     torch.testing.assert_close(torch.from_numpy(logits), load(photos / "run")(images), atol=1e-3, rtol=1e-3)

@@ -76,6 +76,26 @@ def test_one_pass_serves_every_depth_and_pooling(whole, tmp_path):
     assert module.scores == pytest.approx(alone, abs=1e-4)
 
 
+@torch.no_grad()
+def test_the_probe_reads_every_blocks_standardised_tokens(whole, tmp_path):
+    features, cpu = features_on((0, 1) * 20, tmp_path), torch.device("cpu")
+    images = torch.cat(list(features.cutter.batches(whole, features.cutter.sample, cpu)))
+    cuts = [replace(whole, reach=reach, pooling="both") for reach in (1, 2, 3)]
+    alone = np.stack([features.cutter(cut, cpu).features(images).half().float().numpy() for cut in cuts])
+    expected = ((alone - alone.mean(1, keepdims=True)) / alone.std(1, ddof=1, keepdims=True)).mean(0)
+    np.testing.assert_allclose(features.of_blocks(cuts[-1], cpu), expected, atol=0.02)
+    np.testing.assert_allclose(features.of_head(cuts[-1], cpu), alone[-1], atol=0.005)
+
+
+@torch.no_grad()
+@pytest.mark.parametrize("merge", [0, 2])
+def test_bfloat16_gives_the_features_of_32_bits(whole, tmp_path, merge):
+    arch, cpu = replace(whole, reach=2, merge=merge), torch.device("cpu")
+    exact = features_on((0, 1) * 20, tmp_path)
+    rounded = SharedFeatures(exact.cutter, "bf16-mixed").of_head(arch, cpu)
+    assert 0 < (rounded - exact.of_head(arch, cpu)).abs().median() < 0.02
+
+
 def test_labels_that_the_pictures_do_not_show_score_about_zero(whole, tmp_path):
     assert ProbeScorer(features_on((0, 0, 1, 1) * 10, tmp_path))([whole])[0] < 0.1
 
