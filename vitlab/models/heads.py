@@ -104,7 +104,7 @@ def find_head(
 
 
 def refuse_layers_on_the_path(spare: Mapping[str, Tensor], head: Head, channels: int) -> None:
-    """Refuse an unused layer that fits before the stem or within the head: without it the logits are wrong."""
+    """Refuse an unused layer that fits before the stem or within the head: the logits may need it."""
     classes = len(list(head.tensors.values())[-1])
     widths = {1, head.width, *(layer for layer in head.layers if isinstance(layer, int))} - {classes}
     for key, tensor in spare.items():
@@ -113,8 +113,8 @@ def refuse_layers_on_the_path(spare: Mapping[str, Tensor], head: Head, channels:
         is_before = tensor.dim() == 4 and len(tensor) == channels and tensor.shape[1] <= _IMAGE_CHANNELS
         if is_before or (tensor.dim() == 1 and len(tensor) in widths):
             raise VitlabError(
-                f"has {key}, which may run {'before the backbone' if is_before else 'in the head'}, and vitlab "
-                f"cannot build that layer; if the logits do not pass through it, give "
+                f"has {key}, which may run {'before the backbone' if is_before else 'in the head'}, and "
+                f"vitlab cannot build that layer; if the logits do not pass through it, give "
                 f"backbone.head=[{','.join(head.sources)}]"
             )
 
