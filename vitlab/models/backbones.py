@@ -47,7 +47,7 @@ class Backbone(NamedTuple):
     weights: Callable[[], Mapping[str, Tensor]]  # fetches the pretrained ones
     unknown_because: str | None = None  # why the spec's mean and deviation are only placeholders
     positions_size: Size | None = None  # of its position embedding, where the spec's size may be another
-    notes: tuple[str, ...] = ()  # on its own head
+    head_left_out: tuple[str, ...] = ()  # why its own head is of no use, as notes
 
 
 def from_backbone(
@@ -116,11 +116,12 @@ def with_weights(
     spec = backbone.spec.changed(img_size=img_size)
     old_size = backbone.positions_size or backbone.spec.preprocessing.img_size
     # Any head will do to learn its keys.
-    weights, unused, notes = split_weights(
-        in_timm_names(tensors), shaped(spec.changed(classes=1)), spec, old_size
-    )
+    network = shaped(spec.changed(classes=1))
+    weights, unused, notes = split_weights(in_timm_names(tensors), network, spec, old_size)
+    if backbone.head_left_out:
+        weights = {key: t for key, t in weights.items() if not key.startswith(head_prefixes(network))}
     unused.pop("mask_token", None)  # a part of the network that the config describes, for pretraining only
-    return filled(spec, weights, list(unused)).noting(*notes, *backbone.notes)
+    return filled(spec, weights, list(unused)).noting(*notes, *backbone.head_left_out)
 
 
 def split_weights(
