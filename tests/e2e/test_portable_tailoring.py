@@ -19,7 +19,7 @@ PORTABLE = (*IN_TORCH, "tailor.portable=true", "tailor.epochs=1", "hydra.run.dir
 def test_every_candidate_is_portable_and_the_winner_exports(photos):  # noqa: F811
     run_here(*PORTABLE, "tailor.shortlist=1", "supernet.mlp=[0.6,1]", cwd=photos).succeeded()
     archs = [parse_line(row["arch"]) for row in read_rows(photos / "run/candidates.csv")]
-    assert {(arch.merge, arch.pooling) for arch in archs} == {(0, "cls"), (0, "mean")}
+    assert {(arch.merge, arch.pooling) for arch in archs} == {(0, "mean")}
     for library in ("timm", "transformers"):
         keys = ("checkpoint=run", f"export.format={library}", "logger=none", f"hydra.run.dir=for_{library}")
         run_here("+experiment=export", *keys, cwd=photos).succeeded()

@@ -1,7 +1,7 @@
 """Whole tailoring runs, on miniature backbones."""
 
-import itertools
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import onnxruntime
@@ -15,7 +15,7 @@ from tests.pretrained.backbones import save_backbone
 from vitlab import load
 from vitlab.models import backbones
 from vitlab.tasks.tailor import rivals
-from vitlab.tasks.tailor.timing import Timer
+from vitlab.tasks.tailor.timing import Timer, first_timings
 
 SMALL = (
     "search.evaluations=12",
@@ -139,10 +139,11 @@ def test_a_winner_that_measures_over_the_limit_is_passed_over(photos, monkeypatc
 
 
 def test_where_every_prediction_is_too_low_the_best_is_shrunk(photos, monkeypatch):
-    calls = itertools.count()
-    monkeypatch.setattr(
-        Timer, "of_arch", lambda self, arch: arch.macs / 1e5 * (1 if next(calls) < 5 else 1.5)
-    )
+    def too_low(*arguments):  # of networks outside the space, so that none is a candidate
+        return {replace(arch, pooling="cls"): ms / 1.5 for arch, ms in first_timings(*arguments).items()}
+
+    monkeypatch.setattr("vitlab.tasks.tailor.plan.first_timings", too_low)
+    monkeypatch.setattr(Timer, "of_arch", lambda self, arch: 1.5 * arch.macs / 1e5)
     monkeypatch.setattr(Timer, "of_network", lambda *_: 1)
     command = (
         *TAILOR,
