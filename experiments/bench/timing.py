@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from vitlab.models.autoformer.products import fastest_linear
+from vitlab.models.products import fastest_linear
 
 MATRIX_SIDE = 2048
 

@@ -204,3 +204,29 @@ def test_a_cut_that_merges_tokens_gives_embeddings_and_conserves_relevance(sourc
     torch.testing.assert_close(embeddings, network.features(batch))
     found = patch_relevance(network, batch, torch.zeros(3, dtype=torch.long), 8)
     torch.testing.assert_close(found.sum((1, 2)), logits[:, 0] - logits.mean(1))
+
+
+@pytest.mark.parametrize(("size", "merge"), [(32, 0), (32, 1), (48, 1)])
+def test_bfloat16_gives_the_gradients_of_32_bits(source, size, merge):
+    """On a CPU it has a stem and an attention of its own. Flat pictures leave merging no near tie to flip."""
+    source, _ = source()
+    if merge:
+        source.weights["pos_embed"].zero_()
+    pictures = images(size=1).expand(-1, -1, size, size) if merge else images()
+    network = source.cut(replace(source.whole.at_size(size), pooling="both", merge=merge))
+    weights = [network.patch_embed.weight, *network.blocks.parameters()]
+
+    def gradient(is_mixed):
+        with torch.autocast("cpu", enabled=is_mixed):
+            loss = network.features(pictures).sin().sum()
+        return torch.cat([part.flatten() for part in torch.autograd.grad(loss, weights)])
+
+    exact = gradient(False)
+    assert 0 < (gradient(True) - exact).norm() < 0.05 * exact.norm()
+
+
+def test_merging_has_the_gradient_of_its_means():
+    generator = torch.Generator().manual_seed(0)
+    tokens, keys = (torch.randn(2, 9, 3, generator=generator, dtype=torch.float64) for _ in range(2))
+    counts = torch.randint(1, 4, (2, 9, 1), generator=generator).double()
+    assert torch.autograd.gradcheck(lambda x: merge_tokens(x, counts, keys, 3, 1)[0], tokens.requires_grad_())

@@ -24,12 +24,13 @@ log = logging.getLogger(__name__)
 class NumberCache:
     """Stores numbers by row and column between runs.
 
-    `context` holds everything, besides row and column, that the numbers depend on.
+    `context` holds everything, besides row and column, that the numbers depend on. `warns=False` is for
+    numbers that are so cheap that a cache which cannot be written is not worth a message.
     """
 
-    def __init__(self, root: Path, context: Mapping[str, Any]) -> None:
+    def __init__(self, root: Path, context: Mapping[str, Any], *, warns: bool = True) -> None:
         self.folder = root / value_sha256({"format": CACHE_FORMAT, **context})[:32]
-        self._writable = True
+        self._writable, self._warns = True, warns
         self._inner: dict[str, NumberCache] = {}
 
     def within(self, context: Mapping[str, Any]) -> "NumberCache":
@@ -58,7 +59,8 @@ class NumberCache:
                 write_bytes(self.folder / f"{hashlib.sha256(content).hexdigest()}.json", content)
         except VitlabError as error:
             self._writable = False
-            log.warning("Going on without the cache (set VITLAB_CACHE to move it): %s", error)
+            if self._warns:
+                log.warning("Going on without the cache (set VITLAB_CACHE to move it): %s", error)
 
     @staticmethod
     def _intact(path: Path) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from torchmetrics import MeanMetric
 from vitlab.data.evaluation import EvaluationBatch
 from vitlab.data.module import TrainingBatch
 from vitlab.errors import VitlabError
+from vitlab.models.products import fastest_products
 from vitlab.training.evaluation import Accuracy, ExactAccuracy
 from vitlab.training.losses import label_loss
 from vitlab.training.optimization import Optimization, Schedule
@@ -64,7 +65,7 @@ class ClassifierModule(LightningModule):
         self.mean_loss, self.accuracy = MeanMetric(nan_strategy="error"), ExactAccuracy()
         self.tie = 0.0  # points of validation top-1 within which a later epoch counts as no worse
         self.log_prefix = ""  # tells apart the curves of a run that trains several networks
-        self._loss: Callable[[Tensor, Tensor], Tensor] = self.loss
+        self._loss: Callable[[Tensor, Tensor], Tensor] = self._eager_loss
         self._validated: tuple[float | None, float | None] = (None, None)
         self._schedule_state: dict[str, Any] | None = None
         self._epoch_start, self._evaluated, self._clips = 0.0, 0, False
@@ -72,6 +73,10 @@ class ClassifierModule(LightningModule):
     def loss(self, images: Tensor, targets: Tensor) -> Tensor:
         """Return the batch's loss. `targets` are labels [batch], or probabilities [batch, classes]."""
         return label_loss(self.network(images), targets)
+
+    def _eager_loss(self, images: Tensor, targets: Tensor) -> Tensor:
+        with fastest_products(images.device):
+            return self.loss(images, targets)
 
     def forward(self, images: Tensor) -> Tensor:
         """Return the logits that validation measures."""
@@ -192,7 +197,9 @@ class ClassifierModule(LightningModule):
             if isinstance(getattr(loader, "sampler", None), DistributedSampler):
                 indices %= len(loader.dataset)
             self._evaluated += len(labels)
-        self.accuracy.update(self(images), labels, indices)
+        with fastest_products(images.device):
+            logits = self(images)
+        self.accuracy.update(logits, labels, indices)
 
     def _log_accuracy(self, split: str) -> Accuracy:
         result, self._evaluated = self.accuracy.result(), 0

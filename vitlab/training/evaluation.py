@@ -12,6 +12,7 @@ from torchmetrics.utilities import dim_zero_cat
 
 from vitlab.errors import VitlabError
 from vitlab.models.probabilities import class_logits, log_probabilities
+from vitlab.models.products import fastest_products
 from vitlab.training.temperature import calibration_error
 
 TOP = 5
@@ -100,7 +101,9 @@ class EvaluationModule(LightningModule):
 
     def test_step(self, batch: tuple[Tensor, Tensor, Tensor], batch_index: int) -> None:
         images, labels, indices = batch
-        self.metric.update(self.network(images), labels, indices)
+        with fastest_products(images.device):
+            logits = self.network(images)
+        self.metric.update(logits, labels, indices)
         self.progress = (batch_index + 1, int(self.trainer.num_test_batches[0]))
 
     def on_test_epoch_end(self) -> None:

@@ -10,11 +10,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from vitlab.models.autoformer.products import Linear
 from vitlab.models.autoformer.relative_attention import GridAttention, RelativeTables
 from vitlab.models.family import Supernet
 from vitlab.models.features import Tap, no_tap, tap_qkv
 from vitlab.models.layout import AttentionOffset, Layout
+from vitlab.models.products import Linear
 from vitlab.models.seeding import seed_weights
 from vitlab.models.sublayers import Path, Sublayer, by_block, staged_path
 from vitlab.spaces.autoformer.architecture import HEAD_WIDTH, AutoFormerArch, is_slice

@@ -9,10 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from vitlab.models.autoformer.modules import Attention, AutoFormer, Block, sublayer_path
-from vitlab.models.autoformer.products import fastest_linear
 from vitlab.models.family import Imported, Networks
 from vitlab.models.features import Tap
 from vitlab.models.portable.forms import InexpressibleError
+from vitlab.models.products import fastest_linear
 from vitlab.models.sublayers import Path, Runner, Sublayer
 from vitlab.models.weight_files import Weights
 from vitlab.spaces.autoformer.architecture import AutoFormerArch, VitBenchArch, enclosing_arch

@@ -13,19 +13,23 @@ def merge_tokens(
     `counts` says how many patches each token holds, and `keys` [batch, n, head width] how alike they are. The
     patch tokens fall alternately into two sets, and the best matches of the first join the second.
     """
+    batch, total, width = tokens.shape
+    left = total - merged
     with torch.no_grad(), torch.autocast(tokens.device.type, enabled=False):
         directions = F.normalize(keys[:, prefix:].float(), dim=-1)
         likeness, partners = (directions[:, ::2] @ directions[:, 1::2].mT).max(-1)
-        order = likeness.argsort(dim=-1, descending=True)
-        moving, staying = order[:, :merged], order[:, merged:]
-        partners = partners.gather(1, moving)
-    # The count rides along as one more channel, so that one sum serves both.
-    sums = torch.cat([tokens * counts, counts], -1)
-    first, second = sums[:, prefix::2], sums[:, prefix + 1 :: 2]
-
-    def rows(indices: Tensor) -> Tensor:
-        return indices[..., None].expand(-1, -1, sums.shape[-1])
-
-    second = second.scatter_add(1, rows(partners), first.gather(1, rows(moving)))
-    sums = torch.cat([sums[:, :prefix], first.gather(1, rows(staying)), second], 1)
-    return sums[..., :-1] / sums[..., -1:], sums[..., -1:]
+        moving, staying = likeness.argsort(dim=-1, descending=True).tensor_split([merged], 1)
+        # The tokens in their new order, and then those that move into the places `targets`.
+        own = torch.arange(total, device=tokens.device).expand(batch, -1)
+        order = torch.cat(
+            [own[:, :prefix], prefix + 2 * staying, own[:, prefix + 1 :: 2], prefix + 2 * moving], 1
+        )
+        targets = (prefix + staying.shape[1] + partners.gather(1, moving))[..., None]
+        counts = counts.gather(1, order[..., None])
+        joined = counts[:, :left].scatter_add(1, targets, counts[:, left:])
+        shares = counts / torch.cat([joined, joined.gather(1, targets)], 1)
+        rows = order + total * torch.arange(batch, device=tokens.device)[:, None]
+    # Whole rows are copied several times as fast as `gather` copies their numbers.
+    ordered = tokens.flatten(0, 1).index_select(0, rows.flatten()).view_as(tokens)
+    kept, leaving = (ordered * shares).split([left, merged], 1)
+    return kept.scatter_add(1, targets.expand(-1, -1, width), leaving), joined

@@ -16,12 +16,21 @@ class Tokens(NamedTuple):
     counts: Tensor | None = None  # [batch, tokens, 1]: the patches that each holds; None before any merging
 
 
-def _attend(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None) -> Tensor:
-    """On a CPU in bfloat16, two plain products are faster than any of torch's attention kernels."""
-    if not (q.is_cpu and q.dtype == torch.bfloat16):
+def _attend(qkv: Tensor, bias: Tensor | None) -> Tensor:
+    """Return the attention of `qkv` [3, batch, heads, tokens, width], with `bias` added to the logits.
+
+    On a CPU in bfloat16, two plain products are faster than any of torch's attention kernels.
+    """
+    if not (qkv.is_cpu and qkv.dtype == torch.bfloat16):
+        q, k, v = qkv
         return F.scaled_dot_product_attention(q, k, v, attn_mask=bias)
-    logits = (q * q.shape[-1] ** -0.5) @ k.mT
-    return (logits if bias is None else logits + bias).softmax(-1) @ v
+    _, batch, heads, tokens, width = qkv.shape
+    q, k, v = qkv.flatten(1, 2)
+    offsets = q.new_zeros(()) if bias is None else bias.expand(-1, heads, -1, -1).flatten(0, 1)
+    logits = torch.baddbmm(offsets, q, k.mT, beta=int(bias is not None), alpha=width**-0.5)
+    # A bfloat16 softmax is slow on rows shorter than one vector register.
+    weights = logits.softmax(-1, dtype=torch.float32 if tokens < 32 else None).to(v.dtype)
+    return (weights @ v).unflatten(0, (batch, heads))
 
 
 class Block(nn.Module):
@@ -43,11 +52,9 @@ class Block(nn.Module):
 
     def mix(self, tokens: Tokens) -> tuple[Tensor, Tensor]:
         """Return the heads' outputs [batch, tokens, inner], and the keys [batch, heads, tokens, width]."""
-        q, k, v = (
-            self.qkv(self.norm1(tokens.values)).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
-        )
-        bias = None if tokens.counts is None else tokens.counts.detach().log().mT[:, None].to(q.dtype)
-        return _attend(q, k, v, bias).transpose(1, 2).flatten(2), k
+        qkv = self.qkv(self.norm1(tokens.values)).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        bias = None if tokens.counts is None else tokens.counts.log().mT[:, None].to(qkv.dtype)
+        return _attend(qkv, bias).transpose(1, 2).flatten(2), qkv.detach()[1]
 
     def after_attention(self, tokens: Tokens) -> Tokens:
         mixed, keys = self.mix(tokens)
@@ -55,7 +62,7 @@ class Block(nn.Module):
         if not self.merged:
             return Tokens(values, tokens.counts)
         counts = torch.ones_like(values[..., :1]) if tokens.counts is None else tokens.counts
-        return Tokens(*merge_tokens(values, counts, keys.mean(1), self.merged, self.prefix))
+        return Tokens(*merge_tokens(values, counts, keys.sum(1), self.merged, self.prefix))
 
     def channels(self, values: Tensor) -> Tensor:
         """Return what the MLP's second layer reads: [batch, tokens, hidden]."""
@@ -102,8 +109,17 @@ class CutViT(nn.Module):
         return {"stem": stem, "blocks": [(r"^blocks\.(\d+)", None), (r"^norm\.", (99999,))]}
 
     def embed(self, images: Tensor) -> Tokens:
-        patches = self.patch_embed(images).flatten(2).mT + self.pos_embed
+        patches = self._patches(images) + self.pos_embed
         return Tokens(self.norm_pre(torch.cat([self.cls_token.expand(patches.shape[0], -1, -1), patches], 1)))
+
+    def _patches(self, images: Tensor) -> Tensor:
+        """Return [batch, patches, width]. On a CPU in bfloat16, a product is faster than a convolution."""
+        if not (images.is_cpu and torch.is_autocast_enabled("cpu")):
+            return self.patch_embed(images).flatten(2).mT
+        side = self.arch.geometry.patch_size
+        squares = images.to(torch.get_autocast_dtype("cpu")).unfold(2, side, side).unfold(3, side, side)
+        pixels = squares.permute(0, 2, 3, 1, 4, 5).flatten(3).flatten(1, 2)
+        return F.linear(pixels, self.patch_embed.weight.flatten(1), self.patch_embed.bias)
 
     def pooled(self, tokens: Tokens, pooling: str) -> Tensor:
         """Return the vector that a head reads: [batch, features]."""

@@ -2,7 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import islice
 
@@ -12,6 +12,7 @@ from torch import Tensor
 from vitlab.data.squares import Resizer
 from vitlab.models.pretrained.network import CutViT
 from vitlab.models.pretrained.networks import source_of
+from vitlab.models.products import fastest_products
 from vitlab.spaces.pretrained.architecture import POOLINGS, PretrainedArch
 
 NARROWING_IMAGES = 256
@@ -23,10 +24,12 @@ def batch_size(arch: PretrainedArch, device: torch.device) -> int:
     return max(1, _TOKENS_PER_BATCH.get(device.type, 2048) // arch.tokens[0].total)
 
 
-def precision_context(precision: str, device: torch.device) -> AbstractContextManager[None]:
-    """Return the autocast that one of Lightning's precisions stands for."""
+@contextmanager
+def precision_context(precision: str, device: torch.device) -> Iterator[None]:
+    """Compute in one of Lightning's precisions, with the fastest products that it has."""
     kind = torch.float16 if precision == "16-mixed" else torch.bfloat16
-    return torch.autocast(device.type, kind, enabled=precision.endswith("mixed"))
+    with torch.autocast(device.type, kind, enabled=precision.endswith("mixed")), fastest_products(device):
+        yield
 
 
 class Cutter:

@@ -15,6 +15,7 @@ from vitlab.config.schema import Config
 from vitlab.config.tasks import TASKS, check_keys_are_read
 from vitlab.config.validation import parse_config
 from vitlab.errors import VitlabError
+from vitlab.runtime.allocator import keep_freed_memory
 from vitlab.runtime.devices import Devices, process_count
 from vitlab.runtime.job import AlreadyFinished, Job, JobSpec
 from vitlab.runtime.launcher import launch
@@ -59,6 +60,7 @@ def start_job(spec: JobSpec) -> None:
 
 def run_process(spec: JobSpec, rank: int, result: dict[str, Any] | None = None) -> None:
     """Call the task module's `run(config, job) -> Report`. With a `result`, it runs only to `job.begin`."""
+    keep_freed_memory()
     config = parse_config(spec.config)
     job = Job(spec, rank, ConfiguredOptions(config), partial(_refuse_any_difference, spec), result)
     if group := torchrun_group():  # the config does not say how many, and training depends on it

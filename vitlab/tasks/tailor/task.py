@@ -16,6 +16,7 @@ from vitlab.errors import VitlabError
 from vitlab.models.checkpoints import CHECKPOINT_NAME, save_checkpoint
 from vitlab.models.classifier import Classifier
 from vitlab.models.exporting import require_onnx
+from vitlab.models.products import has_fast_bfloat16
 from vitlab.proxies.pretrained.features import Cutter
 from vitlab.reports.report import Report
 from vitlab.reports.tailoring import Tailored, tailoring_report
@@ -95,7 +96,7 @@ class Tailoring:
         devices = fitting.devices
         index = devices.indices[job.rank % len(devices.indices)]
         self.device = torch.device("cuda", index) if devices.accelerator == "cuda" else torch.device("cpu")
-        if config.trainer.precision == "auto" and self.device.type == "cpu" and _has_fast_bfloat16():
+        if config.trainer.precision == "auto" and has_fast_bfloat16(self.device):
             fitting.precision = "bf16-mixed"
         self.steps: Steps = fitting.steps.within("steps")
         self.pictures: Path = self.steps.path(f"pictures-{job.rank}")
@@ -246,8 +247,3 @@ class Tailoring:
             f"no finalist kept max_latency_ms={limit:g} when it was timed again; on a quieter machine, "
             "run the same command into the same folder"
         )
-
-
-def _has_fast_bfloat16() -> bool:
-    capabilities = torch.cpu.get_capabilities()
-    return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))

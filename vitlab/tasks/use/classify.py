@@ -20,6 +20,7 @@ from vitlab.errors import VitlabError
 from vitlab.models.classifier import Classifier
 from vitlab.models.embeddings import with_embeddings
 from vitlab.models.onnx_files import is_onnx, read_onnx
+from vitlab.models.products import fastest_products
 from vitlab.reports.classification import (
     FEATURES_FILE,
     MAPS_FOLDER,
@@ -150,9 +151,10 @@ def _forward(
 
     def forward(pixels: Tensor) -> tuple[Tensor, Tensor | None]:
         images = transform.normalised(pixels.to(device))
-        if both is None:
-            return network(images).cpu(), None
-        logits, embeddings = both(images)
+        with fastest_products(device):
+            if both is None:
+                return network(images).cpu(), None
+            logits, embeddings = both(images)
         return logits.cpu(), embeddings.cpu()
 
     return forward
