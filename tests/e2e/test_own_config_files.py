@@ -6,7 +6,7 @@ import pytest
 
 from tests.e2e.commands import run_here
 from tests.e2e.training_runs import STUDENT, on_pictures
-from vitlab import cli
+from vitlab.cli import command
 from vitlab.config.validation import parse_config
 from vitlab.tasks.calibrate.start import _without_default_backbone
 from vitlab.tasks.diagnose.source import CalibrationRun
@@ -27,7 +27,7 @@ def experiment(base, text):
 
 def test_only_keys_in_the_users_own_text_are_stated(tmp_path, monkeypatch):
     specs = []
-    monkeypatch.setattr(cli, "start_job", specs.append)
+    monkeypatch.setattr(command, "start_job", specs.append)
     files = own_files(
         tmp_path,
         experiment__own=experiment("retrain", "seed: 0\ncheckpoint: null"),
@@ -56,7 +56,7 @@ def test_an_ignored_key_in_a_file_is_refused(tmp_path):
 
 def job_of(base, text, root, monkeypatch, *keys):
     specs = []
-    monkeypatch.setattr(cli, "start_job", specs.append)
+    monkeypatch.setattr(command, "start_job", specs.append)
     files = own_files(root, experiment__own=experiment(base, text))
     run_here(*files, "+experiment=own", "dataset.root=photos", *keys, cwd=root).succeeded()
     return SimpleNamespace(spec=specs[0], note=print)

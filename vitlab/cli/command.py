@@ -1,9 +1,7 @@
-"""The command line: Hydra's entry point, dispatch and the exit status."""
+"""Hydra's entry point: from a command line to a job or a sweep."""
 
 import os
-import signal
 import sys
-import traceback
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,10 +15,10 @@ from omegaconf.errors import OmegaConfBaseException
 
 from vitlab.config.command_line import is_task_override, tidy_arguments
 from vitlab.config.composition import composed_job, sweep_jobs, written_keys
-from vitlab.config.experiments import ROOT_CONFIG, experiments
+from vitlab.config.experiments import ROOT_CONFIG
 from vitlab.config.hydra_errors import explain
-from vitlab.errors import VitlabError, error_message, first_line, is_out_of_memory
-from vitlab.runtime.console import discard_output, set_up_console
+from vitlab.errors import VitlabError, is_out_of_memory
+from vitlab.runtime.console import set_up_console
 from vitlab.runtime.dashboard import save_dashboard
 from vitlab.runtime.empty_folders import leaving_no_empty_folders
 from vitlab.runtime.job import JobSpec
@@ -30,8 +28,6 @@ from vitlab.runtime.torchrun import torchrun_group
 from vitlab.storage.locations import conf_dir
 from vitlab.tasks.execution.dispatch import checked_config, run_process, start_job
 from vitlab.tasks.execution.sweep import Sweep
-
-BAD_INPUT, BROKEN_PIPE = 2, 141
 
 
 class Command:
@@ -114,69 +110,16 @@ def _check_for_torchrun(settings: Any) -> None:
         raise VitlabError("under torchrun, give hydra.run.dir=FOLDER: one that every node can read")
 
 
-def _list_experiments() -> None:
-    descriptions = experiments()
-    width = max(map(len, descriptions))
-    print("Usage: python -m vitlab +experiment=NAME [key=value ...]    (--help lists the keys)\n")
-    print("\n".join(f"  {name:<{width}}  {description}" for name, description in descriptions.items()))
-
-
-def _exit_on_signal(number: int, frame: object) -> None:
-    # Schedulers signal the whole process group, and PyTorch raises when it sees an image decoder die.
-    if hasattr(signal, "SIGCHLD"):
-        signal.signal(signal.SIGCHLD, lambda *_: None)  # SIG_DFL would raise for one that is pending
-    raise SystemExit(128 + number)
-
-
-def _is_from_data_loader(error: RuntimeError) -> bool:
-    """Return whether a data loader raised `error`.
-
-    Torch has no error type for a loader's dead worker, so this goes by where the error was raised.
-    """
-    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
-    return str(frame.f_globals.get("__name__")).startswith("torch.utils.data")
-
-
-def _fail(message: str, status: int = BAD_INPUT) -> None:
-    print(f"vitlab: {message}", file=sys.stderr)
-    sys.exit(status)
-
-
-def main() -> None:
-    arguments = sys.argv[1:]
-    is_worker = arguments[:1] == [WORKER_FLAG]
-    set_up_console(speaks=not (is_worker or torchrun_group()) or os.environ["RANK"] == "0")
-    signal.signal(signal.SIGTERM, _exit_on_signal)
+def run_command(arguments: list[str]) -> None:
+    """Do what a command line with arguments asks for. Hydra's errors become a `VitlabError`."""
     try:
-        if is_worker:
+        if arguments[0] == WORKER_FLAG:
+            set_up_console(speaks=os.environ["RANK"] == "0")
             work(Path(arguments[1]), run_process)
-        elif arguments[:1] == ["--dashboard"]:
+        elif arguments[0] == "--dashboard":
             print(save_dashboard(" ".join(arguments[1:])))
-        elif arguments:
+        else:
             arguments = tidy_arguments(arguments)
             Command(arguments).run()
-        else:
-            _list_experiments()
-        sys.stdout.flush()
-    except VitlabError as error:
-        _fail(str(error))
     except (HydraException, OmegaConfBaseException) as error:
-        _fail(explain(error, arguments))
-    except BrokenPipeError:
-        discard_output()
-        sys.exit(BROKEN_PIPE)
-    except OSError as error:
-        _fail(error_message(error), 1)
-    except RuntimeError as error:
-        if is_out_of_memory(error):
-            _fail(error_message(error), 1)
-        if not _is_from_data_loader(error):
-            raise
-        if isinstance(error.__context__, SystemExit):  # the signal that ended this process ended it too
-            raise error.__context__ from None
-        _fail(f"an image decoder died ({first_line(error)}); lower trainer.workers", 1)
-    except (KeyboardInterrupt, SystemExit) as error:
-        # Lightning turns Ctrl-C into a silent exit with status 1.
-        if not any(isinstance(cause, KeyboardInterrupt) for cause in (error, error.__context__)):
-            raise
-        _fail("interrupted; run again into the same folder (hydra.run.dir) to continue", 128 + signal.SIGINT)
+        raise VitlabError(explain(error, arguments)) from error
