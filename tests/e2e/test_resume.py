@@ -4,7 +4,7 @@ import pytest
 
 from tests.e2e.commands import finish, read_result, read_scores, run_here, started, wait_until
 from tests.e2e.miniature import on_space, on_table
-from vitlab.proxies.module import ProxyModule
+from vitlab.proxies.ranking import Ranking
 from vitlab.storage.locations import cache_dir
 
 COUNT = 100
@@ -43,12 +43,13 @@ def test_sigterm_exits_143(tmp_path):
     assert not (tmp_path / "run/result.json").exists()
 
 
-def test_ctrl_c_under_the_trainer_says_how_to_continue(tmp_path, monkeypatch):
-    def interrupted(self, chunk):
+@pytest.mark.parametrize("under_a_trainer", [[], ["trainer.enable_progress_bar=false"]])
+def test_ctrl_c_says_how_to_continue(tmp_path, monkeypatch, under_a_trainer):
+    def interrupted(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(ProxyModule, "predict_step", interrupted)
-    outcome = run_here(*on_table(tmp_path), cwd=tmp_path)
+    monkeypatch.setattr(Ranking, "_measure", interrupted)
+    outcome = run_here(*on_table(tmp_path), *under_a_trainer, cwd=tmp_path)
     assert outcome.status == 130
     assert "run again into the same folder" in outcome.stderr
 

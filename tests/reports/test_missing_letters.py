@@ -9,5 +9,5 @@ from vitlab.reports.figures import as_picture, label_axes, panels
 def test_a_label_in_any_script_is_drawn():
     figure, (panel,) = panels(1)
     label_axes(panel, "精度", "ρ")
-    as_picture(figure, "caption")
+    assert as_picture(figure, "caption").png
     assert (panel.get_xlabel(), panel.get_ylabel()) == ("<7CBE><5EA6>", "ρ")

@@ -4,9 +4,8 @@ import re
 import pytest
 
 from tests.e2e.commands import read_rows
-from vitlab.reports.figures import Series
 from vitlab.reports.page import render_page
-from vitlab.reports.report import Picture, Report
+from vitlab.reports.report import Picture, Report, Series
 from vitlab.reports.scatter import scatter_panels
 from vitlab.reports.tables import Table, as_text, write_csv
 
@@ -42,7 +41,7 @@ def test_csv_cells(tmp_path, cell, read):
 
 
 def test_the_page_escapes_everything_and_needs_no_other_file():
-    table, picture = Table(MARKUP, [MARKUP], [[MARKUP]]), Picture(b"png", MARKUP)
+    table, picture = Table(MARKUP, [MARKUP], [[MARKUP]]), Picture(lambda: b"png", MARKUP)
     report = Report(MARKUP, {}, [table], [f"{MARKUP}."], pictures={"plot": picture})
     page = render_page(report, [MARKUP], {MARKUP: {"key": MARKUP}})
     assert "<script" not in page

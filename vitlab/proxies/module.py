@@ -1,49 +1,36 @@
 """Scoring a list of architectures under a Lightning Trainer."""
 
 import math
-import time
 from collections.abc import Iterable, Iterator, Sequence
 from statistics import fmean
-from typing import Any
 
 from lightning import LightningModule
 
 from vitlab.models.gathering import gathered
-from vitlab.proxies.scorer import PartScorer, Scorer
+from vitlab.proxies.ranking import Found, Ranking
+from vitlab.proxies.scorer import Scorer
 from vitlab.spaces.architecture import Architecture
 
 
-class ProxyModule(LightningModule):
+class ProxyModule(LightningModule, Ranking):
     """`trainer.predict(module)` scores `archs`, a chunk a step, with the chunks dealt over the processes.
 
-    Afterwards every process has `scores`, in the order of `archs`; `from_cache`, how many of them the
-    cache served; and `scoring_seconds`, the time spent on the others. Where a score has several
-    parts, `parts` has a column for each. `trainer.test(module)` does the same and also logs a summary, which
-    Lightning does not allow in `predict`.
+    Afterwards every process has the results of a `Ranking`. `trainer.test(module)` does the same and also
+    logs a summary, which Lightning does not allow in `predict`.
     """
 
     def __init__(self, scorer: Scorer, archs: Iterable[Architecture]) -> None:
-        super().__init__()
-        self.scorer, self.archs = scorer, list(archs)
-        self.scores: list[float] = []
-        self.parts: dict[str, list[float | None]] = {}
-        self.from_cache = 0
-        self.scoring_seconds = 0.0
+        LightningModule.__init__(self)
+        Ranking.__init__(self, scorer, archs)
         self.progress = (0, 0)  # architectures done, and to do
-        self._cached: dict[Architecture, Any] = {}
-        self._computed: dict[Architecture, Any] = {}
+        self._cached: Found = {}
         self._own_total = 0
-        scorer.prepare(self.archs)
 
     def predict_dataloader(self) -> "_Chunks":
-        trainer, distinct = self.trainer, list(dict.fromkeys(self.archs))
-        chunks: list[list[Architecture]] = []
+        trainer, strategy = self.trainer, self.trainer.strategy
         # One process decides, since others may see another cache or core count.
-        if trainer.is_global_zero and distinct:
-            self._cached = dict(self.scorer.cached(distinct, trainer.strategy.root_device))
-            pending = [arch for arch in distinct if arch not in self._cached] if self._cached else distinct
-            chunks = self.scorer.chunks(pending, trainer.strategy.root_device, trainer.world_size)
-        self._cached, chunks = trainer.strategy.broadcast((self._cached, chunks))
+        plan = self._plan(strategy.root_device, trainer.world_size) if trainer.is_global_zero else ({}, [])
+        self._cached, chunks = strategy.broadcast(plan)
         own = chunks[trainer.global_rank :: trainer.world_size]
         self._computed, self.scoring_seconds, self._own_total = {}, 0.0, sum(map(len, own))
         self.progress = (0, sum(map(len, chunks)))
@@ -52,25 +39,12 @@ class ProxyModule(LightningModule):
 
     def predict_step(self, chunk: "_Chunk") -> None:
         if chunk.archs:
-            start = time.perf_counter()
-            measure = self.scorer.parts if isinstance(self.scorer, PartScorer) else self.scorer
-            self._computed.update(zip(chunk.archs, measure(chunk.archs, self.device), strict=True))
-            self.scoring_seconds += time.perf_counter() - start
+            self._measure(chunk.archs, self.device)
             # The processes have like shares, so each can estimate the whole without waiting for the others.
             self.progress = (self.progress[1] * len(self._computed) // self._own_total, self.progress[1])
 
     def on_predict_epoch_end(self) -> None:
-        shards = gathered((self._computed, self.scoring_seconds), self.trainer)
-        known = dict(self._cached)
-        for computed, _ in shards:
-            known |= computed
-        if isinstance(self.scorer, PartScorer):
-            names = max(map(tuple, known.values()), key=len, default=())
-            self.parts = {name: [known[a].get(name) for a in self.archs] for name in names if len(names) > 1}
-            known = dict(zip(known, self.scorer.combine(list(known.values())), strict=True))
-        self.scores = [known[arch] for arch in self.archs]
-        self.from_cache = sum(arch in self._cached for arch in self.archs) if self._cached else 0
-        self.scoring_seconds = max(seconds for _, seconds in shards)
+        self._conclude(self._cached, gathered((self._computed, self.scoring_seconds), self.trainer))
 
     def test_dataloader(self) -> "_Chunks":
         return self.predict_dataloader()

@@ -2,9 +2,8 @@
 
 from statistics import fmean
 
-from vitlab.reports.figures import Series
 from vitlab.reports.proxy import Scores
-from vitlab.reports.report import Report
+from vitlab.reports.report import Report, Series
 from vitlab.reports.scatter import scatter_panels
 from vitlab.reports.tables import BEST_SHOWN, COST_FORMATS, Table
 from vitlab.spaces.costs import count_flops, count_params

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from matplotlib import colormaps
 from PIL import Image, ImageOps
 from pydantic import BaseModel
 
@@ -100,6 +99,8 @@ def thumbnail(image: Image.Image) -> Image.Image:
 
 def relevance_picture(pixels: np.ndarray, relevance: np.ndarray, cell: int) -> Image.Image:
     """Return the model's input, uint8 [channels, height, width], beside its `relevance` [rows, columns]."""
+    from matplotlib import colormaps  # slow to import, and most runs draw no map
+
     _, height, width = pixels.shape
     seen = Image.fromarray(np.moveaxis(pixels, 0, -1).repeat(3 // len(pixels), -1))
     seen = ImageOps.scale(seen, max(1, MAP_SIDE / max(height, width)))

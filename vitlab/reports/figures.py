@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Sequence
-from typing import NamedTuple
+from functools import partial
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -14,11 +14,6 @@ from vitlab.reports.report import Picture
 
 BLUE, ORANGE = "#2b6cb0", "#dd6b20"
 NAME_LENGTH = 20
-
-
-class Series(NamedTuple):
-    label: str
-    values: Sequence[float]
 
 
 def panels(count: int) -> tuple[Figure, list[Axes]]:
@@ -60,9 +55,13 @@ def whole_ticks(panel: Axes, most: int = 6) -> None:
 
 
 def as_picture(figure: Figure, caption: str) -> Picture:
+    return Picture(partial(as_png, figure), caption)
+
+
+def as_png(figure: Figure) -> bytes:
     png = io.BytesIO()
     for text in figure.findobj(Text):
         if not text.get_text().isascii():  # a user's column name may be in any script
             text.set_text(with_code_points(text.get_text()))
     figure.savefig(png, format="png")
-    return Picture(png.getvalue(), caption)
+    return png.getvalue()

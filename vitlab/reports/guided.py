@@ -5,8 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from vitlab.reports.figures import Series
-from vitlab.reports.report import Report
+from vitlab.reports.report import Report, Series
 from vitlab.reports.search import Costs, history_table, trial_table, winner_metrics
 from vitlab.reports.search_figures import history_figure
 from vitlab.reports.tables import BEST_SHOWN, COST_FORMATS, Table, accuracy_format

@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 from vitlab.benchmarks.audit import Audit, audit
 from vitlab.benchmarks.correlation import correlate
 from vitlab.reports.audit import audit_files, audit_metrics, audit_tables, verdict
-from vitlab.reports.figures import Series
-from vitlab.reports.report import Picture, Report
+from vitlab.reports.report import Picture, Report, Series
 from vitlab.reports.scatter import scatter_panels
 from vitlab.reports.tables import BEST_SHOWN, COST_FORMATS, Table, accuracy_format
 from vitlab.spaces.architecture import Architecture

@@ -1,16 +1,28 @@
 """What a task hands back."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 from vitlab.reports.tables import Table
 
 
 @dataclass(frozen=True)
 class Picture:
-    png: bytes
+    """A figure that is drawn when its `png` is first read, so that a run's numbers need not wait for it."""
+
+    draw: Callable[[], bytes]
     caption: str
+
+    @cached_property
+    def png(self) -> bytes:
+        return self.draw()
+
+
+class Series(NamedTuple):
+    label: str
+    values: Sequence[float]
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from vitlab.reports.figures import Series
-from vitlab.reports.report import Picture, Report
+from vitlab.reports.report import Picture, Report, Series
 from vitlab.reports.search_figures import front_figure, history_figure
 from vitlab.reports.tables import BEST_SHOWN, COST_FORMATS, Table
 from vitlab.search.archive import Archive, Trial

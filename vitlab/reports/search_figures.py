@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from vitlab.reports.figures import BLUE, ORANGE, Series, as_picture, label_axes, panels, whole_ticks
-from vitlab.reports.report import Picture
+from vitlab.reports.figures import BLUE, ORANGE, as_picture, label_axes, panels, whole_ticks
+from vitlab.reports.report import Picture, Series
 
 FEW_CANDIDATES = 100  # these do not overlap, so they need not be faint
 

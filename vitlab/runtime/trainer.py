@@ -1,7 +1,6 @@
 """A Lightning Trainer that is wired to a job and prints nothing of its own."""
 
 import logging
-import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,11 +10,11 @@ from lightning.fabric.plugins.environments import LightningEnvironment, TorchEla
 from lightning.pytorch.callbacks import Checkpoint, ModelCheckpoint
 from lightning.pytorch.loggers import CSVLogger, Logger
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
-from tqdm import tqdm
 
 from vitlab.errors import VitlabError, first_line
 from vitlab.runtime.devices import Devices
 from vitlab.runtime.job import Job
+from vitlab.runtime.progress import Progress
 from vitlab.runtime.torchrun import torchrun_group
 from vitlab.storage.steps import Steps
 
@@ -27,23 +26,14 @@ class ProgressBar(Callback):
     """Follows a module's `progress`: how many units are done, and how many there are."""
 
     def __init__(self, description: str, unit: str) -> None:
-        self.description, self.unit = description, unit
-        self._bar: Any = None
+        self._bar = Progress(description, unit)
 
     def _show(self, trainer: Trainer, module: LightningModule, *_: Any, **__: Any) -> None:
-        done, total = getattr(module, "progress")  # noqa: B009 (nn.Module types its attributes as tensors)
-        if not trainer.is_global_zero or not total:
-            return
-        if self._bar is None:
-            pause = 0.1 if sys.stdout.isatty() else 10  # a log file needs few updates
-            style = {"desc": self.description, "unit": self.unit, "file": sys.stdout, "mininterval": pause}
-            self._bar = tqdm(total=total, initial=done, **style)
-        self._bar.update(done - self._bar.n)
+        if trainer.is_global_zero:
+            self._bar.show(*getattr(module, "progress"))  # noqa: B009 (nn.Module types it as a tensor)
 
     def _close(self, *_: Any, **__: Any) -> None:
-        if self._bar is not None:
-            self._bar.close()
-            self._bar = None
+        self._bar.close()
 
     on_predict_batch_start = on_predict_batch_end = _show  # type: ignore[assignment]
     on_train_batch_start = on_train_batch_end = _show  # type: ignore[assignment]

@@ -143,7 +143,9 @@ class AutoFormer(Supernet):
             self.blocks = nn.ModuleList(Block(shape) for shape in block_shapes(arch))
             self.norm = _layer_norm(arch.family, width)
             self.head = nn.Linear(width, arch.geometry.num_classes)
-        self.to_empty(device="cpu")
+        # `to_empty` does the same, but imports SymPy on the way, which takes longer than drawing the weights.
+        empty = {name: torch.empty(meta.shape, device="cpu") for name, meta in self.state_dict().items()}
+        self.load_state_dict(empty, assign=True)
         if seed is not None:
             seed_weights(self, seed, normal_linears=True)
         self.grid = GridAttention(grid)

@@ -1,13 +1,9 @@
 """Starts a job: checks its config and its folder, runs its task, and publishes the report."""
 
-import gc
 import logging
-import sys
 from dataclasses import replace
 from functools import partial
-from importlib import import_module
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 from vitlab.config.continuing import Difference, Settings, continued_values, differences
@@ -17,6 +13,7 @@ from vitlab.config.validation import parse_config
 from vitlab.errors import VitlabError
 from vitlab.runtime.allocator import keep_freed_memory
 from vitlab.runtime.devices import Devices, process_count
+from vitlab.runtime.importing import import_large
 from vitlab.runtime.job import AlreadyFinished, Job, JobSpec
 from vitlab.runtime.launcher import launch
 from vitlab.runtime.run_folder import ELSEWHERE, RESULT_FILE, RunFolder
@@ -66,7 +63,7 @@ def run_process(spec: JobSpec, rank: int, result: dict[str, Any] | None = None) 
     if group := torchrun_group():  # the config does not say how many, and training depends on it
         job.record_input("number of processes", str(group.processes))
     with job.running():
-        task = _task_module(config.task.name)
+        task = import_large(f"vitlab.tasks.{TASKS[config.task.name].module}")
         record_callbacks(job)
         report = task.run(config, job)
         job.say_device(Devices("cpu", [0]).describe())  # a task that made no Trainer
@@ -108,15 +105,3 @@ def _refuse_any_difference(spec: JobSpec, record: dict[str, Any]) -> None:
 
 def _another_run(spec: JobSpec, difference: Difference) -> VitlabError:
     return VitlabError(f"{spec.folder}: holds a run with a different config ({difference}); {ELSEWHERE}")
-
-
-def _task_module(name: str) -> ModuleType:
-    """Import a task's module. That waits until now because most need torch."""
-    is_first = "torch" not in sys.modules
-    gc.disable()  # the libraries' objects last, and the collector would walk them again and again
-    try:
-        return import_module(f"vitlab.tasks.{TASKS[name].module}")
-    finally:
-        if is_first:  # later, an earlier job's garbage would be kept for good
-            gc.freeze()
-        gc.enable()

@@ -31,10 +31,11 @@ def publish(report: Report, config: Config, job: Job) -> None:
     )
     for name, table in report.csv_files.items():
         write_csv(job.path / f"{name}.csv", table)
-    for name, picture in report.pictures.items():
-        write_bytes(figures[name], picture.png)
     if config.logger.name == "csv":
         write_csv(job.path / "metrics.csv", Table("", list(metrics), [list(metrics.values())]))
+    log.info("\n%s", "\n\n".join([*map(as_text, report.tables), "\n".join(report.conclusions)]))
+    for name, picture in report.pictures.items():
+        write_bytes(figures[name], picture.png)
     appendices = {"Metrics": metrics, "Config": job.spec.config, "Provenance": provenance}
     write_text(job.path / "report.html", render_page(report, job.notes, appendices))
     result = {
@@ -47,8 +48,7 @@ def publish(report: Report, config: Config, job: Job) -> None:
     }
     if report.is_final:
         job.folder.write_result(result)
-    closing = "\n".join([*report.conclusions, f"Report: {job.path / 'report.html'}"])
-    log.info("\n%s", "\n\n".join([*map(as_text, report.tables), closing]))
+    log.info("Report: %s", job.path / "report.html")
     if job.logger is not None:
         job.logger.log_metrics({name: value for name, value in metrics.items() if value is not None})
         job.logger.finalize("success")

@@ -20,8 +20,10 @@ from vitlab.spaces.architecture import Architecture
 from vitlab.storage.places import located
 from vitlab.tasks.inputs.candidates import Candidates, listed_candidates, sample, table_candidates
 from vitlab.tasks.inputs.predictors import check_predictable, make_predictor
+from vitlab.tasks.inputs.scorers import make_scorer
 from vitlab.tasks.inputs.space import space_named
 from vitlab.tasks.inputs.unread_settings import refuse_unread_settings, unread_by_predict
+from vitlab.tasks.ranking.scoring import Scoring
 
 CHECKED_SHARE = 0.8  # of a table too short for predict.labels
 
@@ -96,14 +98,10 @@ def _labels_for_check(asked: int, rows: int, has_candidates: bool, job: Job) -> 
 
 def _proxy_ranks(archs: Sequence[Architecture], config: Config, job: Job) -> np.ndarray:
     """Return the ranks of the configured proxy's scores. Begins the job once the proxy's inputs pass."""
-    from vitlab.proxies.module import ProxyModule  # only a proxy needs torch
-    from vitlab.runtime.devices import choose_devices
-    from vitlab.runtime.trainer import ProgressBar, make_trainer
-    from vitlab.tasks.inputs.scorers import make_scorer
-
-    devices = choose_devices(config.trainer.accelerator, 1)
-    module = ProxyModule(make_scorer(config, archs[0].geometry, job), archs)
-    job.note(f"The predictor also sees {module.scorer}.")
+    one_device = config.trainer.model_copy(update={"devices": 1})
+    scoring = Scoring(config.model_copy(update={"trainer": one_device}), job, [config.proxy])
+    ranking = scoring.ranking(make_scorer(config, archs[0].geometry, job), archs)
+    job.note(f"The predictor also sees {ranking.scorer}.")
     job.begin()
-    make_trainer(job, devices, [ProgressBar("Scoring", "arch")]).predict(module, return_predictions=False)
-    return stats.rankdata(np.where(np.isfinite(module.scores), module.scores, -np.inf))
+    scoring.run(ranking)
+    return stats.rankdata(np.where(np.isfinite(ranking.scores), ranking.scores, -np.inf))

@@ -3,13 +3,13 @@
 Whatever needs torch is imported late, so that a bad budget is refused at once.
 """
 
-from importlib import import_module
-
 from vitlab.config.schema import Config
 from vitlab.reports.report import Report
+from vitlab.runtime.importing import import_large
 from vitlab.runtime.job import Job
 from vitlab.spaces.space import largest_geometry
 from vitlab.tasks.inputs.ranker import with_search_ranker
+from vitlab.tasks.inputs.scorers import make_scorer
 from vitlab.tasks.inputs.space import configured_space
 from vitlab.tasks.inputs.unread_settings import refuse_unread_settings, unread_by_search
 from vitlab.tasks.search.plan import COUNTED, SearchPlan, search_fitness
@@ -20,13 +20,13 @@ def run(config: Config, job: Job) -> Report:
     search = config.search.model_copy(update={"fitness": search_fitness(config)})
     config = config.model_copy(update={"search": search})
     if config.search.fitness in ("table", "sheet"):
-        return import_module(f"vitlab.tasks.search.guided_{config.search.fitness}").run(config, job)
+        return import_large(f"vitlab.tasks.search.guided_{config.search.fitness}").run(config, job)
     if config.search.fitness == "accuracy":
         return _by_inherited_accuracy(config, job)
     space = configured_space(config.supernet, job)
     config = with_search_ranker(config, space, job)
     plan = SearchPlan(config, space, COUNTED)
-    from vitlab.tasks.inputs.scorers import make_scorer
+    import_large("lightning")
     from vitlab.tasks.search.running import run_search
 
     # A search rarely meets an architecture twice, and its own checkpoint lets it continue: no cache.
@@ -37,6 +37,7 @@ def run(config: Config, job: Job) -> Report:
 
 
 def _by_inherited_accuracy(config: Config, job: Job) -> Report:
+    import_large("lightning")
     from vitlab.tasks.inputs.supernet import TrainedSupernet
     from vitlab.tasks.search.running import run_search
 
