@@ -18,6 +18,7 @@ from vitlab.data.splits import open_split
 ARCHITECTURES, IMAGES, CLASSES = (1_000, 10_000), (10_000, 100_000), 100
 LABELLED_ROWS = (100_000, 1_000_000)
 QUICK = {
+    "The list of experiments": [],
     "--help": ["--help"],
     "inspect on an architecture file": ["+experiment=inspect", "arch=arch.txt"],
     "A config error": ["+experiment=proxy_tiny", "proxy.u=0"],
@@ -40,7 +41,7 @@ def _quick_answers() -> Iterator[Figure]:
                 subprocess.run, command, cwd=scratch, capture_output=True, check="error" not in what
             )
             seconds = typical_seconds(run, 5)
-            yield Figure(what, f"{seconds:.2f} s", "", at_most(seconds, 2, " s"))
+            yield Figure(what, f"{seconds:.2f} s", "", at_most(seconds, 2 if arguments else 1, " s"))
 
 
 def _scanning() -> Iterator[Figure]:

@@ -10,6 +10,7 @@ import pytest
 from tests.e2e.commands import finish, read_result, read_rows, read_scores, run, run_here, started, wait_until
 from tests.e2e.miniature import on_space, on_table
 from tests.e2e.training_runs import SMALL, STUDENT, assert_identical, on_pictures, weights
+from tests.e2e.wandb_server import serving
 
 SUBMIT = ("-m", "hydra/launcher=submitit_local", "hydra.sweep.dir=sweep")
 AS_TORCHRUN = {"TORCHELASTIC_RUN_ID": "0", "RANK": "0", "WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "1"}
@@ -84,12 +85,18 @@ def test_a_requeued_job_continues(tmp_path):
     )
     overrides = *on_space(tmp_path), "benchmark.limit=6", "proxy.cache=false", "proxy.num_inputs=16"
     overrides += ("+proxy.function=hooks.my_proxy.slow",)
-    with started(*overrides, *SUBMIT, cwd=tmp_path) as process:
+    with (
+        serving() as wandb,
+        started(*overrides, "logger=wandb", *SUBMIT, cwd=tmp_path, env=wandb.env) as process,
+    ):
         wait_until(lambda: (tmp_path / "pid").exists() and (tmp_path / "pid").read_text(), process)
         os.kill(int((tmp_path / "pid").read_text()), signal.SIGUSR2)  # as SLURM does before it stops a job
         finish(process).succeeded()
     result = read_result(tmp_path / "sweep/0")
     assert (result["resumed"], result["metrics"]["from_cache"]) == (True, 2)
+    (only_run,) = wandb.histories
+    assert len(list(tmp_path.glob(f"sweep/0/wandb/run-*-{only_run}"))) == 2
+    assert wandb.rows(only_run)[0]["from_cache"] == 2
     run(*overrides, "hydra.run.dir=whole", cwd=tmp_path).succeeded()
     assert read_scores(tmp_path / "sweep/0") == read_scores(tmp_path / "whole")
 

@@ -147,7 +147,10 @@ class Job:
                 entity=_text(settings.get("entity")),
                 tags=[str(tag) for tag in settings.get("tags", ())] or None,
                 mode=settings.get("mode"),
+                resumed=self.folder.resumed,
             )
+            if any(self.spec.config.get("callbacks", {}).values()):  # they may log through `wandb.run`
+                self.wandb.wait()
 
     def log_metrics(self, metrics: Mapping[str, Any]) -> None:
         if self.wandb:

@@ -1,6 +1,7 @@
 """The progress bar of a job."""
 
 import sys
+from contextlib import AbstractContextManager
 from typing import Any
 
 from tqdm import tqdm
@@ -26,3 +27,8 @@ class Progress:
         if self._bar is not None:
             self._bar.close()
             self._bar = None
+
+
+def beside_progress() -> AbstractContextManager[None]:
+    """Return a context in which a message gets a line of its own, above any bar."""
+    return tqdm.external_write_mode(sys.stdout)
