@@ -11,6 +11,7 @@ from torch.utils.data import DataLoader
 from vitlab.calibration.relevance import relevance
 from vitlab.calibration.settings import DimensionSettings
 from vitlab.errors import VitlabError
+from vitlab.models.device_memory import BatchLimit
 from vitlab.models.gathering import gathered
 from vitlab.models.two_pass import Stream
 
@@ -50,20 +51,24 @@ class RelevanceModule(LightningModule):
         self._shape = len(layers), Stream(network).layout.dimensions
         self._candidates = [torch.zeros(0, 3, dtype=torch.float64)]
         self._vectors = [torch.zeros(0, *self._shape)]
-        self._held = 0
+        self._held, self._limit = 0, BatchLimit()
 
     def test_step(self, batch: tuple[Tensor, Tensor, Tensor], batch_index: int) -> None:
-        images, labels, indices = batch
+        for candidates, vectors in self._limit.in_parts(self._usable_rows, *batch):
+            self._candidates.append(candidates)
+            self._vectors.append(vectors)
+            self._held += len(vectors)
+        if self._held > 2 * self.classes * self.settings.images:
+            self._prune()
+        self.progress = (batch_index + 1, int(self.trainer.num_test_batches[0]))
+
+    def _usable_rows(self, images: Tensor, labels: Tensor, indices: Tensor) -> tuple[Tensor, Tensor]:
         found = relevance(self.network, images, labels, self.layers, self.settings.method)
         confidence, predictions = found.logits.softmax(1).max(1)
         is_own = indices % self.trainer.world_size == self.global_rank  # DDP pads with other ranks' images
         usable = (predictions == labels) & is_own & found.dimensions.isfinite().flatten(1).all(1)
-        self._candidates.append(torch.stack([indices.double(), labels, confidence], 1)[usable].cpu())
-        self._vectors.append(found.dimensions[usable].cpu())
-        self._held += len(self._vectors[-1])
-        if self._held > 2 * self.classes * self.settings.images:
-            self._prune()
-        self.progress = (batch_index + 1, int(self.trainer.num_test_batches[0]))
+        candidates = torch.stack([indices.double(), labels, confidence], 1)
+        return candidates[usable].cpu(), found.dimensions[usable].cpu()
 
     def on_test_epoch_end(self) -> None:
         own, vectors = self._prune()

@@ -8,6 +8,7 @@ from lightning import LightningModule, Trainer
 from torch import Tensor, nn
 from torch.utils.data import DataLoader
 
+from vitlab.models.device_memory import BatchLimit
 from vitlab.models.gathering import gathered
 from vitlab.training.evaluation import each_once
 
@@ -28,11 +29,15 @@ class DiagnosticsModule(LightningModule):
         self.result: dict[str, Tensor] = {}
         self.progress = (0, 0)
         self._batches: list[dict[str, Tensor]] = []
+        self._limit = BatchLimit()
 
     def test_step(self, batch: tuple[Tensor, Tensor, Tensor], batch_index: int) -> None:
-        found = {**self.measure(*batch), _INDEX: batch[2]}
-        self._batches.append({name: rows.cpu() for name, rows in found.items()})
+        self._batches += self._limit.in_parts(self._measured, *batch)
         self.progress = (batch_index + 1, int(self.trainer.num_test_batches[0]))
+
+    def _measured(self, images: Tensor, labels: Tensor, indices: Tensor) -> dict[str, Tensor]:
+        found = {**self.measure(images, labels, indices), _INDEX: indices}
+        return {name: rows.cpu() for name, rows in found.items()}
 
     def on_test_epoch_end(self) -> None:
         batches = [batch for part in gathered(self._batches, self.trainer) for batch in part]

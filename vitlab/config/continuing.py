@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 from vitlab.config.keys import flattened, is_within, override_key
 from vitlab.config.tasks import reads
 
-# They do not change a result.
+# They do not change a result, or only its rounding and its random draws.
 _FREE_KEYS = (
+    *("recipe.device_batch_size", "evaluate.batch_size", "classify.batch_size", "proxy.batch_size"),
     *("logger", "calibration.reuse", "trainer.workers", "trainer.profiler", "trainer.log_every_n_steps"),
     *("trainer.enable_progress_bar", "trainer.enable_model_summary"),
 )

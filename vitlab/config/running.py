@@ -31,8 +31,14 @@ Precision = Annotated[
 ]
 
 
+def _without_mps(value: Any) -> Any:
+    if value == "mps":
+        raise ValueError("Apple's GPU lacks the float64 that scores and figures need; use auto or cpu")
+    return value
+
+
 class TrainerConfig(Section):
-    accelerator: Literal["auto", "cpu", "gpu", "cuda"] = "auto"
+    accelerator: Annotated[Literal["auto", "cpu", "gpu", "cuda"], BeforeValidator(_without_mps)] = "auto"
     devices: PositiveInt | Literal["auto", -1] | list[Index] = Field(1)
     precision: Precision = "auto"
     compile: bool = False

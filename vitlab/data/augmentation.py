@@ -11,6 +11,7 @@ from timm.data.random_erasing import RandomErasing
 from timm.data.transforms_factory import create_transform
 from torch import Tensor
 
+from vitlab.data.pixels import beside
 from vitlab.errors import VitlabError
 
 
@@ -73,8 +74,8 @@ class Augmentation:
 
     def batch(self, pictures: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         """Return normalised, erased and mixed images and targets [batch, classes], on the same device."""
-        device = pictures.device
-        return self.mixed(pictures.float().sub_(self._mean.to(device)).div_(self._std.to(device)), labels)
+        mean, std = beside(self._mean, pictures), beside(self._std, pictures)
+        return self.mixed(pictures.float().sub_(mean).div_(std), labels)
 
     def mixed(self, images: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         """Return erased and mixed images and their targets, from normalised images.

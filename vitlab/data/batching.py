@@ -58,6 +58,10 @@ class Batching:
         return self.passes(self.shares[0])
 
     @property
+    def largest_pass(self) -> int:
+        return max(math.ceil(share / self.passes(share)) for share in self.shares)
+
+    @property
     def smallest_pass(self) -> int:
         return min(share // self.passes(share) for share in self.shares)
 

@@ -4,18 +4,20 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
+import torch
 from PIL import Image
 from torch import Generator, Tensor
 from torch.utils.data import DataLoader, Dataset, default_collate
 
 from vitlab.data.imageset import ImageSet
+from vitlab.data.pixels import Pixels
 from vitlab.errors import VitlabError
 
 Sample = tuple[Tensor, int, int]
 
 
 class EvaluationBatch(NamedTuple):
-    images: Tensor  # [batch, channels, height, width]
+    images: Tensor | Pixels  # [batch, channels, height, width]; always a tensor once on the device
     labels: Tensor  # [batch]
     indices: Tensor  # [batch], into the set of images
 
@@ -39,9 +41,11 @@ class _Samples(Dataset[Sample | VitlabError]):
             return VitlabError(str(error))
 
 
-def _collate(samples: list[Sample | VitlabError]) -> Any:
-    errors = [sample for sample in samples if isinstance(sample, VitlabError)]
-    return errors[0] if errors else EvaluationBatch(*default_collate(samples))
+def _collate(wrap: Callable[[Tensor], Pixels] | None, samples: list[Sample | VitlabError]) -> Any:
+    if errors := [sample for sample in samples if isinstance(sample, VitlabError)]:
+        return errors[0]
+    images, labels, indices = default_collate(samples)
+    return EvaluationBatch(wrap(images) if wrap else images, labels, indices)
 
 
 def _from_module(images: Any, indices: list[int]) -> EvaluationBatch:
@@ -96,10 +100,15 @@ def eval_loader(
     batch_size: int,
     workers: int = 0,
     crop_mode: str = "center",
+    device: torch.device | None = None,
 ) -> DataLoader[Any]:
-    """Return a loader of `EvaluationBatch`es."""
+    """Return a loader of `EvaluationBatch`es.
+
+    For a `device` that is a GPU the images are `Pixels`, which become a tensor when they are moved there.
+    """
     from vitlab.data.own import ModuleImages
 
+    is_for_gpu = device is not None and device.type == "cuda"
     if isinstance(images, ModuleImages):
         images.check_fit(img_size, mean, std)
         indices: Any = range(len(images))
@@ -110,6 +119,7 @@ def eval_loader(
             num_workers=images.loader.num_workers,
             worker_init_fn=images.loader.worker_init_fn,
             generator=Generator(),
+            pin_memory=is_for_gpu,
         )
     transform = eval_transform(
         img_size=img_size,
@@ -118,11 +128,13 @@ def eval_loader(
         interpolation=interpolation,
         crop_pct=1.0 if images.cropped else crop_pct,
         crop_mode="squash" if images.cropped else crop_mode,
+        normalize=not is_for_gpu,
     )
     return _RaisingLoader(
         _Samples(images, transform),
         batch_size=batch_size,
         num_workers=workers,
-        collate_fn=_collate,
+        collate_fn=partial(_collate, partial(Pixels, mean=mean, std=std) if is_for_gpu else None),
+        pin_memory=is_for_gpu,
         generator=Generator(),  # or each pass would draw from the generator that training uses
     )

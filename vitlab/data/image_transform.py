@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
-import torch
 from PIL import Image
 from torch import Tensor
 
 from vitlab.data.decoding import as_read
 from vitlab.data.evaluation import eval_transform
+from vitlab.data.pixels import normalised
 
 
 class ImageTransform:
@@ -19,7 +19,7 @@ class ImageTransform:
         self, *, mean: Sequence[float], std: Sequence[float], bit_depth: int | None = None, **steps: Any
     ) -> None:
         self._steps = {"mean": mean, "std": std, **steps}
-        self.mean, self.std = (torch.tensor(values)[:, None, None] for values in (mean, std))
+        self.mean, self.std = mean, std
         self.bit_depth = bit_depth or 16
 
     @cached_property
@@ -32,5 +32,4 @@ class ImageTransform:
         return self.normalised(self.pixels(as_read(image, self.bit_depth)))
 
     def normalised(self, pixels: Tensor) -> Tensor:
-        values = pixels.to(torch.float32, memory_format=torch.contiguous_format, copy=True)
-        return values.div_(255).sub_(self.mean.to(pixels.device)).div_(self.std.to(pixels.device))
+        return normalised(pixels, self.mean, self.std)

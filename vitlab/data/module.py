@@ -12,6 +12,7 @@ from vitlab.data.augmentation import Augmentation, seed_globally
 from vitlab.data.batching import Batching, Order, Pass, PassSampler
 from vitlab.data.imageset import ImageSet
 from vitlab.data.own import CPU, ModuleImages, images_and_labels
+from vitlab.data.pixels import beside
 from vitlab.errors import VitlabError
 
 
@@ -129,7 +130,7 @@ class OwnTrainingData(TrainingData):
     def _augmented(self, batch: TrainingBatch) -> tuple[Tensor, Tensor]:
         images, labels = images_and_labels(self.images.module.on_after_batch_transfer(batch.images, 0))
         self.images.module.trainer = None  # workers that are spawned get a copy of the module
-        return self.augmentation.mixed(images, self._positions.to(labels.device)[labels])
+        return self.augmentation.mixed(images, beside(self._positions, labels)[labels])
 
     @cached_property
     def _positions(self) -> Tensor:

@@ -35,13 +35,15 @@ class ResizedSet(ImageSet):
     def image(self, index: int) -> Image.Image:
         return Image.fromarray(self.pixels(index))
 
-    def batches(self, mean: Sequence[float], std: Sequence[float], size: int) -> Iterator[Tensor]:
-        """Yield normalised images in order, which are grey for one `mean`. All must have one size."""
-        centre, scale = (255 * torch.tensor(values)[:, None, None] for values in (mean, std))
+    def batches(
+        self, mean: Sequence[float], std: Sequence[float], size: int, device: torch.device | str = "cpu"
+    ) -> Iterator[Tensor]:
+        """Yield normalised images on `device` in order, grey for one `mean`. All must have one size."""
+        centre, scale = (255 * torch.tensor(values, device=device)[:, None, None] for values in (mean, std))
         read = self.pixels if len(mean) == 3 else lambda index: grey_pixels(self.image(index))
         for start in range(0, len(self), size):
             pixels = np.stack([read(index) for index in range(len(self))[start : start + size]])
-            yield (torch.from_numpy(pixels).permute(0, 3, 1, 2) - centre) / scale
+            yield (torch.from_numpy(pixels).to(device).permute(0, 3, 1, 2) - centre) / scale
 
     def _content(self) -> Any:
         return self.origin

@@ -1,15 +1,16 @@
 """Latency on this machine: of whole networks, or of each block shape and trunk, to be summed."""
 
-import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from statistics import median
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from vitlab.models.clock import call_milliseconds
 from vitlab.models.family import networks_of
 from vitlab.models.features import no_tap
 from vitlab.models.sublayers import by_block
@@ -17,6 +18,7 @@ from vitlab.spaces.architecture import Architecture, input_shape
 from vitlab.spaces.shapes import BlockShape, BlockSum, block_shapes
 
 FEWEST_ROUNDS, MOST_ROUNDS, ENOUGH_SECONDS = 7, 200, 3.0
+NETWORKS_PER_PART = 2  # that are drawn for a fit, beside those which cover the parts
 Work = Callable[[], object]
 
 
@@ -33,8 +35,12 @@ def _trunk_key(arch: Architecture) -> str:
     return f"{arch.family}/trunk/{'-'.join(map(str, widths))}{arch.geometry.suffix}"
 
 
+def _parts(arch: Architecture) -> list[str]:
+    return [_trunk_key(arch), *map(_block_key, block_shapes(arch))]
+
+
 def part_keys(archs: Iterable[Architecture]) -> set[str]:
-    return {key for arch in archs for key in (_trunk_key(arch), *map(_block_key, block_shapes(arch)))}
+    return {key for arch in archs for key in _parts(arch)}
 
 
 def predicted_latency(parts: Mapping[str, float]) -> BlockSum[float]:
@@ -56,8 +62,30 @@ class Stopwatch:
         return list(self.milliseconds(self.networks(archs)).values())
 
     def time_parts(self, archs: Iterable[Architecture]) -> dict[str, float]:
-        """Return the milliseconds of every distinct trunk and block shape of `archs`."""
+        """Return the milliseconds of every distinct trunk and block shape of `archs`, each timed alone."""
         return self.milliseconds(self.parts(archs))
+
+    def fit_parts(
+        self, members: Sequence[Architecture], draw: Callable[[], Architecture]
+    ) -> dict[str, float]:
+        """Return the milliseconds of the parts of `members` whose sums best match whole networks' times.
+
+        A GPU runs one block while the host launches the next, so parts that are timed alone do not add up.
+        `draw` gives further networks that are made of these parts.
+        """
+        from scipy.optimize import nnls  # slow to import
+
+        keys = sorted(part_keys(members))
+        unseen, archs = set(keys), []
+        for arch in members:
+            if unseen & (own := part_keys([arch])):
+                unseen -= own
+                archs.append(arch)
+        archs += [draw() for _ in range(NETWORKS_PER_PART * len(keys))]
+        briefly = replace(self, seconds=self.seconds / len(archs))
+        times = np.array([briefly.time_networks([arch])[0] for arch in archs])  # one at a time is in memory
+        counts = np.array([[own.count(key) for key in keys] for own in map(_parts, archs)])
+        return dict(zip(keys, nnls(counts / times[:, None], np.ones(len(archs)))[0].tolist(), strict=True))
 
     def networks(self, archs: Iterable[Architecture]) -> dict[str, Work]:
         return {arch.text: partial(self._network(arch), self._images(arch)) for arch in archs}
@@ -98,13 +126,6 @@ class Stopwatch:
         finally:
             torch.set_num_threads(before)
 
-    def _once(self, work: Work) -> float:
-        start = time.perf_counter()
-        work()
-        if self.device.type == "cuda":
-            torch.cuda.synchronize(self.device)
-        return 1000 * (time.perf_counter() - start)
-
     def milliseconds(self, works: Mapping[str, Work]) -> dict[str, float]:
         """Return each work's median time over rounds that run every work once.
 
@@ -116,5 +137,5 @@ class Stopwatch:
             while len(rounds) <= FEWEST_ROUNDS or (
                 len(rounds) < MOST_ROUNDS and sum(map(sum, rounds)) < 1000 * self.seconds
             ):
-                rounds.append([self._once(work) for work in works.values()])
+                rounds.append([call_milliseconds(work, self.device) for work in works.values()])
         return dict(zip(works, map(median, zip(*rounds[1:], strict=True)), strict=True))  # the first warms up

@@ -3,7 +3,6 @@
 import json
 import logging
 import tempfile
-import time
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +12,7 @@ from statistics import median
 import torch
 from torch import Tensor, nn
 
+from vitlab.models.clock import call_milliseconds
 from vitlab.models.model_spec import ModelSpec
 from vitlab.models.pixel_input import plain_pixels
 from vitlab.models.weight_files import METADATA_KEY
@@ -69,16 +69,14 @@ def milliseconds(network: nn.Module, images: Tensor, threads: int) -> float:
 
     def calls(seconds: float, fewest: int) -> list[float]:
         times: list[float] = []
-        while len(times) < fewest or sum(times) < seconds:
-            start = time.perf_counter()
-            network(images).cpu()
-            times.append(time.perf_counter() - start)
+        while len(times) < fewest or sum(times) < 1000 * seconds:
+            times.append(call_milliseconds(lambda: network(images).cpu(), images.device))
         return times
 
     before = torch.get_num_threads()
     torch.set_num_threads(threads)
     try:
         calls(WARM_UP_SECONDS, 2)
-        return 1000 * median(calls(TIMED_SECONDS, FEWEST_CALLS))
+        return median(calls(TIMED_SECONDS, FEWEST_CALLS))
     finally:
         torch.set_num_threads(before)

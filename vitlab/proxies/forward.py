@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import torch
@@ -13,10 +13,12 @@ from vitlab.data.probe import draw_images
 from vitlab.data.source import Source
 from vitlab.errors import VitlabError
 from vitlab.models.checksums import tensors_sha256
+from vitlab.models.device_memory import BatchLimit
 from vitlab.models.family import Supernet, at_size_of, enclosing_of, networks_of, tap_features
 from vitlab.models.features import no_tap
 from vitlab.proxies.engine import TreeEngine, in_path_order
 from vitlab.proxies.feature_proxy import FeatureProxy
+from vitlab.proxies.prefixes import PrefixStore
 from vitlab.proxies.recorder import Recorder
 from vitlab.proxies.score_cache import ScoreCache
 from vitlab.proxies.scorer import even_chunks
@@ -59,7 +61,7 @@ class ForwardScorer:
         self.batch_size, self.cache_dir, self.prefix_bytes = batch_size, cache_dir, prefix_bytes
         self.companions = list(companions)
         self.engine: TreeEngine | None = None
-        self._images = images
+        self._images, self._limit = images, BatchLimit()
         self._largest: Architecture | None = None
 
     def __str__(self) -> str:
@@ -105,17 +107,30 @@ class ForwardScorer:
         if not archs:
             return []
         self.prepare(archs)
-        engine, networks = self._engine_on(torch.device(device)), networks_of(self._prepared)
+        engine = self._engine_on(torch.device(device))
         names = [str(statistic) for statistic in engine.recorder.statistics]
         scores: dict[Architecture, float] = {}
         for chunk in self.chunks(archs, torch.device(device), 1):
-            totals = engine([engine.recorder.needed(networks.sublayers(arch)) for arch in chunk]).tolist()
+            totals = self._limit.retried(partial(self._totals, engine, chunk), engine.batch_size)
             found = {
                 arch: dict(zip(names, row, strict=True)) for arch, row in zip(chunk, totals, strict=True)
             }
             self.cache.write(found, device)
             scores |= {arch: self._score(numbers) for arch, numbers in found.items()}
         return [scores[arch] for arch in archs]
+
+    def _totals(self, engine: TreeEngine, archs: Sequence[Architecture], nodes: int) -> list[list[float]]:
+        """Return each architecture's statistics, from batches of `nodes`."""
+        paths = [engine.recorder.needed(networks_of(arch).sublayers(arch)) for arch in archs]
+        if nodes < engine.batch_size:  # memory has run out
+            engine.batch_size, engine.prefixes = nodes, PrefixStore(engine.prefixes.max_bytes // 2)
+        # Each path holds an activation, so a walk shrinks with its batches.
+        most = len(paths) if self._limit.size is None else nodes * GPU_CHUNK // GPU_BATCH
+        return [
+            row
+            for start in range(0, len(paths), most)
+            for row in engine(paths[start : start + most]).tolist()
+        ]
 
     def _score(self, statistics: Mapping[str, float]) -> float:
         return math.fsum(statistics[str(term)] for term in self.proxy.statistics)

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from vitlab.models.device_memory import BatchLimit
 from vitlab.models.family import Supernet, networks_of
 from vitlab.models.features import no_tap
 from vitlab.models.probabilities import class_logits
@@ -38,6 +39,7 @@ class InheritedScorer:
         self.supernet, self.batches, self.data_name = supernet, batches, data_name
         self._cache = ScoreCache(progress, {"data": data_name})
         self._runners: dict[torch.device, Runner] = {}
+        self._limit = BatchLimit()
 
     def __str__(self) -> str:
         return f"inherited top-1 on {self.data_name}"
@@ -62,7 +64,11 @@ class InheritedScorer:
         networks = networks_of(self.supernet.arch)
         if device not in self._runners:
             self._runners[device] = networks.runner(self.supernet.arch, 0, self.supernet, device)
-        count = partial(_count_correct, self._runners[device], [networks.sublayers(arch) for arch in ordered])
+        in_part = partial(_count_correct, self._runners[device], list(map(networks.sublayers, ordered)))
+
+        def count(images: Tensor, labels: Tensor) -> Tensor:
+            return torch.stack(self._limit.in_parts(in_part, images, labels)).sum(0)
+
         correct, seen = torch.zeros(len(ordered), dtype=torch.long, device=device), 0
         running: deque[Callable[[], Tensor]] = deque()
         with device_workers(device) as workers:

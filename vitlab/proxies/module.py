@@ -6,6 +6,7 @@ from statistics import fmean
 
 from lightning import LightningModule
 
+from vitlab.models.arithmetic import with_float64
 from vitlab.models.gathering import gathered
 from vitlab.proxies.ranking import Found, Ranking
 from vitlab.proxies.scorer import Scorer
@@ -27,10 +28,10 @@ class ProxyModule(LightningModule, Ranking):
         self._own_total = 0
 
     def predict_dataloader(self) -> "_Chunks":
-        trainer, strategy = self.trainer, self.trainer.strategy
+        trainer, device = self.trainer, with_float64(self.trainer.strategy.root_device)
         # One process decides, since others may see another cache or core count.
-        plan = self._plan(strategy.root_device, trainer.world_size) if trainer.is_global_zero else ({}, [])
-        self._cached, chunks = strategy.broadcast(plan)
+        plan = self._plan(device, trainer.world_size) if trainer.is_global_zero else ({}, [])
+        self._cached, chunks = trainer.strategy.broadcast(plan)
         own = chunks[trainer.global_rank :: trainer.world_size]
         self._computed, self.scoring_seconds, self._own_total = {}, 0.0, sum(map(len, own))
         self.progress = (0, sum(map(len, chunks)))
@@ -39,7 +40,7 @@ class ProxyModule(LightningModule, Ranking):
 
     def predict_step(self, chunk: "_Chunk") -> None:
         if chunk.archs:
-            self._measure(chunk.archs, self.device)
+            self._measure(chunk.archs, with_float64(self.device))
             # The processes have like shares, so each can estimate the whole without waiting for the others.
             self.progress = (self.progress[1] * len(self._computed) // self._own_total, self.progress[1])
 

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 import torch
 
+from vitlab.models.arithmetic import repeatable_float32
+
 REUSED_BLOCK_BYTES = 31 * 2**20  # just under the most that glibc adapts to
 
 
@@ -32,8 +34,7 @@ def device_workers(device: torch.device) -> Iterator[Workers]:
     would make the rounding depend on their number.
     """
     if device.type != "cpu":
-        # Scores are float32 whatever the trainer's precision; cuDNN would run the stem in TF32.
-        with torch.backends.cudnn.flags(enabled=False), torch.autocast("cuda", enabled=False):
+        with repeatable_float32(device):
             yield Workers(lambda work: work, 1)
         return
     _keep_freed_memory()

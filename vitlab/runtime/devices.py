@@ -6,11 +6,14 @@ import subprocess
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from vitlab.errors import VitlabError, first_line
 from vitlab.runtime.provenance import cpu_name, usable_cores
 from vitlab.runtime.torchrun import torchrun_group
+
+if TYPE_CHECKING:
+    import torch
 
 MAX_CPU_PROCESSES = 256
 MAX_AUTO_WORKERS = 12
@@ -25,6 +28,13 @@ class Devices(NamedTuple):
     @property
     def processes(self) -> int:
         return self.nodes * len(self.indices)
+
+    def of_process(self, rank: int = 0) -> "torch.device":
+        """Return the device of the process of that rank."""
+        import torch
+
+        index = self.indices[rank % len(self.indices)]
+        return torch.device("cuda", index) if self.accelerator == "cuda" else torch.device("cpu")
 
     def describe(self) -> str:
         """Return the hardware's name, and how many processes use it."""
@@ -52,7 +62,7 @@ def process_count(accelerator: str, devices: int | str | Sequence[int]) -> int:
 
 
 def choose_devices(accelerator: str, devices: int | str | Sequence[int]) -> Devices:
-    """Return the devices that a job runs on.
+    """Return the devices that a job runs on. On a GPU, float32 is from then on computed without TF32.
 
     Under torchrun, `devices` may only say which GPUs its processes take.
     """
@@ -84,6 +94,10 @@ def choose_devices(accelerator: str, devices: int | str | Sequence[int]) -> Devi
         raise VitlabError(
             f"trainer.devices={devices} is out of range: {limit}; valid choices: 1 to {most}, auto"
         )
+    if gpus:
+        from vitlab.models.arithmetic import turn_tf32_off
+
+        turn_tf32_off()
     return Devices("cuda" if gpus else "cpu", indices, nodes)
 
 

@@ -13,6 +13,7 @@ import torch
 from lightning import LightningModule
 from torch import nn
 
+from vitlab.models.arithmetic import with_float64
 from vitlab.models.gathering import gathered
 from vitlab.proxies.scorer import PartScorer
 from vitlab.search.archive import Archive
@@ -135,7 +136,7 @@ class SearchModule(LightningModule):
             archs, key=lambda arch: getattr(arch, "shapes", arch.text)
         )  # neighbours share prefixes
         own = ordered[len(archs) * rank // processes : len(archs) * (rank + 1) // processes]
-        found = dict(zip(own, measure(own, self.device) if own else (), strict=True))
+        found = dict(zip(own, measure(own, with_float64(self.device)) if own else (), strict=True))
         scores = {arch: score for shard in gathered(found, self.trainer) for arch, score in shard.items()}
         return [scores[arch] for arch in archs]
 

@@ -1,6 +1,7 @@
 """Training a classifier by a recipe. The supernet, distillation and calibration modules build on it."""
 
 import logging
+import math
 import time
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple, Self
@@ -16,6 +17,7 @@ from torchmetrics import MeanMetric
 from vitlab.data.evaluation import EvaluationBatch
 from vitlab.data.module import TrainingBatch
 from vitlab.errors import VitlabError
+from vitlab.models.device_memory import BatchLimit
 from vitlab.models.products import fastest_products
 from vitlab.training.evaluation import Accuracy, ExactAccuracy
 from vitlab.training.losses import label_loss
@@ -33,6 +35,12 @@ class Epoch(NamedTuple):
     val_top1: float | None
     val_top5: float | None
     seconds: float
+
+
+class _Loss(NamedTuple):
+    value: Tensor
+    images: int
+    step: int  # counted from 1
 
 
 class DivergedError(VitlabError):
@@ -69,6 +77,8 @@ class ClassifierModule(LightningModule):
         self._validated: tuple[float | None, float | None] = (None, None)
         self._schedule_state: dict[str, Any] | None = None
         self._epoch_start, self._evaluated, self._clips = 0.0, 0, False
+        self._unread: list[_Loss] = []
+        self._limit = BatchLimit()  # of validation
 
     def loss(self, images: Tensor, targets: Tensor) -> Tensor:
         """Return the batch's loss. `targets` are labels [batch], or probabilities [batch, classes]."""
@@ -108,6 +118,14 @@ class ClassifierModule(LightningModule):
     def setup(self, stage: str) -> None:
         self._clips = bool(self.trainer.gradient_clip_val)
 
+    def start_again(self) -> None:
+        """Forget what a failed fit left, apart from the weights. A checkpoint may then restore the rest."""
+        self.history, self._unread, self._schedule_state, self._validated = [], [], None, (None, None)
+        self.mean_loss.reset()
+        self.accuracy.reset()
+        self.zero_grad()
+        self.train()
+
     def configure_optimizers(self) -> torch.optim.Optimizer:
         """Return the optimiser, and make its schedule.
 
@@ -134,19 +152,23 @@ class ClassifierModule(LightningModule):
     def training_step(self, batch: Any, batch_index: int) -> Tensor:
         images, targets = batch[:2]
         loss = self._loss(images, targets)
-        if not loss.isfinite():
-            raise DivergedError(f"the loss is {loss.item()} at {self._place(self.global_step + 1)}")
-        self.mean_loss.update(loss.detach(), len(images))
-        self.log(f"{self.log_prefix}step_loss", loss.detach(), prog_bar=True, batch_size=len(images))
+        self._unread.append(_Loss(loss.detach(), len(images), step := self.global_step + 1))
+        # Reading a value makes the host wait for a GPU, so only a step that logs does it.
+        every = self.trainer.log_every_n_steps  # type: ignore[attr-defined]
+        if loss.is_cpu or (every and step % every == 0):
+            self._read_losses()
+        has_bar = self.trainer.progress_bar_callback is not None  # Lightning would read it without one too
+        self.log(f"{self.log_prefix}step_loss", loss.detach(), prog_bar=has_bar, batch_size=len(images))
         if not isinstance(batch, TrainingBatch):
             return loss
         # Lightning divides by the usual number of passes, but an epoch's last step may have fewer.
         return loss * (batch.weight * self.trainer.accumulate_grad_batches)
 
     def on_train_epoch_end(self) -> None:
+        self._read_losses()
         self._share_batch_statistics()
         # No later loss has checked the epoch's last step, and its weights are about to be saved.
-        if not all(tensor.isfinite().all() for tensor in self.network.state_dict().values()):
+        if not torch.stack([tensor.isfinite().all() for tensor in self.network.state_dict().values()]).all():
             raise DivergedError(f"the weights are not finite after {self._place(self.global_step)}")
         lr, seconds = self.schedule.optimizer.param_groups[0]["lr"], time.perf_counter() - self._epoch_start
         row = Epoch(self.current_epoch + 1, lr, float(self.mean_loss.compute()), *self._validated, seconds)
@@ -157,6 +179,7 @@ class ClassifierModule(LightningModule):
         self.schedule.after_epoch(row.epoch, self.trainer.callback_metrics)
 
     def on_validation_start(self) -> None:
+        self._read_losses()
         if not self.trainer.sanity_checking:
             self._share_batch_statistics()
 
@@ -187,6 +210,17 @@ class ClassifierModule(LightningModule):
         checkpoint["state_dict"] |= {k: v for k, v in self.state_dict().items() if k.startswith(_TEACHER)}
         log.info("Continuing after epoch %s of %s.", len(self.history), self.recipe.epochs)
 
+    def _read_losses(self) -> None:
+        """Add the unread losses to the epoch's mean, or stop at the first that is not finite."""
+        unread, self._unread = self._unread, []
+        if not unread:
+            return
+        values = torch.stack([loss.value.float() for loss in unread]).tolist()
+        for value, loss in zip(values, unread, strict=True):
+            if not math.isfinite(value):
+                raise DivergedError(f"the loss is {value} at {self._place(loss.step)}")
+        self.mean_loss.update(*torch.tensor([values, [loss.images for loss in unread]], device=self.device))
+
     def _measure(self, batch: Any, loader: Any) -> None:
         images, labels = batch[:2]
         if isinstance(batch, EvaluationBatch):
@@ -198,7 +232,7 @@ class ClassifierModule(LightningModule):
                 indices %= len(loader.dataset)
             self._evaluated += len(labels)
         with fastest_products(images.device):
-            logits = self(images)
+            logits = self._limit.outputs(self, images)
         self.accuracy.update(logits, labels, indices)
 
     def _log_accuracy(self, split: str) -> Accuracy:

@@ -87,6 +87,8 @@ class DistillationModule(ClassifierModule):
     `columns` has the position of the teacher's logit for each of the student's classes. None: the same.
     """
 
+    columns: Tensor | None
+
     def __init__(
         self,
         student: Classifier,
@@ -101,7 +103,8 @@ class DistillationModule(ClassifierModule):
             raise VitlabError("recipe.distillation is missing")
         self.settings = settings = recipe.distillation
         self.teacher = Teacher(teacher, student.spec.preprocessing, settings.teacher_size)
-        self.columns = slice(None) if columns is None else list(columns)
+        # As a list, it would be copied to the device in every step.
+        self.register_buffer("columns", None if columns is None else torch.tensor(columns), persistent=False)
         if settings.logit_weight:
             self.teacher.check_logits()
         channels, blocks = (self.teacher.channels(), blocks_of(student)) if settings.blocks else ([], [])
@@ -123,7 +126,7 @@ class DistillationModule(ClassifierModule):
             logits = self.network(images)
         loss = label_loss(logits, targets)
         if share := settings.logit_weight:
-            taught = self.teacher.logits(images)[:, self.columns]
+            taught = self.teacher.logits(images)[:, slice(None) if self.columns is None else self.columns]
             loss = (1 - share) * loss + share * logit_loss(logits, taught, settings.temperature)
         for pair, wanted in enumerate(self.teacher.maps(images, self.stages) if self.stages else ()):
             patches = self._grid(tokens[pair], images)

@@ -11,6 +11,8 @@ from torchmetrics import Metric
 from torchmetrics.utilities import dim_zero_cat
 
 from vitlab.errors import VitlabError
+from vitlab.models.arithmetic import with_float64
+from vitlab.models.device_memory import BatchLimit
 from vitlab.models.probabilities import class_logits, log_probabilities
 from vitlab.models.products import fastest_products
 from vitlab.training.temperature import calibration_error
@@ -60,7 +62,8 @@ class ExactAccuracy(Metric):
         self.add_state("rows", default=[], dist_reduce_fx="cat")
 
     def update(self, logits: Tensor, labels: Tensor, indices: Tensor) -> None:
-        logits = class_logits(logits)
+        device = with_float64(logits.device)
+        logits, labels, indices = class_logits(logits).to(device), labels.to(device), indices.to(device)
         classes, predictions = logits.shape[1], predicted(logits)
         in_top = (logits.topk(min(TOP, classes)).indices == labels[:, None]).any(1) & (predictions >= 0)
         in_top |= predictions == labels  # topk may break a tie otherwise than argmax
@@ -88,7 +91,7 @@ class ExactAccuracy(Metric):
 def accuracy_of(logits: Tensor, labels: Tensor, temperature: float = 1.0) -> Accuracy:
     """Return the accuracy of logits that one process holds."""
     metric = ExactAccuracy(temperature, sync_on_compute=False)
-    metric.update(logits, labels, torch.arange(len(labels)))
+    metric.update(logits, labels, torch.arange(len(labels), device=labels.device))
     return metric.result()
 
 
@@ -98,11 +101,12 @@ class EvaluationModule(LightningModule):
         self.network, self.metric = network, ExactAccuracy(temperature)
         self.accuracy: Accuracy | None = None
         self.progress = (0, 0)  # batches of this process: done, and in all
+        self._limit = BatchLimit()
 
     def test_step(self, batch: tuple[Tensor, Tensor, Tensor], batch_index: int) -> None:
         images, labels, indices = batch
         with fastest_products(images.device):
-            logits = self.network(images)
+            logits = self._limit.outputs(self.network, images)
         self.metric.update(logits, labels, indices)
         self.progress = (batch_index + 1, int(self.trainer.num_test_batches[0]))
 

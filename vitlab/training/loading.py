@@ -3,6 +3,8 @@
 from dataclasses import asdict
 from typing import Any
 
+import torch
+
 from vitlab.data.augmentation import Augmentation
 from vitlab.data.batching import Batching
 from vitlab.data.evaluation import eval_loader
@@ -22,6 +24,7 @@ def training_data(
     seed: int = 0,
     processes: int = 1,
     workers: int = 0,
+    device: torch.device | None = None,
 ) -> TrainingData:
     augmentation = Augmentation(
         preprocessing.img_size,
@@ -39,7 +42,7 @@ def training_data(
     validation = None
     if val is not None:
         validation = eval_loader(
-            val, **asdict(preprocessing), batch_size=recipe.device_batch_size, workers=workers
+            val, **asdict(preprocessing), batch_size=recipe.device_batch_size, workers=workers, device=device
         )
     if isinstance(train, ModuleImages):
         train.check_fit(preprocessing.img_size, preprocessing.mean, preprocessing.std)

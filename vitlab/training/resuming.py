@@ -84,7 +84,7 @@ class EpochCheckpoints(Checkpoint):
         self, trainer: Trainer, module: Any, batch: Any, batch_idx: int, dataloader_idx: int = 0
     ) -> None:
         if batch_idx == 0 and not trainer.sanity_checking:
-            self._validated = _copied(module.network.state_dict())
+            self._validated = copied(module.network.state_dict())
 
     def on_train_epoch_end(self, trainer: Trainer, module: Any) -> None:
         top1, validated, self._validated = module.history[-1].val_top1, self._validated, None
@@ -99,7 +99,7 @@ class EpochCheckpoints(Checkpoint):
         if self._kept_weights is None or _are_equal(self._kept_weights, network.state_dict()):
             self.save_model()
             return
-        in_training = _copied(network.state_dict())
+        in_training = copied(network.state_dict())
         network.load_state_dict(self._kept_weights)
         self.save_model()
         network.load_state_dict(in_training)
@@ -125,12 +125,12 @@ class EpochCheckpoints(Checkpoint):
             "epoch": len(module.history),
             "weights": network_weights(checkpoint["state_dict"]),
         }
-        self.kept_epoch, self._kept_weights = kept["epoch"], _copied(kept["weights"])
+        self.kept_epoch, self._kept_weights = kept["epoch"], copied(kept["weights"])
 
 
 def _are_equal(on_cpu: dict[str, Tensor], others: dict[str, Tensor]) -> bool:
     return all(key in others and torch.equal(tensor, others[key].cpu()) for key, tensor in on_cpu.items())
 
 
-def _copied(weights: dict[str, Tensor]) -> dict[str, Tensor]:
+def copied(weights: dict[str, Tensor]) -> dict[str, Tensor]:
     return {key: tensor.to("cpu", copy=True) for key, tensor in weights.items()}

@@ -10,6 +10,7 @@ from PIL import Image
 from timm.optim import param_groups_layer_decay
 from torch import Tensor, nn
 
+from vitlab.data.pixels import beside
 from vitlab.data.squares import grey_pixels
 from vitlab.training.classifier import ClassifierModule, exempt_from_decay
 from vitlab.training.losses import label_loss
@@ -34,6 +35,7 @@ class FlipsAndShifts:
 
     def __init__(self, mean: Sequence[float], std: Sequence[float], flip: float, targets: Tensor) -> None:
         self.flip, self.targets = flip, targets
+        self._moved: Tensor | None = None  # the targets, on the device
         self._mean, self._std = (255 * torch.tensor(values)[:, None, None] for values in (mean, std))
 
     def picture(self, image: Image.Image) -> Tensor:
@@ -47,9 +49,14 @@ class FlipsAndShifts:
         )
 
     def batch(self, pictures: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
-        device = pictures.device
-        self.targets, self._mean, self._std = (t.to(device) for t in (self.targets, self._mean, self._std))
-        return (pictures - self._mean) / self._std, self.targets[rows]
+        images = (pictures - beside(self._mean, pictures)) / beside(self._std, pictures)
+        if self._moved is None or self._moved.device != rows.device:
+            self._moved = self.targets.to(rows.device)
+        return images, self._moved[rows]
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave a GPU's tensor out of the copy that an image decoder gets."""
+        return vars(self) | {"_moved": None}
 
 
 def tuning_targets(labels: Tensor, classes: int, smoothing: float, taught: Tensor | None) -> Tensor:

@@ -4,17 +4,20 @@ import logging
 import math
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from vitlab.errors import VitlabError
+from vitlab.models.arithmetic import repeatable_float32
 from vitlab.models.checksums import tensors_sha256
 from vitlab.models.family import Supernet, at_size_of, enclosing_of, networks_of
+from vitlab.models.products import fastest_products
 from vitlab.proxies.baselines.batch import ProxyBatch
 from vitlab.proxies.baselines.catalogue import Baseline
 from vitlab.proxies.baselines.combining import combined
@@ -163,11 +166,13 @@ class BaselineScorer:
 
 @contextmanager
 def _differentiable(device: torch.device) -> Iterator[None]:
-    """Turn gradients on and mixed precision off, whatever a Trainer has set. cuDNN would use TF32."""
+    """Turn gradients on and mixed precision off, whatever a Trainer has set."""
     with (
         torch.inference_mode(False),
         torch.enable_grad(),
-        torch.autocast(device.type, enabled=False),
-        torch.backends.cudnn.flags(enabled=False),
+        repeatable_float32(device),
+        fastest_products(device),
+        # The gradient of a GPU's fused attention adds in no fixed order.
+        sdpa_kernel(SDPBackend.MATH) if device.type == "cuda" else nullcontext(),
     ):
         yield

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from vitlab.data.squares import Resizer
+from vitlab.models.device_memory import BatchLimit
 from vitlab.models.pretrained.network import CutViT
 from vitlab.models.pretrained.networks import source_of
 from vitlab.models.products import fastest_products
@@ -41,9 +42,7 @@ class Cutter:
     def batches(self, arch: PretrainedArch, images: Resizer, device: torch.device) -> Iterator[Tensor]:
         steps = source_of(arch).preprocessing(arch.geometry.img_size, own_head=self.own_head)
         resized = images.at(steps.img_size, steps.crop_pct)
-        return (
-            batch.to(device) for batch in resized.batches(steps.mean, steps.std, batch_size(arch, device))
-        )
+        return resized.batches(steps.mean, steps.std, batch_size(arch, device), device)
 
     def __call__(self, arch: PretrainedArch, device: torch.device) -> CutViT:
         images = None
@@ -63,7 +62,7 @@ class SharedFeatures:
 
     def __init__(self, cutter: Cutter, precision: str = "32-true") -> None:
         self.cutter, self.precision = cutter, precision
-        self.passes = 0
+        self.passes, self._limit = 0, BatchLimit()
         self._kept: OrderedDict[PretrainedArch, list[Tensor]] = OrderedDict()
 
     def of_head(self, arch: PretrainedArch, device: torch.device) -> Tensor:
@@ -94,12 +93,13 @@ class SharedFeatures:
     @torch.no_grad()
     def _run(self, arch: PretrainedArch, device: torch.device) -> list[Tensor]:
         network, pooling = self.cutter(arch, device), "pair" if arch.pooling == "pair" else "both"
-        by_depth: list[list[Tensor]] = [[] for _ in network.blocks]
         self.passes += 1
+
+        def by_depth(images: Tensor) -> list[Tensor]:
+            tokens = network.embed(images)
+            return [network.pooled(tokens := block(tokens), pooling).half() for block in network.blocks]
+
         with precision_context(self.precision, device):
-            for images in self.cutter.batches(arch, self.cutter.sample, device):
-                tokens = network.embed(images)
-                for block, found in zip(network.blocks, by_depth, strict=True):
-                    tokens = block(tokens)
-                    found.append(network.pooled(tokens, pooling).half())
-        return [torch.cat(found).cpu() for found in by_depth]
+            batches = self.cutter.batches(arch, self.cutter.sample, device)
+            parts = [part for images in batches for part in self._limit.in_parts(by_depth, images)]
+        return [torch.cat(found).cpu() for found in zip(*parts, strict=True)]

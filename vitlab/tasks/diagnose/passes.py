@@ -97,7 +97,8 @@ class Passes:
     def _loader(self, images: ImageSet) -> DataLoader[Any]:
         steps, batch_size = asdict(self.model.spec.preprocessing), self.config.evaluate.batch_size
         workers = min(self.devices.data_workers(self.config.trainer.workers), len(images) // batch_size)
-        return eval_loader(images, **steps, batch_size=batch_size, workers=workers)
+        device = self.devices.of_process(self.job.rank)
+        return eval_loader(images, **steps, batch_size=batch_size, workers=workers, device=device)
 
     def _trainer(self, activity: str | None) -> Trainer:
         role = "" if self.role == ALONE else f" ({self.role})"

@@ -62,11 +62,13 @@ class TrainedSupernet:
     def scorer(self, evaluated: Evaluated, progress: Path | None = None) -> InheritedScorer:
         split, images, _ = evaluated
         source, settings, trainer = self.config.dataset, self.config.evaluate, self.config.trainer
+        devices = choose_devices(trainer.accelerator, trainer.devices)
         batches: Iterable[Any] = eval_loader(
             images,
             **asdict(self.spec.preprocessing),
             batch_size=settings.batch_size,
-            workers=choose_devices(trainer.accelerator, trainer.devices).data_workers(trainer.workers),
+            workers=devices.data_workers(trainer.workers),
+            device=devices.of_process(self.job.rank),
         )
         if len(images) * 4 * math.prod(self.spec.preprocessing.input_shape) <= DECODED_BYTES:
             batches = KeptBatches(batches)

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from random import Random
 
 import torch
 
@@ -33,8 +34,7 @@ class LatencyTable:
     def __init__(
         self, space: Space, config: SearchConfig, devices: Devices, job: Job, *, cached: bool
     ) -> None:
-        is_gpu = devices.accelerator == "cuda"
-        device = torch.device("cuda", devices.indices[0]) if is_gpu else torch.device("cpu")
+        is_gpu, device = devices.accelerator == "cuda", devices.of_process()
         self.stopwatch = Stopwatch(
             device, config.latency_batch_size, config.latency_threads or usable_cores()
         )
@@ -55,7 +55,7 @@ class LatencyTable:
                     "give its family Networks.shallowest, or search without latency"
                 )
         saved = self._steps.read(LATENCY_NAME, partial(_parsed, members))
-        self.parts_setting, self.parts = saved or (self.setting, self._measured(members, cached))
+        self.parts_setting, self.parts = saved or (self.setting, self._measured(space, members, cached))
         self.predict: Callable[[Architecture], float] = (
             predicted_latency(self.parts) if members else self._timed_once
         )
@@ -77,7 +77,7 @@ class LatencyTable:
                 self.save()
         return self.parts[arch.text]
 
-    def _measured(self, members: list[Architecture], cached: bool) -> dict[str, float]:
+    def _measured(self, space: Space, members: list[Architecture], cached: bool) -> dict[str, float]:
         if not members:
             return {}
         keys = sorted(part_keys(members))
@@ -89,7 +89,10 @@ class LatencyTable:
             log.info("Latencies come from the cache (%s); proxy.cache=false measures afresh.", self.setting)
             return {key: row["ms"] for key, row in rows.items()}
         log.info("Measuring the latency of %d parts (%s).", len(keys), self.setting)
-        parts = self.stopwatch.time_parts(members)
+        if self.stopwatch.device.type == "cuda":
+            parts = self.stopwatch.fit_parts(members, partial(space.draw, Random(0)))
+        else:
+            parts = self.stopwatch.time_parts(members)
         if cached:
             cache.write(list(parts), {"ms": list(parts.values())})
         return parts

@@ -12,6 +12,7 @@ from vitlab.data.imageset import ImageSet
 from vitlab.errors import first_line
 from vitlab.models.checkpoints import CHECKPOINT_NAME, load_checkpoint, save_checkpoint
 from vitlab.models.classifier import Classifier
+from vitlab.models.device_memory import BatchLimit
 from vitlab.models.exporting import write_onnx, write_safetensors
 from vitlab.models.model_spec import Preprocessing
 from vitlab.models.runtimes import OnnxNetwork, with_int8_weights
@@ -75,5 +76,6 @@ def try_int8(
 @torch.no_grad()
 def logits_of(network: nn.Module, steps: Preprocessing, images: ImageSet, device: torch.device) -> Tensor:
     """Return [images, classes], in 32 bits."""
-    network, loader = network.to(device).eval(), eval_loader(images, **asdict(steps), batch_size=32)
-    return torch.cat([network(batch[0].to(device)).cpu() for batch in loader])
+    network, limit = network.to(device).eval(), BatchLimit()
+    loader = eval_loader(images, **asdict(steps), batch_size=32, device=device)
+    return torch.cat([limit.outputs(network, batch[0].to(device)).cpu() for batch in loader])

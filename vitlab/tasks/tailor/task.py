@@ -8,8 +8,6 @@ from itertools import islice
 from pathlib import Path
 from random import Random
 
-import torch
-
 from vitlab.config.schema import Config
 from vitlab.data.squares import Resizer
 from vitlab.errors import VitlabError
@@ -93,15 +91,13 @@ class Tailoring:
     def __init__(self, config: Config, job: Job, clock: Clock) -> None:
         self.config, self.job, self.clock = config, job, clock
         self.fitting = fitting = Fitting(config, job)
-        devices = fitting.devices
-        index = devices.indices[job.rank % len(devices.indices)]
-        self.device = torch.device("cuda", index) if devices.accelerator == "cuda" else torch.device("cpu")
+        self.device = fitting.device
         if config.trainer.precision == "auto" and has_fast_bfloat16(self.device):
             fitting.precision = "bf16-mixed"
         self.steps: Steps = fitting.steps.within("steps")
         self.pictures: Path = self.steps.path(f"pictures-{job.rank}")
         self.timer = Timer(config, self.device)
-        job.say_device(devices.describe())
+        job.say_device(fitting.devices.describe())
         self.space, self.images = self._space_and_images()
         if config.tailor.portable:
             self.space = portable_part(self.space, job)

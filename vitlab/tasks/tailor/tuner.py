@@ -14,6 +14,7 @@ from vitlab.data.module import TrainingData
 from vitlab.data.squares import Resizer
 from vitlab.models.checkpoints import CHECKPOINT_NAME, load_checkpoint
 from vitlab.models.classifier import Classifier
+from vitlab.models.device_memory import BatchLimit
 from vitlab.models.model_spec import ModelSpec, Preprocessing
 from vitlab.models.pretrained.networks import NETWORKS, source_of
 from vitlab.proxies.pretrained.features import Cutter, precision_context
@@ -94,9 +95,9 @@ class Tuner:
     @torch.no_grad()
     def outputs(self, function: Any, steps: Preprocessing, images: Resizer) -> Tensor:
         resized = images.at(steps.img_size)
-        batches = resized.batches(steps.mean, steps.std, _BATCH)
+        batches, limit = resized.batches(steps.mean, steps.std, _BATCH, self.device), BatchLimit()
         with precision_context(self.fitting.precision, self.device):
-            return torch.cat([function(batch.to(self.device)).float() for batch in batches])
+            return torch.cat([limit.outputs(function, batch).float() for batch in batches])
 
     @torch.no_grad()
     def fit_head(
@@ -204,7 +205,9 @@ class Tuner:
         module.log_prefix = f"{steps.folder.name}/"
         validation = None
         if self.val and recipe.keep == "best":
-            validation = eval_loader(self.val.at(shape.img_size), **asdict(shape), batch_size=_BATCH)
+            validation = eval_loader(
+                self.val.at(shape.img_size), **asdict(shape), batch_size=_BATCH, device=self.device
+            )
             module.tie = 50 / math.sqrt(len(self.val.images))  # a top-1's largest standard error
         targets = tuning_targets(self.labels, self.images.num_classes, recipe.label_smoothing, start.taught)
         augmentation: Any = FlipsAndShifts(shape.mean, shape.std, recipe.flip, targets)

@@ -25,10 +25,13 @@ from vitlab.data.held_out import Splits
 from vitlab.data.imageset import ImageSet
 from vitlab.data.memory_cache import with_memory_cache
 from vitlab.data.module import TrainingData
+from vitlab.data.notes import counted
 from vitlab.data.own import ModuleImages
 from vitlab.errors import VitlabError, first_line
 from vitlab.models.checkpoints import CHECKPOINT_NAME, save_checkpoint
 from vitlab.models.classifier import Classifier
+from vitlab.models.device_memory import halved, release_memory
+from vitlab.models.gathering import gathered
 from vitlab.models.model_spec import sides
 from vitlab.runtime.callback_checks import TRAINING_VALUES, VALIDATION_VALUES, check_monitors, may_log_more
 from vitlab.runtime.devices import Devices, choose_devices
@@ -40,8 +43,9 @@ from vitlab.tasks.inputs.splits import note_assumed_normalisation
 from vitlab.tasks.train.optimization import configured_optimization
 from vitlab.training.classifier import ClassifierModule, DivergedError, Epoch
 from vitlab.training.loading import training_data
+from vitlab.training.pass_size import largest_pass
 from vitlab.training.recipe import Recipe
-from vitlab.training.resuming import RESUME_NAME, EpochCheckpoints, FitFiles
+from vitlab.training.resuming import RESUME_NAME, EpochCheckpoints, FitFiles, copied
 from vitlab.training.temperature import fit_temperature
 
 _BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.SyncBatchNorm)
@@ -67,7 +71,7 @@ class Fitting:
     def __init__(self, config: Config, job: Job) -> None:
         self.config, self.job = config, job
         self.devices = choose_devices(config.trainer.accelerator, config.trainer.devices)
-        self.processes = self.devices.processes
+        self.processes, self.device = self.devices.processes, self.devices.of_process(job.rank)
         self.steps = run_steps(job, self.devices)
         self.workers = self.devices.data_workers(config.trainer.workers)
         self.precision = _precision(config.trainer.precision, self.devices)
@@ -78,7 +82,14 @@ class Fitting:
         steps = classifier.spec.preprocessing
         train, val = self._cached(splits.train), splits.val and self._cached(splits.val)
         data = training_data(
-            train, val, recipe, steps, seed=seed, processes=self.processes, workers=self.workers
+            train,
+            val,
+            recipe,
+            steps,
+            seed=seed,
+            processes=self.processes,
+            workers=self.workers,
+            device=self.device,
         )
         _check_batch_norm(classifier, data.batching)
         self._check_monitors(classifier, validates=val is not None)
@@ -103,7 +114,9 @@ class Fitting:
     def loader(self, classifier: Classifier, images: ImageSet) -> DataLoader[Any]:
         """Return a loader that gives each image once, without augmentation."""
         steps, batch_size = asdict(classifier.spec.preprocessing), self.config.recipe.device_batch_size
-        return eval_loader(self._cached(images), **steps, batch_size=batch_size, workers=self.workers)
+        return eval_loader(
+            self._cached(images), **steps, batch_size=batch_size, workers=self.workers, device=self.device
+        )
 
     def keep(self, recipe: Recipe) -> str:
         """Return which epoch is kept. Early stopping runs past the best one, so its default is `best`."""
@@ -122,6 +135,7 @@ class Fitting:
         """Return the epoch whose weights `classifier.network` ends with. `module` trains that network.
 
         The model and Lightning's checkpoint are saved among `steps`, and training continues from there.
+        Where the device's memory is short, `data` gets smaller passes that add up to the same steps.
         """
         module.optimization, warm_up = self.optimization, module.recipe.warmup_epochs
         if warm_up and not self.optimization.warms_up:
@@ -133,6 +147,55 @@ class Fitting:
             )
         if self.config.trainer.compile:
             module.compile_loss()
+        initial = None
+        if self.device.type == "cuda":
+            initial = copied(module.state_dict())
+            self._limit_passes(classifier, data, self._largest_pass(classifier, module, data.batching))
+        while True:
+            try:
+                return self._fit_once(classifier, module, data, steps, rate_keys)
+            except torch.OutOfMemoryError as error:
+                size = data.batching.largest_pass
+                if initial is None or size == 1 or self.processes > 1:  # the others could not be told
+                    raise _out_of_memory(classifier, size) from error
+            module.start_again()
+            module.load_state_dict(initial)  # a checkpoint, if there is one, replaces them
+            release_memory()
+            self._limit_passes(classifier, data, halved(size))
+
+    def _largest_pass(self, classifier: Classifier, module: ClassifierModule, batching: Batching) -> int:
+        """Return the most images that every process has memory for in one pass."""
+        trainer = make_trainer(self.job, self.devices, precision=self.precision)
+        trainer.strategy.setup_environment()
+        shape, precision = (
+            classifier.spec.preprocessing.input_shape,
+            trainer.precision_plugin.forward_context(),
+        )
+        try:
+            size = largest_pass(module, shape, batching.largest_pass, self.device, precision)
+        except torch.OutOfMemoryError as error:
+            raise _out_of_memory(classifier, 1) from error
+        return min(gathered(size, trainer))
+
+    def _limit_passes(self, classifier: Classifier, data: TrainingData, size: int) -> None:
+        if size >= data.batching.largest_pass:
+            return
+        data.batching = replace(data.batching, device_batch_size=size)
+        if _starves_batch_norm(classifier, data.batching):
+            raise _out_of_memory(classifier, 1)
+        self.job.note(
+            f"To fit the device's memory, a pass of {classifier.spec.title} takes at most "
+            f"{counted(size, 'image')}. Gradients accumulate to the same batch."
+        )
+
+    def _fit_once(
+        self,
+        classifier: Classifier,
+        module: ClassifierModule,
+        data: TrainingData,
+        steps: Steps,
+        rate_keys: str,
+    ) -> Epoch:
         options: dict[str, Any] = {"precision": self.precision}
         if self.processes > 1 and classifier.spec.is_supernet:
             options["strategy"] = "ddp_find_unused_parameters_true"
@@ -163,11 +226,8 @@ class Fitting:
                 f"in a new folder, try a lower {rate_keys}, more recipe.warmup_epochs or "
                 "trainer.precision=32-true"
             ) from error
-        except torch.OutOfMemoryError as error:
-            raise VitlabError(
-                f"recipe.device_batch_size={module.recipe.device_batch_size} does not fit the device's "
-                "memory; lower it in a new folder, and gradients accumulate to the same batch"
-            ) from error
+        except torch.OutOfMemoryError:
+            raise  # it is a RuntimeError too
         except (RuntimeError, MisconfigurationException) as error:
             if module.history:  # only now is it known what the user's own callbacks log
                 check_monitors(self.job.lightning.callbacks(), list(trainer.callback_metrics))
@@ -214,8 +274,25 @@ def _precision(wanted: str, devices: Devices) -> str:
     return "bf16-mixed" if torch.cuda.is_bf16_supported(including_emulation=False) else "16-mixed"
 
 
+def _out_of_memory(classifier: Classifier, size: int) -> VitlabError:
+    if size == 1:
+        return VitlabError(
+            f"the device has too little free memory to train {classifier.spec.title}, even in the smallest "
+            "passes; free some and run again into the same folder, or choose a smaller model or image size"
+        )
+    return VitlabError(
+        f"a pass of {size} images does not fit the device's memory; free some and run again into the same "
+        f"folder, or go on there with recipe.device_batch_size={halved(size)}"
+    )
+
+
+def _starves_batch_norm(classifier: Classifier, batching: Batching) -> bool:
+    layers = classifier.network.modules()
+    return batching.smallest_pass == 1 and any(isinstance(layer, _BATCH_NORMS) for layer in layers)
+
+
 def _check_batch_norm(classifier: Classifier, batching: Batching) -> None:
-    if batching.smallest_pass == 1 and any(isinstance(m, _BATCH_NORMS) for m in classifier.network.modules()):
+    if _starves_batch_norm(classifier, batching):
         raise VitlabError(
             f"{classifier.spec.title} has batch normalisation, but a process would get one image at a time; "
             "raise recipe.batch_size or recipe.device_batch_size"

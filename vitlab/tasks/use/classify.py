@@ -17,6 +17,7 @@ from vitlab.data.notes import counted
 from vitlab.data.unlabelled import find_images
 from vitlab.errors import VitlabError
 from vitlab.models.classifier import Classifier
+from vitlab.models.device_memory import BatchLimit
 from vitlab.models.embeddings import with_embeddings
 from vitlab.models.onnx_files import is_onnx, read_onnx
 from vitlab.models.products import fastest_products
@@ -54,7 +55,7 @@ def run(config: Config, job: Job) -> Report:
         )
     devices = _devices(config)
     model = _model(config, job)
-    spec, device = model.spec, torch.device(devices.accelerator, devices.indices[0])
+    spec, device = model.spec, devices.of_process()
     transform, names = ImageTransform(**asdict(spec.preprocessing)), class_names(spec)
     forward, width = _forward(model, transform, device, settings.features), None
     if settings.features:
@@ -147,8 +148,13 @@ def _forward(
     """Return a function from uint8 pixels to the logits and any embeddings, both on the CPU."""
     network = model.network.to(device).eval()
     both = with_embeddings(model) if features else None
+    limit = BatchLimit()
 
     def forward(pixels: Tensor) -> tuple[Tensor, Tensor | None]:
+        logits, embeddings = zip(*limit.in_parts(one_pass, pixels), strict=True)
+        return torch.cat(logits), None if both is None else torch.cat(embeddings)
+
+    def one_pass(pixels: Tensor) -> tuple[Tensor, Tensor | None]:
         images = transform.normalised(pixels.to(device))
         with fastest_products(device):
             if both is None:

@@ -38,6 +38,7 @@ def run(config: Config, job: Job) -> Report:
         **asdict(spec.preprocessing),
         batch_size=settings.batch_size,
         workers=devices.data_workers(config.trainer.workers),
+        device=devices.of_process(job.rank),
     )
     job.begin()
     log.info("Evaluating %s on %s.", spec.title, images.in_words(evaluated.split))
