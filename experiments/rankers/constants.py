@@ -1,33 +1,23 @@
-"""How the recommended score's constants are chosen, and how it does on a file that had no say in them."""
+"""How the recommended score is chosen, and how it does on a search space that had no say in it."""
 
 from collections.abc import Iterable
-from dataclasses import astuple, fields
-from itertools import product
-from statistics import fmean, median
 
 import numpy as np
 from scipy.stats import rankdata
 
+from experiments.rankers.forms import FORMS, RECOMMENDED_FORM, Constants, Form
 from vitlab.benchmarks.suite import MICRO_TASK, PUBLISHED_TASKS, RankingTask
 from vitlab.proxies.closed_form import closed_form
 from vitlab.proxies.feature_proxy import FeatureProxy
-from vitlab.proxies.recommended import Recommended
+from vitlab.proxies.recommended import RecommendedScorer
 from vitlab.reports.tables import Table
 from vitlab.spaces.arrays import BlockArrays
 from vitlab.spaces.costs import count_params
 
-GRID = {
-    "channel_power": (0.125, 0.25, 0.5),
-    "attention": (0.5, 1, 2),
-    "width_power": (0, 0.25, 0.5),
-    "lateness": (0, 0.5, 1),
-    "saturation": (12, 13, 14, 16, 99),
-    "sharpness": (8, 32),
-    "even_spread": (0.25, 0.5, 1),
-    "spread_power": (1, 2, 4),
-}
-SETTINGS = [Recommended(**dict(zip(GRID, values, strict=True))) for values in product(*GRID.values())]
-BEST_SHARE = 0.05  # the single best of so many would be partly luck
+TASKS = PUBLISHED_TASKS | {"micro": MICRO_TASK}
+# ViT-Bench's AutoFormers are drawn from the Tiny space, so the two files are left out together.
+SPACES = np.array([task.benchmark.replace("vitbench_autoformer", "ood_tiny") for task in TASKS.values()])
+EVERY_TASK = np.ones(len(TASKS), dtype=bool)
 # These had no part in any choice, the form of the score included.
 UNSEEN = {
     "tiny_gaussian_noise": RankingTask("ood_tiny", "gaussian_noise"),
@@ -42,47 +32,78 @@ UNSEEN = {
 class Rows:
     def __init__(self, task: RankingTask) -> None:
         accuracies = task.accuracies()
-        self.benchmark, self.archs = task.benchmark, list(accuracies)
+        self.archs = list(accuracies)
         self.blocks, self.ranks = BlockArrays(self.archs), rankdata(list(accuracies.values()))
         self.log_sizes = np.log([count_params(arch) for arch in self.archs])
 
     def spearman(self, scores: Iterable[float]) -> float:
         return float(np.corrcoef(rankdata(list(scores)), self.ranks)[0, 1])
 
-    def under(self, setting: Recommended) -> float:
-        return self.spearman(setting.scores(setting.capacities(self.blocks), self.log_sizes))
-
-    def rivals(self) -> list[float]:
-        return [self.spearman(self.log_sizes), self.spearman(map(closed_form(FeatureProxy()), self.archs))]
+    def shipped_and_rivals(self) -> list[float]:
+        entropy = map(closed_form(FeatureProxy()), self.archs)
+        return list(map(self.spearman, (RecommendedScorer()(self.archs), self.log_sizes, entropy)))
 
 
-def chosen(spearman: np.ndarray) -> Recommended:
-    """From [settings, tasks]: each constant's mean among the best settings."""
-    best = np.argsort(-spearman.mean(1), kind="stable")[: round(BEST_SHARE * len(SETTINGS))]
-    values = {name: [getattr(SETTINGS[index], name) for index in best] for name in GRID}
-    means = {name: round(fmean(own), 2) for name, own in values.items()}
-    return Recommended(**means | {"saturation": float(median(values["saturation"]))})  # its 99 means never
+class Fit:
+    """One form's ρ on every task, under each of its constants. `seen` is a mask over the tasks."""
+
+    def __init__(self, form: Form, tasks: Iterable[Rows]) -> None:
+        self.form = form
+        self._spearman = np.array(
+            [[t.spearman(form.scores(own, t.blocks, t.log_sizes)) for own in form.grid] for t in tasks]
+        )
+
+    def constants(self, seen: np.ndarray) -> Constants:
+        """Return those with the best mean on the `seen` tasks."""
+        return self.form.grid[self._spearman[seen].mean(0).argmax()]
+
+    def fitted(self, seen: np.ndarray) -> np.ndarray:
+        """Return every task's ρ, under the constants that the `seen` tasks choose."""
+        return self._spearman[:, self.form.grid.index(self.constants(seen))]
+
+    def left_out(self, seen: np.ndarray) -> np.ndarray:
+        """Return each `seen` task's ρ, under the constants that the other seen spaces choose."""
+        return np.array([self.fitted(seen & (SPACES[t] != SPACES))[t] for t in np.flatnonzero(seen)])
+
+
+def best_fit(fits: Iterable[Fit], seen: np.ndarray) -> Fit:
+    return max(fits, key=lambda fit: fit.left_out(seen).mean())
 
 
 def tables() -> dict[str, Table]:
-    tasks = {name: Rows(task) for name, task in (PUBLISHED_TASKS | {"micro": MICRO_TASK}).items()}
-    grid = np.array([[rows.under(setting) for rows in tasks.values()] for setting in SETTINGS])
-    files = np.array([rows.benchmark for rows in tasks.values()])
-    choices = {file: chosen(grid[:, files != file]) for file in files.tolist()} | {"none": chosen(grid)}
+    tasks = {name: Rows(task) for name, task in TASKS.items()}
+    fits = [Fit(form, tasks.values()) for form in FORMS]
+    own = fits[FORMS.index(RECOMMENDED_FORM)]
+    others = {space: space != SPACES for space in SPACES.tolist()}
+    form_too = [best_fit(fits, others[space]).fitted(others[space])[t] for t, space in enumerate(SPACES)]
     seen = [
-        [name, rows.under(choices[rows.benchmark]), rows.under(Recommended()), *rows.rivals()]
-        for name, rows in tasks.items()
+        [name, float(chosen), float(left_out), *rows.shipped_and_rivals()]
+        for (name, rows), chosen, left_out in zip(
+            tasks.items(), form_too, own.left_out(EVERY_TASK), strict=True
+        )
     ]
     seen.insert(-1, ["mean of the eleven", *np.mean([row[1:] for row in seen[:-1]], axis=0).tolist()])
-    unseen = [
-        [name, (rows := Rows(task)).under(Recommended()), *rows.rivals()] for name, task in UNSEEN.items()
+    forms = [
+        [str(fit.form), fit.form.constant_count, float(rhos[:-1].mean()), float(rhos[-1]), float(rhos.mean())]
+        for fit in fits
+        for rhos in [fit.left_out(EVERY_TASK)]
     ]
+    columns = ["as_shipped", "params", "entropy"]
     return {
+        "forms": Table(
+            "Each form's mean ρ on spaces left out",
+            ["form", "constants", "the_eleven", "micro", "all_twelve"],
+            sorted(forms, key=lambda row: (row[1], -row[-1])),
+        ),
         "constants": Table(
             "Constants",
-            ["left_out", *(field.name for field in fields(Recommended))],
-            [[file, *astuple(setting)] for file, setting in choices.items()],
+            ["left_out", *Constants._fields],
+            [[space, *own.constants(rest)] for space, rest in (others | {"none": EVERY_TASK}).items()],
         ),
-        "left_out": Table("Spearman ρ", ["task", "left_out", "as_shipped", "params", "entropy"], seen),
-        "unseen": Table("Spearman ρ on other targets", ["task", "as_shipped", "params", "entropy"], unseen),
+        "left_out": Table("Spearman ρ", ["task", "form_left_out_too", "left_out", *columns], seen),
+        "unseen": Table(
+            "Spearman ρ on other targets",
+            ["task", *columns],
+            [[name, *Rows(task).shipped_and_rivals()] for name, task in UNSEEN.items()],
+        ),
     }

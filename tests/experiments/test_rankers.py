@@ -1,15 +1,36 @@
 """The figures that docs/rankers.md gives, on the published tables."""
 
+from dataclasses import astuple
+from itertools import compress
 from statistics import fmean
 
 import pytest
 
-from experiments.rankers import guided, predictions
+from experiments.rankers import constants, guided, predictions
+from experiments.rankers.forms import RECOMMENDED_FORM
 from tests.e2e.commands import read_result, run_here
 from tests.e2e.miniature import QUIET
 from vitlab.benchmarks.suite import PUBLISHED_TASKS
+from vitlab.proxies.recommended import Recommended
 
 pytestmark = pytest.mark.usefixtures("published")
+
+
+def test_the_recommended_score_is_the_form_that_is_fitted_and_no_space_steers_its_own_figure():
+    tasks = [constants.Rows(task) for task in constants.TASKS.values()]
+    fit, every = constants.Fit(RECOMMENDED_FORM, tasks), constants.EVERY_TASK
+    assert fit.constants(every) == astuple(Recommended())
+    shipped, params, _ = zip(*(rows.shipped_and_rivals() for rows in tasks), strict=True)
+    assert fit.fitted(every) == pytest.approx(shipped)
+    assert fmean(fit.left_out(every)) > fmean(params)
+
+    # With a space's accuracies reversed, the same constants must give exactly the opposite ρ on it.
+    tiny = constants.SPACES == "ood_tiny"
+    assert tiny.sum() == 4
+    for rows in compress(tasks, tiny):
+        rows.ranks = -rows.ranks
+    reversed_fit = constants.Fit(RECOMMENDED_FORM, tasks)
+    assert reversed_fit.left_out(every)[tiny] == pytest.approx(-fit.left_out(every)[tiny])
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,12 @@
 import math
 from dataclasses import replace
 from random import Random
-from statistics import pstdev
+from statistics import pvariance
 
 import pytest
 
 from vitlab.benchmarks.space_files import load_space
-from vitlab.proxies.recommended import Recommended, RecommendedScorer
+from vitlab.proxies.recommended import RecommendedScorer
 from vitlab.spaces.costs import count_params
 from vitlab.spaces.shapes import block_shapes
 
@@ -18,12 +18,9 @@ def sample(space, count=60):
     return list(dict.fromkeys(load_space(space).draw(rng) for _ in range(count)))
 
 
-def plain_capacity(arch, c):
-    total = 0.0
-    for place, block in enumerate(block_shapes(arch), 1):
-        worth = (block.hidden + c.attention * block.attention) ** c.channel_power * block.width**c.width_power
-        total += place**c.lateness / (1 + (place / c.saturation) ** c.sharpness) * worth
-    return total
+def plain_capacity(arch):
+    blocks = enumerate(block_shapes(arch), 1)
+    return sum(place * (block.hidden + block.attention) for place, block in blocks if place <= 13)
 
 
 def plain_ranks(values):
@@ -32,11 +29,11 @@ def plain_ranks(values):
 
 @pytest.mark.parametrize("space", SPACES)
 def test_it_matches_a_plain_formula(space):
-    archs, c = sample(space), Recommended()
+    archs = sample(space)
     capacities = [part["capacity"] for part in RecommendedScorer().parts(archs)]
-    assert capacities == pytest.approx([plain_capacity(arch, c) for arch in archs], rel=1e-12)
+    assert capacities == list(map(plain_capacity, archs))
     sizes = [math.log(count_params(arch)) for arch in archs]
-    weight = (pstdev(sizes) / c.even_spread) ** c.spread_power
+    weight = pvariance(sizes) / 0.04
     pairs = zip(plain_ranks(capacities), plain_ranks(sizes), strict=True)
     expected = [(one + weight * other) / (1 + weight) / len(archs) for one, other in pairs]
     assert RecommendedScorer()(archs) == pytest.approx(expected)

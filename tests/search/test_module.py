@@ -12,6 +12,7 @@ from vitlab.errors import VitlabError
 from vitlab.proxies.closed_form import ClosedFormScorer
 from vitlab.proxies.feature_proxy import FeatureProxy
 from vitlab.proxies.forward import ForwardScorer
+from vitlab.proxies.recommended import RecommendedScorer
 from vitlab.search import module as module_file
 from vitlab.search.module import SearchModule
 from vitlab.search.strategies import Evolution
@@ -39,6 +40,19 @@ def test_a_generation_is_a_step_and_each_is_logged(tmp_path):
     )
     assert [row[header.index("search/evaluations")] for row in rows] == ["20", "40", "60", "65"]
     assert float(rows[-1][header.index("search/best_score")]) == SCORER([module.best])[0]
+
+
+def test_a_search_by_the_recommended_score_does_not_mix_in_stored_parts_of_another_formula(tmp_path):
+    class Earlier:
+        is_relative, combine = True, RecommendedScorer().combine
+
+        def parts(self, archs, device):
+            return [{"capacity": 1e9 / arch.depth, "log_params": 1.0} for arch in archs]
+
+    path, scorer = tmp_path / "search.json", RecommendedScorer()
+    fit(SearchModule(STRATEGY, Earlier(), 20, checkpoint=path))
+    continued = fit(SearchModule(STRATEGY, scorer, 60, checkpoint=path))
+    assert continued.archive.trials == fit(SearchModule(STRATEGY, scorer, 60)).archive.trials
 
 
 def test_an_interrupted_search_continues_to_the_undisturbed_history(tmp_path, monkeypatch):

@@ -1,7 +1,7 @@
 """vitlab's own label-free score: the rank of a network's capacity, plus that of its size.
 
 Among networks of like size, capacity decides. The more their sizes vary, the more size does.
-`python -m experiments.rankers constants` chooses the constants.
+`python -m experiments.rankers constants` chooses the form and its constants.
 """
 
 import math
@@ -22,39 +22,24 @@ DEEPEST_CHECKED = 16  # no table that the constants come from has more blocks
 class Recommended:
     """The constants of the recommended score.
 
-    Block l, counted from 1, adds l^lateness / (1 + (l/saturation)^sharpness) times
-    (M + attention·A)^channel_power · D^width_power to the capacity.
+    Block l, counted from 1, adds l·(M + A) to the capacity, for MLP width M and attention width A.
     """
 
-    channel_power: float = 0.32
-    attention: float = 0.99
-    width_power: float = 0.26
-    lateness: float = 0.55
-    saturation: float = 13.0
-    sharpness: float = 31.93
-    even_spread: float = 0.35  # the deviation of log size at which both ranks weigh the same
-    spread_power: float = 2.53
+    counted_blocks: int = 13  # later ones add only to the size
+    even_spread: float = 0.2  # the deviation of log size at which both ranks weigh the same
 
     def __str__(self) -> str:
         return "the recommended score"
 
     def capacities(self, blocks: BlockArrays) -> np.ndarray:
-        place = np.arange(1.0, blocks.present.shape[1] + 1)
-        weights = place**self.lateness / (1 + (place / self.saturation) ** self.sharpness)
-        worth = blocks.of(
-            lambda shape: (
-                (shape.hidden + self.attention * shape.attention) ** self.channel_power
-                * shape.width**self.width_power
-            )
-        )
-        # Added in order, so that the depth of the others in `blocks` cannot change the rounding.
-        return (weights * worth).cumsum(1)[:, -1]
+        channels = blocks.of(lambda shape: shape.hidden + shape.attention)[:, : self.counted_blocks]
+        return channels @ np.arange(1, channels.shape[1] + 1)
 
     def scores(self, capacities: np.ndarray, log_sizes: np.ndarray) -> np.ndarray:
         """Return the scores, which are above 0 and at most 1."""
         from scipy.stats import rankdata  # slow to import, and checking a config needs this module
 
-        weight = (np.sort(log_sizes).std() / self.even_spread) ** self.spread_power
+        weight = (np.sort(log_sizes).std() / self.even_spread) ** 2
         return (rankdata(capacities) + weight * rankdata(log_sizes)) / ((1 + weight) * len(capacities))
 
 

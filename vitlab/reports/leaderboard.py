@@ -88,7 +88,7 @@ def leaderboard_report(
     if any(entrant.is_fitted for entrant in entrants.values()):
         lines.append(
             "The recommended score's constants were chosen on these tables, which flatters it. "
-            "docs/rankers-evidence.md gives its figures with each table left out."
+            "docs/rankers-evidence.md gives its figures with each space left out."
         )
     if limit:
         lines.append(f"Reduced run: at most {limit:,} seeded rows of each task.")

@@ -55,11 +55,19 @@ class Archive:
     ) -> "Archive":
         """Return a new archive with `archs`, in which every score is computed afresh from all ranks."""
         generation = self.generations
-        trials = [*self.trials, *(Trial(a, 0, generation, own) for a, own in zip(archs, parts, strict=True))]
-        scores = combine([trial.parts or {} for trial in trials])
-        return Archive(trial._replace(score=score) for trial, score in zip(trials, scores, strict=True))
+        added = (Trial(arch, 0, generation, own) for arch, own in zip(archs, parts, strict=True))
+        return _ranked([*self.trials, *added], combine)
+
+    def with_parts(self, parts: Sequence[Parts], combine: Combine) -> "Archive":
+        """Return a new archive of the same trials, with these `parts` and the scores that they give."""
+        return _ranked([t._replace(parts=own) for t, own in zip(self.trials, parts, strict=True)], combine)
 
     def _add(self, trial: Trial) -> None:
         self.trials.append(trial)
         self._archs.add(trial.arch)
         insort(self._ranked, (rank_key(trial.arch, trial.rounded), trial))
+
+
+def _ranked(trials: Sequence[Trial], combine: Combine) -> Archive:
+    scores = combine([trial.parts or {} for trial in trials])
+    return Archive(trial._replace(score=score) for trial, score in zip(trials, scores, strict=True))

@@ -15,6 +15,7 @@ from torch import nn
 
 from vitlab.models.arithmetic import with_float64
 from vitlab.models.gathering import gathered
+from vitlab.proxies.recommended import RecommendedScorer
 from vitlab.proxies.scorer import PartScorer
 from vitlab.search.archive import Archive
 from vitlab.search.checkpoint import search_record, search_state
@@ -105,7 +106,7 @@ class SearchModule(LightningModule):
 
     def on_train_start(self) -> None:
         if self.checkpoint and (saved := self._steps.read(self.checkpoint.name, search_state)):
-            self.archive, self.rng, self.search_seconds = saved
+            self._restore(*saved)
 
     def on_train_end(self) -> None:
         self._save()
@@ -114,7 +115,13 @@ class SearchModule(LightningModule):
         checkpoint["search"] = search_record(self.archive, self.rng, self.search_seconds)
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        self.archive, self.rng, self.search_seconds = search_state(checkpoint["search"])
+        self._restore(*search_state(checkpoint["search"]))
+
+    def _restore(self, archive: Archive, rng: Random, seconds: float) -> None:
+        if isinstance(score := self.score, RecommendedScorer):
+            # They cost nothing, and those that another release stored may be on another scale.
+            archive = archive.with_parts(score.parts([trial.arch for trial in archive.trials]), score.combine)
+        self.archive, self.rng, self.search_seconds = archive, rng, seconds
 
     @property
     def _steps(self) -> Steps:
