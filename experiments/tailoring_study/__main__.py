@@ -33,6 +33,7 @@ AXES = {
     "with widths": ["supernet.heads=[0.67,1]", "supernet.mlp=[0.5,0.75,1]"],
     "with skipped blocks": ["supernet.skips=2"],
 }
+ABLATED = {"max_flops=0.15G": list(AXES), "max_latency_ms=3": ["default", "no merging", "all blocks"]}
 VIT_SMALL, VIT_SMALL_MACS = "vit_small_patch16_224.augreg_in21k_ft_in1k", 4_598_882_304
 
 
@@ -85,12 +86,17 @@ def ranking() -> None:
 def axes() -> None:
     """The default space against one with an axis removed or added, on the development images."""
     rows = []
-    for seed, (name, keys) in product(SEEDS, AXES.items()):
-        fixed = ["search.max_flops=0.15G", "tailor.distill=false", "tailor.runtime=torch", f"seed={seed}"]
-        fixed.append("tailor.epochs=4")
-        record = tailored(f"axes-{name.replace(' ', '_')}-{seed}", images_of("development"), [*fixed, *keys])
-        rows.append((name, seed, record["details"]["entrants"]["winner"], record["metrics"]["top1"]))
-        publish(RESULTS / "axes.csv", Table("Axes", ["space", "seed", "winner", "top-1"], rows), 2)
+    for seed, (budget, names) in product(SEEDS, ABLATED.items()):
+        for name in names:
+            keys = [f"search.{budget}", "tailor.distill=false", "tailor.int8=false", "tailor.epochs=4"]
+            run = f"axes-{budget.partition('=')[2]}-{name.replace(' ', '_')}-{seed}"
+            record = tailored(run, images_of("development"), [*keys, f"seed={seed}", *AXES[name]])
+            rows.append(
+                (budget, name, seed, record["details"]["entrants"]["winner"], record["metrics"]["top1"])
+            )
+            publish(
+                RESULTS / "axes.csv", Table("Axes", ["budget", "space", "seed", "winner", "top-1"], rows), 2
+            )
 
 
 def latency() -> None:

@@ -114,3 +114,10 @@ def test_halving_trains_only_the_survivors_again():
         "bcad"
     )
     assert list(diverse_first(["a1", "a2", "b1"], lambda name: name[0])) == ["a1", "b1", "a2"]
+
+
+@pytest.mark.parametrize(("last", "order"), [(1.04, "abcd"), (1.06, "bacd")])
+def test_the_first_candidate_yields_only_to_a_clear_win_in_the_last_round(last, order):
+    losses = {"a": (9, last), "b": (1, 1), "c": (2,), "d": (3,)}
+    assert successive_halving("abcd", 2, lambda name, number: losses[name][number], 0.05) == list(order)
+    assert successive_halving("ab", 2, lambda name, number: losses[name][number], 0.05) == list(order[:2])

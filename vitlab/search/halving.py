@@ -1,5 +1,6 @@
 """Choosing among a search's best by short trainings."""
 
+import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
@@ -19,11 +20,15 @@ def diverse_first(ranked: Iterable[Candidate], kind: Callable[[Candidate], Hasha
 
 
 def successive_halving(
-    candidates: Sequence[Candidate], rounds: int, loss: Callable[[Candidate, int], float | None]
+    candidates: Sequence[Candidate],
+    rounds: int,
+    loss: Callable[[Candidate, int], float | None],
+    head_start: float = 0,
 ) -> list[Candidate]:
     """Return the candidates, the best first. After each round, counted from 0, the worse half drops out.
 
-    `loss` gives None when time is up; the order then stays as the round before left it.
+    `loss` gives None when time is up; the order then stays as the round before left it. With a `head_start`,
+    the first candidate reaches the last round, and yields there only to a loss that is that share lower.
     """
     alive = list(candidates)
     out: list[Candidate] = []
@@ -35,7 +40,9 @@ def successive_halving(
             if (found := loss(candidate, number)) is None:
                 return alive + out
             losses.append(found)
+        if head_start:
+            losses[0] = losses[0] * (1 - head_start) if number == rounds - 1 else -math.inf
         ranked = [alive[index] for index in sorted(range(len(alive)), key=losses.__getitem__)]
-        half = -(-len(ranked) // 2)
+        half = max(-(-len(ranked) // 2), 2 if head_start else 1)
         alive, out = ranked[:half], ranked[half:] + out
     return alive + out

@@ -21,6 +21,7 @@ from vitlab.tasks.tailor.plan import EXPORT_SECONDS, TEACHER_COST, TRAINING_COST
 from vitlab.tasks.tailor.tuner import Start, Tuned, Tuner
 
 TEACHER_IMAGES = 256  # that choose the teacher
+LEAST_HEAD_START = 0.05  # of the probe's first choice, as a share of its loss in the last trial
 log = logging.getLogger(__name__)
 
 
@@ -57,7 +58,14 @@ class Finals:
             self.trials[arch] = self._trial(name, arch, number)
             return self.trials[arch].loss
 
-        return successive_halving(shortlist, len(TRIAL_EPOCHS), loss)
+        return successive_halving(shortlist, len(TRIAL_EPOCHS), loss, self._head_start())
+
+    def _head_start(self) -> float:
+        """Short trials flatter shallow networks, so one must win clearly to overrule the probe."""
+        if self.tuner.config.proxy.name != "probe":
+            return 0
+        judged = sum(len(part.images) for part in self.tuner.parts.judges)
+        return max(LEAST_HEAD_START, 1 / math.sqrt(judged))
 
     def choose_teacher(self, student: PretrainedArch) -> None:
         """Keep the best uncut backbone as the teacher, if it is asked for or a trial gains by it."""
