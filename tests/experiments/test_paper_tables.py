@@ -8,10 +8,12 @@ from experiments.paper_tables.comparison import compare
 from experiments.paper_tables.markup import as_latex, as_markdown
 from experiments.paper_tables.protocol import Protocol, Rival, Setting, accuracies
 from experiments.paper_tables.scoring import score_all
+from experiments.paper_tables.stored import with_stored_lines
 from tests.e2e.commands import read_scores, run_here
 from tests.e2e.miniature import QUIET
+from vitlab.errors import VitlabError
 from vitlab.proxies.feature_proxy import FeatureProxy
-from vitlab.reports.tables import Table
+from vitlab.reports.tables import Table, write_csv
 
 
 @dataclass(frozen=True)
@@ -81,3 +83,15 @@ def test_text_stays_text():
     table = Table("a_b", ["50% | <i>"], [[r"\input{x} & $y$"]])
     assert r"| 50% \| \<i\> |" in as_markdown(table, "")
     assert r"\textbackslash{}input\{x\} \& \$y\$ \\" in as_latex(table, "")
+
+
+def test_some_lines_of_a_stored_table_are_replaced(tmp_path):
+    columns, path = ["proxy", "setting", "ρ", "n", "note"], tmp_path / "table.csv"
+    rows = [["A", "x", -0.5, 100, "a sample, small"], ["A", "y", None, 0, ""], ["B", "x", 0.25, 1001, ""]]
+    fresh = Table("", columns, [["A", "y", 0.125, 72, "new"]])
+    with pytest.raises(VitlabError, match="updates a stored table"):
+        with_stored_lines(fresh, path)
+    write_csv(path, Table("", columns, rows))
+    assert with_stored_lines(fresh, path).rows == [rows[0], *fresh.rows, rows[2]]
+    with pytest.raises(VitlabError, match="other lines"):
+        with_stored_lines(Table("", columns, [["C", "x", 0.5, 1, ""]]), path)

@@ -14,9 +14,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.proxies import reference
-from tests.proxies.miniatures import AUTOFORMERS, GEOMETRY, PITS, images, trained
+from tests.proxies.miniatures import AUTOFORMERS, GEOMETRY, PITS, images, many_autoformers, trained
 from vitlab import build
-from vitlab.models.autoformer.modules import AutoFormer
+from vitlab.models.autoformer.modules import AutoFormer, sublayer_path
 from vitlab.proxies.baselines.az_nas import random_signs
 from vitlab.proxies.baselines.catalogue import BASELINES, Baseline
 from vitlab.proxies.baselines.combining import combined
@@ -251,3 +251,18 @@ def test_the_cache_keeps_parts_for_one_function_variant_and_seed(tmp_path):
     assert scorer("dss_plus", cache_dir=tmp_path).cached(AUTOFORMERS) == dict(zip(archs, parts, strict=True))
     for name, options in (("dss", {"variant": "released"}), ("dss", {"seed": 1}), ("autoprox_a", {})):
         assert not scorer(name, cache_dir=tmp_path, **options).cached(archs)
+
+
+@pytest.mark.parametrize("name", ["naswot", "meco", "az_nas"])
+def test_sublayers_that_architectures_share_run_once(name, monkeypatch):
+    archs, ran, run = many_autoformers()[:12], [], AutoFormer.run
+
+    def counted(network, sublayers, *arguments):
+        ran.extend(sublayers)
+        return run(network, sublayers, *arguments)
+
+    monkeypatch.setattr(AutoFormer, "run", counted)
+    together, paths = scorer(name).parts(archs), [sublayer_path(arch) for arch in archs]
+    prefixes = {path[:length] for path in paths for length in range(1, len(path) + 1)}
+    assert len(ran) == len(prefixes) < sum(map(len, paths))
+    assert together[-3:] == [close(scorer(name).parts([arch])[0], 1e-6) for arch in archs[-3:]]

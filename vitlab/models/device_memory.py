@@ -19,12 +19,12 @@ def free_bytes(device: torch.device) -> int:
     return torch.cuda.mem_get_info(device)[0] + held
 
 
-def count_that_fits(device: torch.device, bytes_each: int, most: int) -> int:
-    """Return `most`, halved until so many fit a GPU's free memory, or until it is 1.
+def count_that_fits(free: int, bytes_each: int, most: int) -> int:
+    """Return `most`, halved until so many fit in `free` bytes, or until it is 1.
 
     With so few sizes to choose from, runs seldom differ in their batches, and so in their rounding.
     """
-    while most > 1 and most * bytes_each > USABLE_SHARE * free_bytes(device):
+    while most > 1 and most * bytes_each > USABLE_SHARE * free:
         most = halved(most)
     return most
 

@@ -13,8 +13,10 @@ from vitlab.models.device_memory import BatchLimit
 from vitlab.models.family import Supernet, networks_of
 from vitlab.models.features import no_tap
 from vitlab.models.probabilities import class_logits
-from vitlab.models.sublayers import Runner, Sublayer
+from vitlab.models.sublayers import Path as SublayerPath
+from vitlab.models.sublayers import Runner
 from vitlab.proxies.engine import in_path_order
+from vitlab.proxies.prefixes import PrefixWalk
 from vitlab.proxies.score_cache import ScoreCache
 from vitlab.proxies.scorer import even_chunks
 from vitlab.proxies.workers import device_workers
@@ -84,21 +86,10 @@ class InheritedScorer:
 
 
 @torch.inference_mode()
-def _count_correct(
-    runner: Runner, paths: Sequence[Sequence[Sublayer]], images: Tensor, labels: Tensor
-) -> Tensor:
-    """Return each of the sorted paths' correct answers. A path reuses what it shares with the one before."""
-    outputs, counts = [images], []
-    previous: Sequence[Sublayer] = ()
+def _count_correct(runner: Runner, paths: Sequence[SublayerPath], images: Tensor, labels: Tensor) -> Tensor:
+    """Return each of the sorted paths' correct answers."""
+    walk, counts = PrefixWalk(images), []
     for path in paths:
-        shared = next(
-            (i for i, pair in enumerate(zip(previous, path, strict=False)) if pair[0] != pair[1]),
-            len(previous),
-        )
-        del outputs[shared + 1 :]
-        for sublayer in path[shared:]:
-            outputs.append(runner(sublayer, outputs[-1], no_tap))
-        logits = class_logits(outputs[-1])
+        logits = class_logits(walk.along(path, lambda sublayer, x: runner(sublayer, x, no_tap)))
         counts.append(((logits.argmax(-1) == labels) & logits.isfinite().all(-1)).sum())
-        previous = path
     return torch.stack(counts)

@@ -1,11 +1,14 @@
-"""Activations at the ends of path prefixes, kept from one call of the engine to the next."""
+"""Activations at the ends of path prefixes, kept for later paths that begin alike."""
 
 from collections import OrderedDict
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Generic, NamedTuple, TypeVar
 
 from torch import Tensor
 
-from vitlab.models.sublayers import Path
+from vitlab.models.sublayers import Path, Sublayer
+
+State = TypeVar("State")
 
 
 class Node(NamedTuple):
@@ -39,3 +42,19 @@ class PrefixStore:
             self.bytes -= self._nodes.popitem(last=False)[1].output.nbytes
         # A view would keep its whole batch alive.
         self._nodes[prefix] = Node(node.output.clone(), node.totals)
+
+
+class PrefixWalk(Generic[State]):
+    """Follows one path after another, each from where it leaves the one before. Sorted paths share most."""
+
+    def __init__(self, start: State) -> None:
+        self._path, self._states = list[Sublayer](), [start]
+
+    def along(self, path: Path, step: Callable[[Sublayer, State], State]) -> State:
+        """Return the state at the end of `path`."""
+        while tuple(self._path) != path[: len(self._path)]:
+            del self._path[-1], self._states[-1]
+        for sublayer in path[len(self._path) :]:
+            self._states.append(step(sublayer, self._states[-1]))
+            self._path.append(sublayer)
+        return self._states[-1]

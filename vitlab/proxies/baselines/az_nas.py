@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
@@ -9,13 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from vitlab.models.family import tap_features
-from vitlab.proxies.baselines.batch import ProxyBatch
-from vitlab.proxies.baselines.weights import total
+from vitlab.proxies.baselines.tallies import Pass, Tally
 from vitlab.spaces.architecture import Architecture
 from vitlab.spaces.costs import count_flops
-
-_STREAMS = ("sc_msa_out", "sc_mlp_out")
 
 
 def random_signs(like: Tensor, seed: int, place: int, images: Iterable[int]) -> Tensor:
@@ -25,17 +22,6 @@ def random_signs(like: Tensor, seed: int, place: int, images: Iterable[int]) -> 
     """
     draws = [np.random.default_rng([seed, place, image]).integers(2, size=like.shape[1:]) for image in images]
     return torch.from_numpy(2 * np.stack(draws) - 1).to(like)
-
-
-def _residual_streams(network: nn.Module, arch: Architecture, images: Tensor) -> list[Tensor]:
-    streams: list[Tensor] = []
-
-    def keep(feature: str, tensor: Tensor) -> None:
-        if feature in _STREAMS:
-            streams.append(tensor)
-
-    tap_features(network, arch, images, keep, _STREAMS)
-    return streams
 
 
 def _spectral_entropy(moments: Tensor) -> Tensor:
@@ -48,24 +34,44 @@ def _spectral_entropy(moments: Tensor) -> Tensor:
     return torch.special.entr(variances / variances.sum())
 
 
-def az_nas(network: nn.Module, batch: ProxyBatch) -> dict[str, float]:
-    moments: dict[int, Any] = defaultdict(int)
-    jacobians: dict[int, Any] = defaultdict(int)
-    count = len(batch.images)
-    for first in range(0, count, batch.batch_size):
-        images = range(first, min(first + batch.batch_size, count))
-        streams = _residual_streams(network, batch.arch, batch.images[first : images.stop])
-        for place, stream in enumerate(streams):
-            rows = nn.functional.pad(stream.detach().flatten(0, 1).double(), (1, 0), value=1)
-            moments[place] += rows.T @ rows
-        for place, (earlier, later) in enumerate(pairwise(streams)):
-            if earlier.shape == later.shape:  # across pooling the rows do not correspond
-                signs = random_signs(later, batch.seed, place, images)
-                (back,) = torch.autograd.grad(later, earlier, signs, retain_graph=True)
-                jacobians[place] += back.flatten(0, 1).T @ signs.flatten(0, 1) / (count * later.shape[1])
-    gains = [torch.linalg.matrix_norm(jacobian.double(), 2) for jacobian in jacobians.values()]
-    return {
-        "expressivity": total(map(_spectral_entropy, moments.values())),
-        "trainability": total(2 - gain - 1 / gain for gain in gains) / len(gains),
-        "complexity": count_flops(batch.arch),
-    }
+def _largest_singular_value(matrix: Tensor) -> Tensor:
+    """Return it from the Gram matrix in float64, which is faster than an SVD."""
+    exact = matrix.double()
+    return torch.linalg.eigvalsh(exact.T @ exact)[-1].sqrt()
+
+
+@dataclass(frozen=True)
+class AzNas(Tally):
+    reads = needs = ("sc_msa_out", "sc_mlp_out")
+    has_gradients = True
+    entropies: tuple[Tensor, ...] = ()  # one for each stream so far
+    gains: tuple[Tensor, ...] = ()
+    ends_in_stream: bool = False
+
+    def after(self, passes: Iterable[Pass], seed: int) -> "AzNas":
+        moments: dict[int, Any] = defaultdict(int)
+        jacobians: dict[int, Any] = defaultdict(int)
+        for own in passes:
+            streams = [tensor for _, tensor in own.features]
+            for place, stream in enumerate(streams):
+                rows = nn.functional.pad(stream.detach().flatten(0, 1).double(), (1, 0), value=1)
+                moments[place] += rows.T @ rows
+            pairs = pairwise([own.input, *streams] if self.ends_in_stream else streams)
+            for place, (earlier, later) in enumerate(pairs, len(self.entropies) - self.ends_in_stream):
+                if earlier.shape == later.shape:  # across pooling the rows do not correspond
+                    signs = random_signs(later, seed, place, own.images)
+                    (back,) = torch.autograd.grad(later, earlier, signs, retain_graph=True)
+                    jacobians[place] += back.flatten(0, 1).T @ signs.flatten(0, 1) / later.shape[1]
+        return AzNas(
+            (*self.entropies, *(_spectral_entropy(sums).sum() for sums in moments.values())),
+            (*self.gains, *(_largest_singular_value(sums) / own.images.stop for sums in jacobians.values())),
+            bool(streams) and streams[-1] is own.output,
+        )
+
+    def result(self, arch: Architecture) -> dict[str, Tensor | float]:
+        gains = torch.stack(self.gains)
+        return {
+            "expressivity": torch.stack(self.entropies).sum(),
+            "trainability": (2 - gains - 1 / gains).mean(),
+            "complexity": count_flops(arch),
+        }

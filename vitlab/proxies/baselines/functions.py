@@ -18,7 +18,7 @@ _OTHER_COLUMNS = ("arch", "params", "flops", WHOLE, "accuracy")  # of scores.csv
 
 def find_function(dotted: str, make: Callable[[], Any] | None = None) -> Callable[..., Any]:
     """Return the function of that name, or what `make` returns, if it can be called as a proxy."""
-    function = make() if make else _imported(dotted)
+    function = make() if make else imported(dotted)
     try:
         inspect.signature(function).bind("network", "batch")
     except (TypeError, ValueError) as error:
@@ -31,7 +31,7 @@ def find_function(dotted: str, make: Callable[[], Any] | None = None) -> Callabl
     return function
 
 
-def _imported(dotted: str) -> Any:
+def imported(dotted: str) -> Any:
     if not re.fullmatch(r"\w+(\.\w+)+", dotted):
         raise VitlabError(f"proxy.function={dotted}: write it as module.function")
     module, _, name = dotted.rpartition(".")

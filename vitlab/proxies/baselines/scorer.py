@@ -1,11 +1,11 @@
-"""Scores by a function of one whole network at a time."""
+"""Scores by a function of one whole network at a time, or by a tally over shared sublayers."""
 
 import logging
 import math
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -16,19 +16,26 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from vitlab.errors import VitlabError
 from vitlab.models.arithmetic import repeatable_float32
 from vitlab.models.checksums import tensors_sha256
-from vitlab.models.family import Supernet, at_size_of, enclosing_of, networks_of
+from vitlab.models.device_memory import BatchLimit
+from vitlab.models.family import Supernet, at_size_of, enclosing_of, networks_of, tap_features
+from vitlab.models.features import no_tap
 from vitlab.models.products import fastest_products
+from vitlab.models.sublayers import Runner
 from vitlab.proxies.baselines.batch import ProxyBatch
 from vitlab.proxies.baselines.catalogue import Baseline
 from vitlab.proxies.baselines.combining import combined
-from vitlab.proxies.baselines.functions import WHOLE, as_parts, find_function
+from vitlab.proxies.baselines.functions import WHOLE, as_parts, find_function, imported
+from vitlab.proxies.baselines.pass_size import pass_size
+from vitlab.proxies.baselines.tallies import after_sublayer
+from vitlab.proxies.engine import in_path_order
+from vitlab.proxies.prefixes import PrefixWalk
 from vitlab.proxies.score_cache import ScoreCache
 from vitlab.proxies.scorer import Parts, even_chunks
 from vitlab.proxies.sources import home_module, module_sources, unlisted_modules
 from vitlab.spaces.architecture import Architecture
 
-CPU_BATCH, GPU_BATCH = 8, 64
-CHUNK_IMAGES = 16  # a chunk is what a killed run loses
+# A chunk is what a killed run loses. Sublayers are shared only within one.
+CHUNK_IMAGES, SHARING_CHUNK_IMAGES = 16, 256
 # Functions that loaded code which their source does not name. Python loads it once, so this outlives a job.
 _UNCACHEABLE: set[str] = set()
 log = logging.getLogger(__name__)
@@ -56,11 +63,17 @@ class BaselineScorer:
         self.proxy, self.images, self.labels, self.seed = proxy, images, labels, seed
         self.supernet, self.batch_size, self.cache_dir = supernet, batch_size, cache_dir
         loaded = set(sys.modules)
-        self.function = find_function(proxy.function, make_function)
+        self.is_tally = proxy.holds == "a sublayer"
+        self.function = (
+            imported(proxy.function) if self.is_tally else find_function(proxy.function, make_function)
+        )
         self.sources = module_sources(*map(home_module, proxy.targets or [proxy.function]))
         self._check_imports_since(loaded)
         self._largest: Architecture | None = None
         self._make: Callable[[Architecture], nn.Module] | None = None
+        self._runners: dict[torch.device, Runner] = {}
+        self._pass_sizes: dict[torch.device, int] = {}
+        self._limit = BatchLimit()
 
     def __str__(self) -> str:
         count = len(self.images) // self.proxy.batches
@@ -77,7 +90,7 @@ class BaselineScorer:
             return
         largest = enclosing_of([*archs, *filter(None, [self._largest])], self.supernet)
         if largest != self._largest:
-            self._largest, self._make = largest, None
+            self._largest, self._make, self._runners = largest, None, {}
         classes = min(arch.geometry.num_classes for arch in archs)
         if self.labels is not None and int(self.labels.max()) >= classes:
             raise VitlabError(
@@ -88,6 +101,8 @@ class BaselineScorer:
     def chunks(
         self, archs: Sequence[Architecture], device: torch.device, shards: int
     ) -> list[list[Architecture]]:
+        if self.is_tally:
+            return even_chunks(in_path_order(archs), max(1, SHARING_CHUNK_IMAGES // len(self.images)), shards)
         return even_chunks(archs, max(1, CHUNK_IMAGES // len(self.images)), shards)
 
     def cached(
@@ -97,15 +112,22 @@ class BaselineScorer:
 
     def parts(self, archs: Sequence[Architecture], device: torch.device | str = "cpu") -> list[Parts]:
         self.prepare(archs)
-        device, found = torch.device(device), []
+        device, found = torch.device(device), dict[Architecture, Parts]()
         with _differentiable(device):
             for chunk in self.chunks(archs, device, 1):
-                loaded = set(sys.modules)
-                found += (own := [self._measure(arch, device) for arch in chunk])
+                loaded, size = set(sys.modules), self.batch_size or self._pass_size(chunk[0], device)
+                if self.is_tally:
+                    own = self._limit.retried(partial(self._tallied, chunk, device), size)
+                else:
+                    own = {
+                        arch: self._limit.retried(partial(self._measure, arch, device), size)
+                        for arch in chunk
+                    }
+                found |= own
                 self._check_imports_since(loaded)
                 if self._is_cacheable:
-                    self._cache.write(dict(zip(chunk, own, strict=True)), device)
-        return found
+                    self._cache.write(own, device)
+        return [found[arch] for arch in archs]
 
     def combine(self, parts: Sequence[Parts]) -> list[float]:
         if len({frozenset(own) for own in parts if all(map(math.isfinite, own.values()))}) > 1:
@@ -119,7 +141,13 @@ class BaselineScorer:
         """
         return self.combine(self.parts(archs, device))
 
-    def _measure(self, arch: Architecture, device: torch.device) -> Parts:
+    def _pass_size(self, arch: Architecture, device: torch.device) -> int:
+        if device not in self._pass_sizes:
+            network, images = self._network(arch).to(device).eval(), at_size_of(arch, self.images)
+            self._pass_sizes[device] = pass_size(self.proxy, network, images.to(device))
+        return self._pass_sizes[device]
+
+    def _measure(self, arch: Architecture, device: torch.device, batch_size: int) -> Parts:
         network = self._network(arch).to(device).eval()
         batch = ProxyBatch(
             arch,
@@ -127,14 +155,49 @@ class BaselineScorer:
             None if self.labels is None else self.labels.to(device, copy=True),
             self.seed,
             self.proxy.variant,
-            self.batch_size or (CPU_BATCH if device.type == "cpu" else GPU_BATCH),
+            batch_size,
         )
         with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
             torch.manual_seed(self.seed)
-            try:
-                return as_parts(self.function(network, batch), self.proxy.function)
-            except torch.linalg.LinAlgError:  # how a decomposition answers values that are not finite
-                return {WHOLE: math.nan}
+            return self._as_parts(partial(self.function, network, batch))
+
+    def _tallied(
+        self, archs: Sequence[Architecture], device: torch.device, batch_size: int
+    ) -> dict[Architecture, Parts]:
+        networks, tally = networks_of(archs[0]), self.function()
+        if not networks.has_all_features:
+            network, image = self._network(archs[0]).eval(), at_size_of(archs[0], self.images[:1].cpu())
+            tap_features(network, archs[0], image.clone(), no_tap, tally.needs)
+        images = at_size_of(archs[0], self.images) if networks.needs_one_geometry else self.images
+        walk = PrefixWalk((tally, images.to(device, copy=True)))
+
+        def result(arch: Architecture) -> Any:
+            run = self._own_runner(arch, device) if tally.has_gradients else self._shared_runner(device)
+            step = partial(after_sublayer, run, batch_size, self.seed)
+            return walk.along(networks.sublayers(arch), step)[0].result(arch)
+
+        return {arch: self._as_parts(partial(result, arch)) for arch in archs}
+
+    def _shared_runner(self, device: torch.device) -> Runner:
+        assert self._largest
+        if device not in self._runners:
+            networks = networks_of(self._largest)
+            self._runners[device] = networks.runner(self._largest, self.seed, self.supernet, device)
+        return self._runners[device]
+
+    def _own_runner(self, arch: Architecture, device: torch.device) -> Runner:
+        """Return a runner with gradients, which a family's shared one need not have."""
+        network, networks = self._network(arch).to(device).eval(), networks_of(arch)
+        first = networks.sublayers(arch)[0]
+        return lambda sublayer, x, tap: networks.run(
+            network, [sublayer], at_size_of(arch, x) if sublayer == first else x, tap
+        )
+
+    def _as_parts(self, measure: Callable[[], Any]) -> Parts:
+        try:
+            return as_parts(measure(), self.proxy.function)
+        except torch.linalg.LinAlgError:  # how a decomposition answers values that are not finite
+            return {WHOLE: math.nan}
 
     def _network(self, arch: Architecture) -> nn.Module:
         if self.supernet:
