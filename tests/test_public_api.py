@@ -1,7 +1,11 @@
 import re
+from contextlib import nullcontext
 from pathlib import Path
 
+import pytest
+
 import vitlab
+from experiments.gpu_check.simulated_gpu import simulated_gpu
 from tests.data.pictures import write_picture
 from tests.pretrained.backbones import save_backbone
 
@@ -15,10 +19,13 @@ def test_the_documented_names_are_the_public_ones():
     assert all(getattr(vitlab, name) for name in vitlab.__all__)
 
 
-def test_the_example_runs(tmp_path, monkeypatch):
+@pytest.mark.parametrize("device", ["cpu", "cuda", "mps"])
+def test_the_example_runs(tmp_path, monkeypatch, device):
     monkeypatch.chdir(tmp_path)
     names = {}
-    exec(re.search(r"```python\n(.*?)```", PAGE, re.DOTALL)[1], names)
+    with nullcontext() if device == "cpu" else simulated_gpu(device) as gpu:
+        exec(re.search(r"```python\n(.*?)```", PAGE, re.DOTALL)[1], names)
+    assert device == "cpu" or gpu.peak
     assert names["ranking"].scores[0] < names["ranking"].scores[1]
     assert vitlab.count_params(names["search"].best) <= 6e6
     assert names["stage"].global_step == 2 and names["found"].masks.shape == (2, 64)

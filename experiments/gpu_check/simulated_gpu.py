@@ -207,7 +207,10 @@ def simulated_gpu(kind: str = "cuda", memory: int = 2**34) -> Iterator[Simulated
         if kind == "cuda":
             stack.enter_context(mock.patch.multiple(torch.cuda, **_cuda_functions(gpu)))
         else:
-            stack.enter_context(mock.patch("lightning.pytorch.accelerators.MPSAccelerator.is_available"))
+            for package in ("fabric", "pytorch"):
+                stack.enter_context(
+                    mock.patch(f"lightning.{package}.accelerators.MPSAccelerator.is_available")
+                )
         stack.enter_context(mock.patch.object(torch.autocast, "__init__", on_the_cpu))
         stack.enter_context(mock.patch.object(torch.accelerator, "is_available", lambda: False))  # no pinning
         stack.callback(setattr, torch.backends.cudnn, "allow_tf32", torch.backends.cudnn.allow_tf32)

@@ -18,6 +18,7 @@ OTHERS = {
     f"{SEARCH} recipe.epochs=3": ("recipe.epochs: the search task does not", "calibrate_demo"),
     f"-m {SEARCH} export.onnx=true,false": ("export.onnx: the search task", "that does: export\n"),
     f"{TINY} trainer.gradient_clip_val=1": ("the proxy task does not read it", "transfer"),
+    f"{TRAIN} trainer.accelerator=mps": ("trainer.accelerator", "lacks the float64", "auto or cpu"),
     f"{TRAIN} trainer.max_epochs=3": ("trainer.max_epochs", "recipe.epochs"),
     f"{TRAIN} +trainer.accumulate_grad_batches=2": ("recipe.device_batch_size",),
     f"{TRAIN} trainer.limit_test_batches=2": ("whole split",),

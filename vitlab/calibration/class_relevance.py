@@ -11,6 +11,7 @@ from torch.utils.data import DataLoader
 from vitlab.calibration.relevance import relevance
 from vitlab.calibration.settings import DimensionSettings
 from vitlab.errors import VitlabError
+from vitlab.models.arithmetic import with_float64
 from vitlab.models.device_memory import BatchLimit
 from vitlab.models.gathering import gathered
 from vitlab.models.two_pass import Stream
@@ -67,8 +68,8 @@ class RelevanceModule(LightningModule):
         confidence, predictions = found.logits.softmax(1).max(1)
         is_own = indices % self.trainer.world_size == self.global_rank  # DDP pads with other ranks' images
         usable = (predictions == labels) & is_own & found.dimensions.isfinite().flatten(1).all(1)
-        candidates = torch.stack([indices.double(), labels, confidence], 1)
-        return candidates[usable].cpu(), found.dimensions[usable].cpu()
+        candidates = torch.stack([own[usable].cpu().double() for own in (indices, labels, confidence)], 1)
+        return candidates, found.dimensions[usable].cpu()
 
     def on_test_epoch_end(self) -> None:
         own, vectors = self._prune()
@@ -90,7 +91,7 @@ class RelevanceModule(LightningModule):
 
     def _class_sums(self, rows: Tensor, labels: Tensor) -> Tensor:
         own = rows.new_zeros(self.classes, *self._shape).index_add_(0, labels, rows)
-        return self.trainer.strategy.reduce(own.to(self.device), reduce_op="sum").cpu()
+        return self.trainer.strategy.reduce(own.to(with_float64(self.device)), reduce_op="sum").cpu()
 
 
 def class_relevance(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from typing import Any
 
 import torch
 import torch.utils.deterministic
@@ -20,11 +21,15 @@ def with_float64(device: torch.device) -> torch.device:
     return torch.device("cpu") if device.type == "mps" else device
 
 
+def require_float64(device: torch.device) -> None:
+    if with_float64(device) != device:
+        raise VitlabError(f"scores need float64, which the device {device} lacks; valid choices: cpu, cuda")
+
+
 @contextmanager
 def repeatable_float32(device: torch.device) -> Iterator[None]:
     """Within this context a score on `device` is float32 and repeats, whatever the caller has set."""
-    if with_float64(device) != device:
-        raise VitlabError(f"scores need float64, which the device {device} lacks; valid choices: cpu, cuda")
+    require_float64(device)
     with ExitStack() as stack:
         if torch.amp.is_autocast_available(device.type):
             stack.enter_context(torch.autocast(device.type, enabled=False))
@@ -37,7 +42,7 @@ def repeatable_float32(device: torch.device) -> Iterator[None]:
             stack.callback(torch.set_deterministic_debug_mode, mode := torch.get_deterministic_debug_mode())
             torch.set_deterministic_debug_mode(mode or "warn")
             # That mode would also fill every new tensor, which costs a kernel each and changes no score.
-            options = torch.utils.deterministic
+            options: Any = torch.utils.deterministic
             stack.callback(setattr, options, "fill_uninitialized_memory", options.fill_uninitialized_memory)
             options.fill_uninitialized_memory = False
         yield

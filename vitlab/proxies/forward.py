@@ -12,6 +12,7 @@ from torch import Tensor
 from vitlab.data.probe import draw_images
 from vitlab.data.source import Source
 from vitlab.errors import VitlabError
+from vitlab.models.arithmetic import require_float64
 from vitlab.models.checksums import tensors_sha256
 from vitlab.models.device_memory import BatchLimit
 from vitlab.models.family import Supernet, at_size_of, enclosing_of, networks_of, tap_features
@@ -162,6 +163,7 @@ class ForwardScorer:
         return ScoreCache(self.cache_dir, context)
 
     def _engine_on(self, device: torch.device) -> TreeEngine:
+        require_float64(device)
         device = torch.empty(0, device=device).device  # "cuda" and "cuda:0" are one device
         if self.engine is None or self.engine.root.output.device != device:
             statistics = [term for proxy in (self.proxy, *self.companions) for term in proxy.statistics]

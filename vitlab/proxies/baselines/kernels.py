@@ -1,7 +1,7 @@
 """Proxies from the spectrum of a matrix of similarities, between images or between tokens."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from random import Random
@@ -9,6 +9,7 @@ from random import Random
 import torch
 from torch import Tensor, nn
 
+from vitlab.data.pixels import beside
 from vitlab.proxies.baselines.batch import ProxyBatch
 from vitlab.proxies.baselines.tallies import Pass, Tally
 from vitlab.proxies.baselines.weights import gradients
@@ -16,7 +17,7 @@ from vitlab.proxies.measures import least_eigenvalues
 from vitlab.spaces.architecture import Architecture
 
 MECO_TOKENS = 8
-_COLUMNS = 2**18  # of the gradients, that are in float64 at once
+_COLUMNS = 2**14  # of the gradients, that are in float64 at once
 
 
 def te_score(network: nn.Module, batch: ProxyBatch) -> float:
@@ -90,15 +91,19 @@ class Meco(Tally):
     seen: Counter[str] = field(default_factory=Counter)
 
     def after(self, passes: Iterable[Pass], seed: int) -> "Meco":
-        terms = []
+        alike = defaultdict(list)  # drawn tokens, in batches of one shape
         for own in passes:
             seen, count = self.seen.copy(), own.images.stop
             for feature, tensor in own.features:
                 tokens, rng = tensor.shape[1], Random(f"{seed} {feature} {seen[feature]}")
-                drawn = rng.sample(range(tokens), min(MECO_TOKENS, tokens))
-                terms.append(least_eigenvalues(tensor[:, drawn], [len(drawn)])[0].sum() * tokens / len(drawn))
+                drawn = torch.tensor(rng.sample(range(tokens), min(MECO_TOKENS, tokens)))
+                alike[tensor.shape[1:]].append(tensor[:, beside(drawn, tensor)])
                 seen[feature] += 1
-        return Meco(self.total + sum(terms) / count, seen)
+        total = self.total
+        for (tokens, _), some in alike.items():
+            rows = torch.cat(some)
+            total = total + least_eigenvalues(rows, [u := rows.shape[1]])[0].sum() * (tokens / u / count)
+        return Meco(total, seen)
 
     def result(self, arch: Architecture) -> Tensor:
         return self.total

@@ -14,7 +14,6 @@ from vitlab.tasks.search.plan import search_fitness
 
 Unread = Iterator[tuple[str, str]]  # a key, and why it is not read
 _WEIGHTS = ("checkpoint", "supernet.checkpoint")
-_BATCHED_BASELINES = ("snip", "grasp", "zico", "az_nas")
 _BREEDING = ("parents", "mutations", "crossovers", "shape_mutation", "block_mutation")
 _UNREAD_BY_STRATEGY = {
     "evolution": ("batch", "pool", "cost"),
@@ -121,7 +120,7 @@ def _unread_by_proxy(proxy: ProxyConfig) -> Unread:
         keys = [*_WEIGHTS, *_keys("proxy", "num_inputs", "noise", "sample_index", "batch_size")]
         yield from _because("the probe reads proxy.images images, with the backbones' own weights", *keys)
     elif isinstance(definition, Baseline):
-        if proxy.function is None and proxy.name not in _BATCHED_BASELINES:
+        if proxy.function is None and definition.inputs == "ones":
             yield "proxy.batch_size", f"{definition.title} does not split its images into batches"
         if definition.inputs in ("ones", "gaussian"):
             unread = image_keys if definition.inputs == "ones" else ("dataset",)
