@@ -8,6 +8,7 @@ import torch
 from experiments.gpu_check.simulated_gpu import simulated_gpu
 from tests.proxies.miniatures import AUTOFORMERS, images, many_autoformers
 from vitlab.errors import VitlabError
+from vitlab.models.arithmetic import repeatable_float32
 from vitlab.proxies.baselines.catalogue import BASELINES
 from vitlab.proxies.baselines.scorer import BaselineScorer
 from vitlab.proxies.feature_proxy import FeatureProxy
@@ -57,6 +58,14 @@ def test_the_callers_settings_change_no_score_and_come_back():
         finally:
             torch.set_float32_matmul_precision("highest")
     assert torch.backends.cudnn.enabled and not torch.are_deterministic_algorithms_enabled()
+
+
+def test_tf32_by_torchs_newer_switch_is_off_for_a_score_and_comes_back(monkeypatch):
+    products = torch.backends.cuda.matmul
+    monkeypatch.setattr(products, "fp32_precision", "tf32")
+    with simulated_gpu(), repeatable_float32(torch.device("cuda")):
+        assert not products.allow_tf32
+    assert products.fp32_precision == "tf32"
 
 
 @pytest.mark.parametrize("scorer", [ForwardScorer(FeatureProxy()), baseline("snip")], ids=str)

@@ -1,7 +1,7 @@
 """How a device computes: float32 that is float32, sums that repeat, and where float64 exists."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import torch
@@ -35,14 +35,21 @@ def repeatable_float32(device: torch.device) -> Iterator[None]:
             stack.enter_context(torch.autocast(device.type, enabled=False))
         if device.type == "cuda":
             # Without cuDNN, a convolution is a matrix product, and no benchmark chooses its kernel.
-            stack.enter_context(torch.backends.cudnn.flags(enabled=False))
-            stack.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
+            _set_until_exit(stack, torch.backends.cudnn, "enabled", False)
+            # Torch has two switches for TF32. It reads the older one only while they agree.
+            for products in (torch.backends.cuda.matmul, torch.backends.mkldnn.matmul):
+                stack.callback(setattr, products, "fp32_precision", products.fp32_precision)
+            with suppress(RuntimeError):
+                stack.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
             torch.set_float32_matmul_precision("highest")
             # Otherwise scatter_add, and the gradient of gather, add in the order in which threads arrive.
             stack.callback(torch.set_deterministic_debug_mode, mode := torch.get_deterministic_debug_mode())
             torch.set_deterministic_debug_mode(mode or "warn")
             # That mode would also fill every new tensor, which costs a kernel each and changes no score.
-            options: Any = torch.utils.deterministic
-            stack.callback(setattr, options, "fill_uninitialized_memory", options.fill_uninitialized_memory)
-            options.fill_uninitialized_memory = False
+            _set_until_exit(stack, torch.utils.deterministic, "fill_uninitialized_memory", False)
         yield
+
+
+def _set_until_exit(stack: ExitStack, owner: Any, name: str, value: Any) -> None:
+    stack.callback(setattr, owner, name, getattr(owner, name))
+    setattr(owner, name, value)
