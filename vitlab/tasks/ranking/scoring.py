@@ -61,7 +61,6 @@ class Scoring:
         import torch
 
         stack.enter_context(torch.inference_mode())
-        if self._devices.accelerator != "cuda":
-            return torch.device("cpu")
-        torch.cuda.set_device(device := torch.device("cuda", self._devices.indices[0]))
+        if (device := self._devices.of_process()).type == "cuda":
+            torch.cuda.set_device(device)
         return device

@@ -10,6 +10,7 @@ from pathlib import Path, PurePosixPath
 import torch
 from torch import Tensor
 
+from vitlab.calibration.patch_relevance import cell_size, patch_relevance
 from vitlab.config.schema import Config
 from vitlab.data.decoding import UnreadableImageError
 from vitlab.data.image_transform import ImageTransform
@@ -181,10 +182,6 @@ def _maps(
     labelling: Labelling, answers: Sequence[Answer], model: Classifier, device: torch.device, folder: Path
 ) -> Iterator[Tile]:
     """Write each answer's relevance map, and yield it for the page."""
-    if not answers:
-        return
-    from vitlab.calibration.patch_relevance import cell_size, patch_relevance  # timm takes seconds to import
-
     files, transform = labelling.files, labelling.transform
     for rank, answer in enumerate(answers, 1):
         try:
