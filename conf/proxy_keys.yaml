@@ -9,6 +9,7 @@ num_inputs: null
 sample_index: null
 noise: null
 batch_size: null
+precision: null
 cache: null
 variant: null
 function: null

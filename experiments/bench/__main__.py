@@ -9,7 +9,18 @@ from experiments.parts import chosen_parts
 from vitlab.reports.tables import Table, as_text
 from vitlab.runtime.provenance import cpu_name
 
-PARTS = ("scoring", "proxies", "predictor", "search", "training", "calibration", "classify", "scaling")
+PARTS = (
+    "scoring",
+    "precision",
+    "proxies",
+    "predictor",
+    "search",
+    "training",
+    "tuning",
+    "calibration",
+    "classify",
+    "scaling",
+)
 
 parts = chosen_parts(__doc__, PARTS)
 print(f"{cpu_name()}, {torch.get_num_threads()} threads, torch {torch.__version__}")

@@ -1,51 +1,58 @@
 """Scoring Tiny's 1,001 architectures, against the arithmetic floor and the usual ways."""
 
+import json
+import os
 from collections.abc import Iterator
 from random import Random
-from statistics import fmean
+from unittest.mock import patch
 
 import timm
 import torch
 
-from experiments.bench.timing import (
-    Figure,
-    at_most,
-    matrix_product_rate,
-    timings,
-    typical_seconds,
-    whole_command,
-)
+from experiments.bench.floor import product_rates, tree_flop
+from experiments.bench.timing import Figure, at_most, timings, typical_seconds, whole_command
 from vitlab.benchmarks.architecture_files import read_architectures
 from vitlab.benchmarks.space_files import load_space
 from vitlab.models.autoformer.modules import AutoFormer
 from vitlab.proxies.closed_form import ClosedFormScorer
 from vitlab.proxies.feature_proxy import FeatureProxy
 
-FLOOR_FLOP = 1.84e12  # the matrix products in the 17,474 distinct sublayers of the Tiny table
+MOST_SCORING, MOST_COMMAND = 1.5, 2.5  # times the floor, with default settings
 PAPER_BATCH, PAPER_SAMPLE = 64, 3
 CLOSED_FORM_COUNT = 100_000
 
 
 @torch.inference_mode()
 def figures() -> Iterator[Figure]:
-    rate_before = matrix_product_rate()
+    rates_before = product_rates()
     with whole_command("+experiment=proxy_tiny") as run:
-        rate = fmean([rate_before, matrix_product_rate()])
         archs = read_architectures(run.folder / "scores.csv")
-    scoring, count = run.metrics["scoring_seconds"], len(archs)
-    floor, has_table = FLOOR_FLOP / rate, "spearman" in run.metrics
+        precision = json.loads((run.folder / "result.json").read_text())["details"]["precision"]
+    rates = {name: max(rate, rates_before[name]) for name, rate in product_rates().items()}
+    flop, count, has_table = tree_flop(archs), len(archs), "spearman" in run.metrics
+    floor = flop / max(rates.values())
 
     def figure(what: str, seconds: float, limit: float | None = None) -> Figure:
         target = at_most(seconds / floor, limit, " × floor") if limit and has_table else ""
         return Figure(what, f"{seconds:,.1f} s", f"{seconds / floor:.2f} × floor", target)
 
-    yield figure(f"Floor: {FLOOR_FLOP / 1e12:.2f} TFLOP at {rate / 1e9:.0f} GFLOP/s", floor)
-    rows = "the Tiny table" if has_table else "a sample (the floor is the missing table's)"
-    yield figure(f"Scoring {count:,} architectures of {rows}", scoring, 2.0)
-    yield figure("The whole command", run.seconds, 3.5)
+    for name, rate in rates.items():
+        yield Figure(f"A float32 product by {name}", f"{rate / 1e9:.0f} GFLOP/s")
+    yield figure(f"Floor: {flop / 1e12:.2f} TFLOP at the fastest of those", floor)
+    rows = "the Tiny table" if has_table else "a sample"
+    scoring = run.metrics["scoring_seconds"]
+    yield figure(
+        f"Scoring {count:,} architectures of {rows}, by default ({precision})", scoring, MOST_SCORING
+    )
+    yield figure("The whole command", run.seconds, MOST_COMMAND)
     yield Figure(
         "Its peak memory", f"{run.peak_bytes / 1e9:.2f} GB", "", at_most(run.peak_bytes / 1e9, 2, " GB")
     )
+    with whole_command("+experiment=proxy_tiny", "proxy.precision=32-true") as run:
+        yield figure("Scoring in float32 alone", run.metrics["scoring_seconds"])
+        yield figure("The whole command", run.seconds)
+    with patch.dict(os.environ, CXX="false"), whole_command("+experiment=proxy_tiny") as run:
+        yield figure("Scoring by default, without a C++ compiler", run.metrics["scoring_seconds"])
 
     space, images = load_space("autoformer_tiny"), torch.randn(PAPER_BATCH, 3, 224, 224)
     supernet = AutoFormer(space.supernet).eval()

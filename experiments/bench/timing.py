@@ -12,12 +12,6 @@ from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
 
-import torch
-
-from vitlab.models.products import fastest_linear
-
-MATRIX_SIDE = 2048
-
 
 class Figure(NamedTuple):
     what: str
@@ -47,15 +41,12 @@ def typical_seconds(work: Callable[[], object], repeats: int) -> float:
     return median(timings(work, repeats + 1)[1:])
 
 
-def matrix_product_rate() -> float:
-    """FLOP a second of a large float32 product on all cores, by the faster of torch's two libraries."""
-    matrix, linear = torch.randn(MATRIX_SIDE, MATRIX_SIDE), fastest_linear(torch.device("cpu"))
-    products = (lambda: matrix @ matrix), (lambda: linear(matrix, matrix, None))
-    return 2 * MATRIX_SIDE**3 / min(typical_seconds(product, 15) for product in products)
-
-
 def at_most(value: float, limit: float, unit: str = "") -> str:
     return f"at most {limit:g}{unit}: {'met' if value <= limit else 'MISSED'}"
+
+
+def at_least(value: float, limit: float) -> str:
+    return f"at least {limit:g}: {'met' if value >= limit else 'MISSED'}"
 
 
 def compared(

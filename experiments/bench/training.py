@@ -20,7 +20,7 @@ from timm.data import Mixup, create_transform
 from torch import Tensor, nn
 from torch.utils.data import DataLoader, default_collate
 
-from experiments.bench.timing import Figure, compared, timings
+from experiments.bench.timing import Figure, at_least, compared, timings
 from vitlab.data.imageset import ArraySet
 from vitlab.data.memory_cache import with_memory_cache
 from vitlab.models.checkpoints import save_checkpoint
@@ -38,16 +38,17 @@ LEAST_SPEED, MOST_STEP_COST = 0.95, 1.5
 
 
 class TakingTurns(Callback):
-    """Runs a step of the rival after each of the Trainer's. All the time in between is the Trainer's."""
+    """Runs a step of each rival after each of the Trainer's. All the time in between is the Trainer's."""
 
-    def __init__(self, rival: Callable[[], object]) -> None:
-        self.rival, self.start = rival, 0.0
+    def __init__(self, *rivals: Callable[[], object]) -> None:
+        self.rivals, self.start = rivals, 0.0
         self.ours: list[float] = []
-        self.theirs: list[float] = []
+        self.theirs: list[list[float]] = [[] for _ in rivals]
 
     def on_train_batch_end(self, *_: Any) -> None:
         self.ours.append(time.perf_counter() - self.start)
-        self.theirs += timings(self.rival, 1)
+        for rival, times in zip(self.rivals, self.theirs, strict=True):
+            times += timings(rival, 1)
         self.start = time.perf_counter()
 
 
@@ -110,13 +111,13 @@ def against_bare_loop(what: str, arch: AutoFormerArch, recipe: Recipe, steps: in
         )
         data = training_data(with_memory_cache(images), None, recipe, classifier.spec.preprocessing)
         trainer.fit(ClassifierModule(classifier.network, recipe, steps), datamodule=data)
-    ours, theirs = turns.ours[WARM_UP_STEPS:], turns.theirs[WARM_UP_STEPS:]
+    ours, theirs = turns.ours[WARM_UP_STEPS:], turns.theirs[0][WARM_UP_STEPS:]
     speed = sum(theirs) / sum(ours)
     return Figure(
         what,
         f"{recipe.batch_size * len(ours) / sum(ours):,.1f} images/s",
         f"{speed:.2f} × a bare loop",
-        f"at least {LEAST_SPEED}: {'met' if speed >= LEAST_SPEED else 'MISSED'}",
+        at_least(speed, LEAST_SPEED),
     )
 
 

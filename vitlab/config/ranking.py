@@ -9,6 +9,7 @@ from pydantic import ConfigDict, Field, model_validator
 from vitlab.benchmarks.published import BUNDLED, PUBLISHED
 from vitlab.config.fields import Count, Index, PositiveCount, Section
 from vitlab.config.instantiation import TARGET, instantiate, nested_targets
+from vitlab.config.running import ScoringPrecision
 from vitlab.errors import VitlabError, unknown_name
 from vitlab.proxies.baselines.catalogue import BASELINES, Baseline, Combination, Inputs, Variant
 from vitlab.proxies.closed_form import ProxyDefinition, closed_form
@@ -75,6 +76,7 @@ class ProxyConfig(Section):
     sample_index: Index | Literal["random"] = 0
     noise: float = Field(0.0, ge=0)
     batch_size: PositiveInt | None = None
+    precision: ScoringPrecision = "auto"
     cache: bool = True
     variant: Variant | None = None
     function: str | None = None  # this and the next two describe a user's own proxy

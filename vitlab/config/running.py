@@ -25,10 +25,9 @@ def _with_target(values: dict[str, Any]) -> dict[str, Any]:
 
 
 Target = Annotated[dict[str, Any], AfterValidator(_with_target)]
-Precision = Annotated[
-    Literal["auto", "32-true", "bf16-mixed", "16-mixed"],
-    BeforeValidator(lambda value: _SHORT_PRECISIONS.get(str(value), value)),
-]
+_SPELT_OUT = BeforeValidator(lambda value: _SHORT_PRECISIONS.get(str(value), value))
+Precision = Annotated[Literal["auto", "32-true", "bf16-mixed", "16-mixed"], _SPELT_OUT]
+ScoringPrecision = Annotated[Literal["auto", "32-true", "bf16-mixed"], _SPELT_OUT]
 
 
 def _without_mps(value: Any) -> Any:

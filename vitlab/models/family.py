@@ -181,6 +181,10 @@ class Networks(ABC):
 
         return run_whole
 
+    def ranks_in_bfloat16(self, arch: Any) -> bool:
+        """Return whether networks like `arch` are known to score faster in bfloat16, in the same order."""
+        return False
+
     def maker(self, largest: Any, seed: int) -> Callable[[Any], nn.Module]:
         """Return `initial` for the architectures that `largest` encloses, or a faster equivalent."""
         return partial(self.initial, seed=seed)

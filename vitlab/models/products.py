@@ -34,7 +34,8 @@ def onednn_linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tens
     As a 1 × 1 convolution of channels-last pixels it needs no copy, and has every gradient. Dilation changes
     no number there, but keeps torch from taking its own kernel on one thread.
     """
-    if x.numel() < FEWEST_INPUT_NUMBERS or x.numel() * len(weight) < FEWEST_MACS:
+    is_small = x.numel() < FEWEST_INPUT_NUMBERS or x.numel() * len(weight) < FEWEST_MACS
+    if is_small or torch.is_autocast_enabled("cpu"):  # in bfloat16, `F.linear` is oneDNN's already
         return F.linear(x, weight, bias)
     pixels = x.reshape(1, -1, 1, x.shape[-1]).permute(0, 3, 1, 2)
     found = F.conv2d(pixels, weight[:, :, None, None], bias, dilation=2)
@@ -113,7 +114,7 @@ class _LinearByOneDNN(TorchFunctionMode):
 
 
 def _are_plain_float32(args: Sequence[Any]) -> bool:
-    """Quantised, sparse and other special tensors keep their own linear layer, and so does autocast."""
+    """Quantised, sparse and other special tensors keep their own linear layer."""
     tensors = [tensor for tensor in args if tensor is not None]
     return (
         all(type(tensor) in (Tensor, torch.nn.Parameter) and not tensor.is_nested for tensor in tensors)
@@ -122,7 +123,6 @@ def _are_plain_float32(args: Sequence[Any]) -> bool:
         )
         and [tensor.ndim for tensor in tensors[1:]] in ([2], [2, 1])
         and tensors[0].shape[-1:] == tensors[1].shape[1:]
-        and not torch.is_autocast_enabled("cpu")
     )
 
 

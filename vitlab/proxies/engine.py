@@ -6,6 +6,7 @@ With entropies the walk never waits for a GPU. The batches do not depend on whic
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext
 from functools import partial
 from typing import NamedTuple
 
@@ -71,9 +72,20 @@ class Frontier:
 
 class TreeEngine:
     def __init__(
-        self, runner: Runner, images: Tensor, recorder: Recorder, *, batch_size: int, prefix_bytes: int = 0
+        self,
+        runner: Runner,
+        images: Tensor,
+        recorder: Recorder,
+        *,
+        batch_size: int,
+        prefix_bytes: int = 0,
+        is_mixed: bool = False,
     ) -> None:
-        """`images` is [inputs, 3, size, size], on the runner's device; `batch_size` counts nodes."""
+        """`images` is [inputs, 3, size, size], on the runner's device; `batch_size` counts nodes.
+
+        With `is_mixed`, matrix products are in bfloat16.
+        """
+        self.is_mixed = is_mixed
         self.runner, self.recorder, self.batch_size = runner, recorder, batch_size
         self.root = Node(images, images.new_zeros(len(recorder.statistics), dtype=torch.float64))
         self.prefixes = PrefixStore(prefix_bytes)
@@ -105,7 +117,8 @@ class TreeEngine:
     def _run(self, sublayer: Sublayer, parents: list[Branch]) -> list[Branch]:
         totals = torch.stack([parent.node.totals for parent in parents])
         inputs = torch.cat([parent.node.output for parent in parents])
-        outputs = self.runner(sublayer, inputs, self.recorder.tap(sublayer, totals))
+        with torch.autocast(inputs.device.type, torch.bfloat16) if self.is_mixed else nullcontext():
+            outputs = self.runner(sublayer, inputs, self.recorder.tap(sublayer, totals))
         return [
             Branch(Node(output, total), parent.level + 1, parent.members)
             for output, total, parent in zip(outputs.chunk(len(parents)), totals, parents, strict=True)

@@ -19,7 +19,10 @@ _THIS_PROCESS = uuid4().hex
 def code_sha256() -> str:
     """Return a checksum of vitlab's scoring code and its libraries. No file's name or place enters it."""
     folders = [Path(package.__path__[0]) for package in (models, proxies, spaces)]
-    contents = sorted(file_sha256(path) for folder in folders for path in folder.rglob("*.py"))
+    paths = (
+        path for folder in folders for pattern in ("*.py", "*.cpp", "*.h") for path in folder.rglob(pattern)
+    )
+    contents = sorted(map(file_sha256, paths))
     return value_sha256([*contents, *map(version, ("torch", "timm", "numpy"))])
 
 

@@ -1,7 +1,7 @@
 """Feature proxies by forward pass."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
@@ -11,14 +11,15 @@ from torch import Tensor
 
 from vitlab.data.probe import draw_images
 from vitlab.data.source import Source
-from vitlab.errors import VitlabError
+from vitlab.errors import VitlabError, unknown_name
 from vitlab.models.arithmetic import require_float64
 from vitlab.models.checksums import tensors_sha256
 from vitlab.models.device_memory import BatchLimit
 from vitlab.models.family import Supernet, at_size_of, enclosing_of, networks_of, tap_features
 from vitlab.models.features import no_tap
 from vitlab.proxies.engine import TreeEngine, in_path_order
-from vitlab.proxies.feature_proxy import FeatureProxy
+from vitlab.proxies.feature_proxy import FeatureProxy, Statistic
+from vitlab.proxies.precision import AUTO, FULL, MIXED, PRECISIONS, automatic_precision
 from vitlab.proxies.prefixes import PrefixStore
 from vitlab.proxies.recorder import Recorder
 from vitlab.proxies.score_cache import ScoreCache
@@ -43,6 +44,7 @@ class ForwardScorer:
         cache_dir: where scores are kept between runs.
         companions: other proxies whose statistics the same pass leaves in the cache.
         prefix_bytes: memory for activations that later calls may start from.
+        precision: of the matrix products: 32-true, bf16-mixed, or auto for the faster where both rank alike.
     """
 
     def __init__(
@@ -57,10 +59,13 @@ class ForwardScorer:
         cache_dir: Path | None = None,
         companions: Sequence[FeatureProxy] = (),
         prefix_bytes: int = 0,
+        precision: str = FULL,
     ) -> None:
+        if precision not in PRECISIONS:
+            raise VitlabError(unknown_name("precision", precision, PRECISIONS))
         self.proxy, self.seed, self.pick_per_module, self.supernet = proxy, seed, pick_per_module, supernet
         self.batch_size, self.cache_dir, self.prefix_bytes = batch_size, cache_dir, prefix_bytes
-        self.companions = list(companions)
+        self.companions, self.precision = list(companions), precision
         self.engine: TreeEngine | None = None
         self._images, self._limit = images, BatchLimit()
         self._largest: Architecture | None = None
@@ -95,8 +100,16 @@ class ForwardScorer:
     def cached(
         self, archs: Sequence[Architecture], device: torch.device | str = "cpu"
     ) -> dict[Architecture, float]:
-        found = self.cache.read(archs, device, [str(term) for term in self.proxy.statistics])
-        return {arch: self._score(numbers) for arch, numbers in found.items()}
+        found = self.cache.read(archs, device, own := self._names(self.proxy.statistics, device))
+        return {arch: math.fsum(numbers[name] for name in own) for arch, numbers in found.items()}
+
+    def precision_on(self, device: torch.device | str) -> str:
+        """Return what `precision` comes to on `device`. Call `prepare` first."""
+        if self.precision != AUTO:
+            return self.precision
+        if self.supernet is not None:  # trained features are large, and rounding moves their entropies
+            return FULL
+        return automatic_precision([self.proxy, *self.companions], self._prepared, torch.device(device))
 
     def chunks(
         self, archs: Sequence[Architecture], device: torch.device, shards: int
@@ -109,7 +122,7 @@ class ForwardScorer:
             return []
         self.prepare(archs)
         engine = self._engine_on(torch.device(device))
-        names = [str(statistic) for statistic in engine.recorder.statistics]
+        names, own = (self._names(part.statistics, device) for part in (engine.recorder, self.proxy))
         scores: dict[Architecture, float] = {}
         for chunk in self.chunks(archs, torch.device(device), 1):
             totals = self._limit.retried(partial(self._totals, engine, chunk), engine.batch_size)
@@ -117,7 +130,7 @@ class ForwardScorer:
                 arch: dict(zip(names, row, strict=True)) for arch, row in zip(chunk, totals, strict=True)
             }
             self.cache.write(found, device)
-            scores |= {arch: self._score(numbers) for arch, numbers in found.items()}
+            scores |= {arch: math.fsum(numbers[name] for name in own) for arch, numbers in found.items()}
         return [scores[arch] for arch in archs]
 
     def _totals(self, engine: TreeEngine, archs: Sequence[Architecture], nodes: int) -> list[list[float]]:
@@ -133,8 +146,10 @@ class ForwardScorer:
             for row in engine(paths[start : start + most]).tolist()
         ]
 
-    def _score(self, statistics: Mapping[str, float]) -> float:
-        return math.fsum(statistics[str(term)] for term in self.proxy.statistics)
+    def _names(self, statistics: Sequence[Statistic], device: torch.device | str) -> list[str]:
+        """Return their names in the cache, which tell the precisions apart."""
+        ending = f"/{MIXED}" if self.precision_on(device) == MIXED else ""
+        return [f"{statistic}{ending}" for statistic in statistics]
 
     @torch.inference_mode()
     def _require_features(self, arch: Architecture) -> None:
@@ -175,6 +190,7 @@ class ForwardScorer:
                 recorder,
                 batch_size=max(1, images // len(self.images)),
                 prefix_bytes=self.prefix_bytes,
+                is_mixed=self.precision_on(device) == MIXED,
             )
         return self.engine
 

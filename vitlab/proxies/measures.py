@@ -5,10 +5,16 @@ The variables are the rows of the [batch, variables, length] tensors here.
 
 import math
 from collections.abc import Sequence
+from contextlib import nullcontext
+from pathlib import Path
 
 import torch
 from torch import Tensor
 
+from vitlab.models.kernels.library import compiled, is_readable
+
+KERNEL = Path(__file__).with_name("softmax_entropy.cpp")
+KERNEL_LENGTH, KERNEL_NUMBERS = 16, 2**14  # it needs a whole vector, and a feature that repays its compiling
 LOG2_E = math.log2(math.e)
 ZERO_EIGENVALUE = 1e-10  # below it lies only rounding noise, which must not rank architectures
 
@@ -22,6 +28,20 @@ def softmax_entropy(x: Tensor) -> Tensor:
     weights = exponents.exp2()
     total = weights.sum(-1)
     return (total.log2() - weights.mul_(exponents).sum(-1) / total) / LOG2_E
+
+
+def _compiled_softmax_entropy(x: Tensor) -> Tensor | None:
+    """Return `softmax_entropy(x)` by one pass over memory, or None where torch is to compute it."""
+    is_worthwhile = x.shape[-1] >= KERNEL_LENGTH and math.prod(x.shape[1:]) >= KERNEL_NUMBERS
+    if not (is_worthwhile and is_readable(x) and x.is_contiguous() and (library := compiled(KERNEL))):
+        return None
+    found = x.new_empty(x.shape[:-1], dtype=torch.float32)
+    library("softmax_entropy", x, x.dtype == torch.bfloat16, found.numel(), x.shape[-1], found)
+    return found
+
+
+def _widened(x: Tensor) -> Tensor:
+    return x.to(torch.promote_types(x.dtype, torch.float32))
 
 
 def _entropy_of_shares(amounts: Tensor) -> Tensor:
@@ -47,7 +67,12 @@ ENTROPIES = {"softmax": softmax_entropy, "abs": abs_entropy, "histogram": histog
 
 def lowest_entropies(x: Tensor, estimator: str, us: Sequence[int]) -> list[Tensor]:
     """Return, for each u, the sum of the u lowest entropies: [batch]."""
-    sums = ENTROPIES[estimator](x).neg_().topk(max(us)).values.double().cumsum(-1).neg_()  # NaN sorts first
+    entropies = _compiled_softmax_entropy(x) if estimator == "softmax" else None
+    if entropies is None:
+        entropies = ENTROPIES[estimator](_widened(x))
+    if max(us) == 1:
+        return [entropies.amin(-1).double()]
+    sums = entropies.neg_().topk(max(us)).values.double().cumsum(-1).neg_()  # NaN sorts first
     return [sums[:, u - 1] for u in us]
 
 
@@ -85,8 +110,12 @@ def least_eigenvalues(x: Tensor, us: Sequence[int]) -> list[Tensor]:
 def measure(feature: Tensor, axis: str, kind: str, us: Sequence[int]) -> Tensor:
     """Return (n/u)·F of a feature for each of the distinct `us`: [batch, len(us)].
 
-    The feature is [batch, tokens, channels].
+    The feature is [batch, tokens, channels]. Its statistics have 32 bits or more, even if it has 16.
     """
     x = feature if axis == "token" else feature.mT
-    values = least_eigenvalues(x, us) if kind == "min_eigen" else lowest_entropies(x, kind, us)
+    if kind == "min_eigen":
+        with torch.autocast(x.device.type, enabled=False) if x.device.type != "meta" else nullcontext():
+            values = least_eigenvalues(_widened(x), us)
+    else:
+        values = lowest_entropies(x, kind, us)
     return torch.stack([value * (x.shape[1] / u) for value, u in zip(values, us, strict=True)], 1)

@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 import torch
 from torch import Tensor, nn
 
+from vitlab.models.autoformer.compiled_attention import fastest_grid_attention
 from vitlab.models.autoformer.modules import Attention, AutoFormer, Block, sublayer_path
 from vitlab.models.family import Imported, Networks
 from vitlab.models.features import Tap
@@ -16,6 +17,8 @@ from vitlab.models.products import fastest_linear
 from vitlab.models.sublayers import Path, Runner, Sublayer
 from vitlab.models.weight_files import Weights
 from vitlab.spaces.autoformer.architecture import AutoFormerArch, VitBenchArch, enclosing_arch
+
+PUBLISHED_GRID = 14
 
 
 class AutoFormerNetworks(Networks):
@@ -66,8 +69,14 @@ class AutoFormerNetworks(Networks):
                 layer.register_parameter("bias", None)  # adding zeros would cost a pass over each output
             if isinstance(layer, Attention | Block):
                 layer.linear = fastest_linear(device)
+        if not isinstance(largest, VitBenchArch):
+            network.grid = fastest_grid_attention(largest.grids[0], device)
         network.to(device).eval().requires_grad_(False)
         return lambda sublayer, x, tap: network.run([sublayer], x, tap)
+
+    def ranks_in_bfloat16(self, arch: AutoFormerArch) -> bool:
+        """It was measured on the published spaces, and smaller images gain little."""
+        return not isinstance(arch, VitBenchArch) and arch.grids[0] >= PUBLISHED_GRID
 
     def maker(self, largest: AutoFormerArch, seed: int) -> Callable[[Any], nn.Module]:
         return AutoFormer(largest, seed=seed).extract  # slicing is cheaper than drawing

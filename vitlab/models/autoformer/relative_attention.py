@@ -66,6 +66,8 @@ class GridAttention(nn.Module):
 
         `mask` is added to the scaled logits.
         """
+        if q.is_cpu and q.dtype == torch.bfloat16 and mask is None:
+            return self._by_plain_products(q, k, v, key_tables, value_tables)
         extra = (*q.shape[:3], -1)
         lines, table_rows = (
             self.lines.to(q.dtype)[:, None].expand(extra),
@@ -81,3 +83,23 @@ class GridAttention(nn.Module):
         ).transpose(1, 2)
         values, mass = mixed.split([HEAD_WIDTH, lines.shape[-1]], -1)
         return values + torch.zeros_like(per_row).scatter_add(-1, table_rows, mass) @ value_tables
+
+    def _by_plain_products(
+        self, q: Tensor, k: Tensor, v: Tensor, key_tables: Tensor, value_tables: Tensor
+    ) -> Tensor:
+        """On a CPU in bfloat16, these take less than half the time of torch's fused attention.
+
+        Each query meets its own table rows in one product over all images and heads, with no gather.
+        """
+        batch, heads = len(q), q.shape[2]
+        q, k, v = (third.transpose(1, 2).flatten(0, 1) for third in (q, k, v))
+        # Looked up in float32, because the gradient of a row is a long sum.
+        for_keys, for_values = (
+            F.embedding(self.table_rows, own.float()).to(q.dtype) for own in (key_tables, value_tables)
+        )
+        q, lines = q * HEAD_WIDTH**-0.5, self.lines.to(q.dtype).expand(len(q), -1, -1)
+        per_line = (q.transpose(0, 1) @ for_keys.mT).transpose(0, 1)
+        weights = (torch.cat([q, per_line], -1) @ torch.cat([k, lines], -1).mT).softmax(-1)
+        values, mass = (weights @ torch.cat([v, lines], -1)).split([HEAD_WIDTH, lines.shape[-1]], -1)
+        mixed = values + (mass.transpose(0, 1) @ for_values).transpose(0, 1)
+        return mixed.unflatten(0, (batch, heads)).transpose(1, 2)

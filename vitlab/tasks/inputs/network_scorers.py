@@ -60,6 +60,7 @@ def network_scorer(config: Config, geometry: Geometry, job: Job, cached: bool, p
         pick_per_module=proxy.sample_index == "random",
         companions=_companions(config, job) if proxy.cache else (),
         prefix_bytes=prefix_bytes,
+        precision=proxy.precision,
         **common,
     )
 

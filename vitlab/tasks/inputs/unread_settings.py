@@ -100,7 +100,7 @@ def unread_by_leaderboard(config: Config) -> Unread:
 
 
 def unread_by_collapse(config: Config) -> Unread:
-    keys = _keys("proxy", "axis", "u", "estimator", "engine", "batch_size")
+    keys = _keys("proxy", "axis", "u", "estimator", "engine", "batch_size", "precision")
     return _because("collapse draws the spectra of both axes, and computes no score", *keys)
 
 
@@ -113,6 +113,8 @@ def _unread_by_proxy(proxy: ProxyConfig) -> Unread:
         yield from _because(f"it is for proxy=entropy and proxy=min_eigen, not proxy={proxy.name}", *keys)
     elif definition.measure != "entropy":
         yield "proxy.estimator", "it is for proxy=entropy"
+    if proxy.custom is None and (not isinstance(definition, FeatureProxy) or proxy.engine == "closed_form"):
+        yield "proxy.precision", "it is for the forward pass of proxy=entropy and proxy=min_eigen"
     image_keys = ("dataset", *_keys("proxy", "num_inputs", "noise"))
     if not isinstance(definition, RidgeProbe):
         yield "proxy.images", "it is for proxy=probe"

@@ -45,6 +45,8 @@ def run(config: Config, job: Job) -> Report:
         "space": candidates.space,
         "target": candidates.target,
     }
+    if precision_on := getattr(ranking.scorer, "precision_on", None):
+        details["precision"] = precision_on(scoring.accelerator)
     return replace(report, details={**details, **report.details})
 
 

@@ -34,6 +34,10 @@ class Scoring:
         self._job, self._devices = job, choose_devices(accelerator, count)
         self._has_trainer = bool(self._devices.processes > 1 or config.trainer.given(GENERAL_ARGUMENTS))
 
+    @property
+    def accelerator(self) -> str:
+        return self._devices.accelerator
+
     def ranking(self, scorer: Scorer, archs: Sequence[Architecture]) -> Ranking:
         """Return the ranking, still to be run. Architectures that cannot be scored are refused here."""
         if not self._has_trainer:

@@ -43,7 +43,10 @@ def tailoring_scorer(space: PretrainedSpace, cutter: Cutter, config: Config, pre
             image for batch in cutter.batches(largest, cutter.sample, torch.device("cpu")) for image in batch
         )
         return ForwardScorer(
-            definition, seed=config.seed, images=torch.stack([*islice(images, config.proxy.num_inputs)])
+            definition,
+            seed=config.seed,
+            images=torch.stack([*islice(images, config.proxy.num_inputs)]),
+            precision=config.proxy.precision,
         )
     if cutter.own_head:
         return AgreementScorer(features, max(space.wholes, key=lambda whole: whole.macs))

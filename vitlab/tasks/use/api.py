@@ -42,7 +42,7 @@ def score(
     if engine == "closed_form" and images is not None:
         raise VitlabError("images: the closed form reads none; leave them out, or use engine='forward'")
     scorer = (
-        ForwardScorer(proxy, seed=_checked(seed), images=images)
+        ForwardScorer(proxy, seed=_checked(seed), images=images, precision="auto")
         if engine == "forward"
         else ClosedFormScorer(proxy)
     )
