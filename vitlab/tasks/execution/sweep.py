@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from vitlab.errors import VitlabError, first_line
+from vitlab.reports.seeds import seed_tables
 from vitlab.reports.sweep import SweepJob, sweep_tables
 from vitlab.reports.tables import as_text, write_csv
 from vitlab.runtime.console import set_up_console
@@ -73,6 +74,9 @@ class Sweep:
         whole, headline = sweep_tables(jobs)
         write_csv(path := self.folder / "summary.csv", whole)
         log.info("\n%s\n\nSummary: %s", as_text(headline), path)
+        if means := seed_tables(jobs):
+            write_csv(path := self.folder / "seeds.csv", means[0])
+            log.info("\n%s\n\nMeans: %s", as_text(means[1]), path)
 
     def _collect(self, outcomes: Outcomes, error: RuntimeError | None) -> None:
         cause = first_line(error) if error else "it ended without a result"
