@@ -4,15 +4,18 @@ defaults:
   - override /task: calibrate
   - override /backbone: dinov2_small
   - override /dataset: folder
-  - override /recipe: calibrate_cpu
+  - override /recipe: calibrate_tailor
 
 backbone:
   img_size: 56
-recipe:
-  epochs: 2
-  batch_size: 32
 calibration:
-  extras: [random_masks, no_mask, fold_back]
+  extras: [random_masks, no_mask, fold_back, class_targets, mixup, self_distillation, averaging]
   crop_pct: 1
-  baseline:
-    epochs: 4
+  layer_decay: 0.8
+  scale_lr: true
+  baseline:  # as +experiment=tailor fine-tunes
+    epochs: 8
+    warmup_epochs: 0.8
+    lr: 5e-4
+    head_lr: null
+    ridge_head: true

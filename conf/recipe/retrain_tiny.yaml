@@ -9,6 +9,9 @@ steps_per_epoch: null  # cuts each epoch short, for a trial; null: all the image
 batch_size: 1024  # of one optimiser step, over all processes
 device_batch_size: 128  # the most that one process takes at once; gradients accumulate up to batch_size
 
+tune: all  # what learns beside the head: all, lora (low-rank updates) or norm (the normalisation layers)
+lora_rank: 8
+
 lr: 5e-4
 lr_batch_size: 512  # the peak rate is lr × batch_size / this; null: lr itself
 pretrained_lr_scale: 0.05  # the share of the rate for weights that start trained; a new head has all of it
@@ -19,6 +22,7 @@ drop_path: 0.1
 
 min_crop: 0.08  # the least share of an image's area that a random crop keeps
 flip: 0.5
+shift: 0  # the most that a picture is moved, as a share of its shorter side; the border is mirrored
 auto_augment: rand-m9-mstd0.5-inc1  # a timm policy, or null
 erasing: 0.25
 repeats: 3  # repeated augmentation: views of each image that an epoch draws

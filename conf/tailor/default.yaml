@@ -6,5 +6,6 @@ shortlist: 4  # candidates that get short fine-tunes
 layer_decay: 0.8  # each block's rate as a share of the next one's
 distill: auto  # from the best uncut backbone: auto (where validation shows that it pays), true or false
 distill_weight: 2  # of the error in the teacher's features
+calibrate: false  # true: calibrate the tuned winner, and keep whichever model is best on validation images
 int8: true  # also write model.int8.onnx, if it is faster and no worse on validation images
 portable: false  # true: search only networks that export.format=timm and =transformers can write

@@ -16,8 +16,9 @@ from tests.calibration.networks import (
     stirred,
     two_pass,
 )
+from vitlab.calibration.class_targets import class_targets
 from vitlab.calibration.masks import class_masks
-from vitlab.calibration.module import CalibratorModule, FoldBack, MaskedDistillation
+from vitlab.calibration.module import CalibratorModule, FoldBack, MaskedDistillation, SelfDistillation
 from vitlab.errors import VitlabError
 from vitlab.models.model_spec import Feedback
 from vitlab.models.two_pass import TwoPass
@@ -93,6 +94,50 @@ def test_fold_back_follows_the_teacher_and_no_labels():
     torch.testing.assert_close(module.loss(images, labels.flip(0)), 9 * (p * (p / q).log()).sum(1).mean())
     with_vector = CalibratorModule(student, RECIPE, 1, FoldBack(teacher, temperature=3))
     assert with_vector.loss(images, labels) > module.loss(images, labels)
+
+
+def test_self_distillation_adds_the_teachers_softened_answers_to_the_labels():
+    teacher, (images, labels) = stirred(backbone("plain").network).double(), batch()
+    student = stirred(deepcopy(teacher), 0.05)
+    module = CalibratorModule(student, RECIPE, 1, SelfDistillation(teacher, temperature=3, weight=0.7))
+    p, q = ((network(images) / 3).softmax(1) for network in (teacher, student))
+    expected = F.cross_entropy(student(images), labels) + 0.7 * 9 * (p * (p / q).log()).sum(1).mean()
+    torch.testing.assert_close(module.loss(images, labels), expected)
+
+
+def test_class_targets_are_the_class_means_and_their_weight_knows_no_scale():
+    network, (images, labels) = stirred(backbone("plain").network), batch(dtype=torch.float32)
+    known, known_labels = 3 + 2 * torch.randn(12, 16), torch.arange(12) % 4
+    module = CalibratorModule(network, RECIPE, 1, class_targets(known, known_labels, 4, weight=0.7))
+    means = torch.stack([known[known_labels == label].mean(0) for label in labels])
+    error = (network.forward_features(images)[:, 0] - means).square().mean()
+    expected = F.cross_entropy(network(images), labels) + 0.7 * error / known.var(0, correction=0).mean()
+    torch.testing.assert_close(module.loss(images, labels), expected)
+
+
+def test_averaging_ends_with_the_mean_of_every_steps_weights():
+    network, seen = backbone("plain").network, []
+
+    class Weights(Callback):
+        def on_train_batch_end(self, *_):
+            seen.append(network.head.weight.detach().clone())
+
+    module = CalibratorModule(network, RECIPE.model_copy(update={"lr": 1e-2}), 3, averages=True)
+    loader = DataLoader(TensorDataset(*batch(6, torch.float32)), 2)
+    quiet_trainer(max_epochs=2, callbacks=[Weights()]).fit(module, loader)
+    assert len(seen) == 6
+    torch.testing.assert_close(network.head.weight, torch.stack(seen).mean(0))
+
+
+def test_rates_decay_from_the_head_down_and_feedback_keeps_its_own():
+    network = two_pass("plain")
+    groups = CalibratorModule(network, RECIPE, 1, rates=RATES, layer_decay=0.5).parameter_groups()
+    scales = {id(p): group["lr_scale"] for group in groups for p in group["params"]}
+    by_name = {name: scales[id(parameter)] for name, parameter in network.named_parameters()}
+    assert [by_name[f"backbone.blocks.{i}.mlp.fc1.weight"] for i in range(DEPTH)] == [0.125, 0.25, 0.5]
+    assert (
+        by_name["backbone.head.weight"] == by_name["feedback.layers.0.v.weight"] == groups[0]["lr_scale"] == 1
+    )
 
 
 def test_new_parameters_have_their_own_rate_and_tokens_no_decay():

@@ -35,6 +35,14 @@ def test_a_drop_is_called_a_drop(gain, words):
     assert words in verdict("+Dim", Difference(*gain))
 
 
+def test_an_arm_of_any_length_has_rivals_of_that_length():
+    arms = training_order(compared_arms(Calibration(extras=(*EXTRAS, "mixup", "averaging"))))
+    rivals = {arm.name: {rival.name for rival in arm.rivals(arms)} for arm in arms}
+    assert rivals["dim"] == {"control_1", "dim_random", "dim_unmasked", "mixup_1", "averaging_1"}
+    assert rivals["fold_back"] == {"control_3", "mixup_3", "averaging_3"} and not rivals["baseline"]
+    assert all(arm.parent in arms[:place] for place, arm in enumerate(arms[1:], 1))
+
+
 @pytest.mark.parametrize(
     ("stages", "names"),
     [

@@ -24,6 +24,15 @@ def test_normalising_and_smoothing():
     torch.testing.assert_close(targets, torch.tensor([[0.02, 0.92, 0.02, 0.02, 0.02]]))
 
 
+def test_a_shift_moves_a_picture_by_at_most_its_share():
+    image = Image.new("RGB", (8, 8))
+    image.putpixel((4, 4), (255, 0, 0))
+    seed_globally(0, torch.device("cpu"))
+    shifting = augmentation(shift=0.125)
+    places = {divmod(int(shifting.picture(image)[0].argmax()), 8) for _ in range(100)}
+    assert places == {(row, column) for row in (3, 4, 5) for column in (3, 4, 5)}
+
+
 @pytest.mark.parametrize("count", [1, 4, 5])
 @pytest.mark.parametrize("kind", ["mixup", "cutmix"])
 def test_targets_follow_the_mixed_pixels_in_a_batch_of_any_size(kind, count):

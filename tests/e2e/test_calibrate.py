@@ -16,7 +16,8 @@ from tests.e2e.training_runs import assert_identical, weights
 from vitlab.calibration.module import CalibratorModule
 from vitlab.storage.checksums import file_sha256
 
-ARMS = ("token", "dim", "all", "dim_random", "dim_unmasked", "fold_back")
+ARMS = ("token", "dim", "all", "dim_random", "dim_unmasked", "fold_back", "class_targets")
+RIVALS = ("mixup_1", "self_distillation_1", "averaging_1")
 LOGITS_IN_A_NEW_PROCESS = """
 import sys, onnxruntime, torch, vitlab
 images = torch.load("images.pt")
@@ -41,15 +42,25 @@ def test_one_command_gives_every_arm_its_control_on_the_same_batches(tmp_path, m
     monkeypatch.setattr(CalibratorModule, "loss", watched)
     folder, said = calibrate(small_calibration(tmp_path), cwd=tmp_path)
     metrics, rows = read_result(folder)["metrics"], read_rows(folder / "predictions.csv")
-    assert metrics["n"] == len(rows) == 13 and metrics["top1"] == metrics["top1/all"]
-    for arm, stages in zip(ARMS, (1, 1, 2, 1, 1, 3), strict=True):
+    assert metrics["n"] == len(rows) == 13
+    shipped, rivals = (read_result(folder)["details"][key] for key in ("arm", "rivals"))
+    assert metrics["top1"] == metrics["top1/shipped"] == metrics[f"top1/{shipped}"]
+    assert metrics["val_top1"] == max(value for key, value in metrics.items() if key.startswith("val_top1/"))
+    right = sum(row[rivals["fold_back"]] == row["label"] for row in rows)
+    assert rivals["fold_back"].endswith("_3")
+    assert metrics["lead/fold_back"] == pytest.approx(metrics["top1/fold_back"] - 100 * right / 13)
+    leader = max(RIVALS, key=lambda arm: metrics[f"val_top1/{arm}"]).removesuffix("_1")
+    longer = f"{leader}_2", f"{leader}_3"
+    assert {arm for arm in rows[0] if arm.endswith(("_2", "_3"))} == {"control_2", "control_3", *longer}
+    for arm, stages in zip((*ARMS, *RIVALS, *longer), (1, 1, 2, 1, 1, 3, 1, 1, 1, 1, 2, 3), strict=True):
         for name, column in ((arm, arm), (f"{arm}_control", f"control_{stages}")):
             right = sum(row[column] == row["label"] for row in rows)
             assert metrics[f"top1/{name}"] == pytest.approx(100 * right / 13)
         assert metrics[f"gain/{arm}"] == pytest.approx(
             metrics[f"top1/{arm}"] - metrics[f"top1/{arm}_control"]
         )
-        assert seen[arm] == seen[f"control_{stages}"] != seen["baseline"][:4]
+        # Mixing a batch with itself keeps its sum.
+        assert seen[arm] == pytest.approx(seen[f"control_{stages}"], abs=0.1) != seen["baseline"][:4]
     # Two layers of U, V and an MLP at width 16.
     assert metrics["added_params/all"] == 2 * (2 * 16 * 64 + 2 * (16 * 16 + 16))
     assert (
@@ -61,10 +72,10 @@ def test_one_command_gives_every_arm_its_control_on_the_same_batches(tmp_path, m
     assert all(
         title in said for title in ("Baseline", "+Token", "+Dim", "+All", "95% interval", "fewer than 100")
     )
-    states = [weights(folder / "arms" / arm / "model.ckpt") for arm in ("control_1", *ARMS)]
+    states = [weights(folder / "arms" / arm / "model.ckpt") for arm in ("control_1", *ARMS, *RIVALS)]
     heads = [state.get("head.weight", state.get("backbone.head.weight")) for state in states]
     assert len({float(head.sum()) for head in heads}) == len(heads)
-    assert_identical(weights(folder / "model.ckpt"), weights(folder / "arms/all/model.ckpt"))
+    assert_identical(weights(folder / "model.ckpt"), weights(folder / "arms" / shipped / "model.ckpt"))
     assert load_file(folder / "masks.safetensors")["masks"].shape == (4, 16)
     assert not list(folder.rglob("resume.ckpt"))
 
@@ -89,7 +100,10 @@ def test_each_setting_reaches_its_arm(tmp_path, monkeypatch):
 
     monkeypatch.setattr(CalibratorModule, "on_train_end", keep)
     settings = "head_lr=0.02 baseline.head_lr=0.03 token.lr=0.004 token.detach=false token.modes=attention"
-    settings += " dim.weight=0.3 dim.layer=2 dim.method=gradient extras=[random_masks,no_mask]"
+    settings += " dim.weight=0.3 dim.layer=2 dim.method=gradient scale_lr=false"
+    settings += " extras=[random_masks,no_mask,mixup,self_distillation,averaging] mixup.alpha=0.6"
+    settings += " self_distillation.weight=0.7 averaging.lr_scale=2 no_mask.weight=0.9"
+    settings += " ship=self_distillation_2"
     command = (*small_calibration(tmp_path), *(f"calibration.{key}" for key in settings.split()))
     folder, _ = calibrate(command, cwd=tmp_path)
     for arm, head, rest in (("baseline", 0.03, 3e-3), ("control_2", 0.02, 1e-3), ("dim", 0.02, 1e-3)):
@@ -98,8 +112,14 @@ def test_each_setting_reaches_its_arm(tmp_path, monkeypatch):
         names = "backbone.head.weight", "backbone.norm.weight", "feedback.layers.0.u.weight"
         assert [rates[name] for name in names] == [0.02, 1e-3, 0.004]
         assert not module.network.detach and not any("feedback" in name and "mlp" in name for name in rates)
+    assert [modules["averaging_1"][1][name] for name in ("head.weight", "norm.weight")] == [0.04, 2e-3]
+    assert (modules["mixup_1"][0].recipe.mixup, modules["control_2"][0].recipe.mixup) == (0.6, 0)
+    distilled = modules["self_distillation_2"][0]
+    assert distilled.objective.weight == 0.7
+    assert_identical(distilled.teacher.state_dict(), weights(folder / "arms/baseline/model.ckpt"))
     own, random, whole = (modules[arm][0].objective for arm in ("dim", "dim_random", "dim_unmasked"))
     saved = load_file(folder / "arms/baseline/masks.safetensors")
+    assert (random.weight, whole.weight) == (0.3, 0.9)
     assert (own.weight, own.layer) == (0.3, 2) and torch.equal(own.masks, saved["masks"])
     assert torch.equal(random.masks.sum(1), own.masks.sum(1)) and not torch.equal(random.masks, own.masks)
     assert whole.masks.all() and not own.masks.all()
@@ -113,7 +133,9 @@ def test_the_checkpoint_alone_gives_the_same_logits_elsewhere(tmp_path, monkeypa
     trained = []
     monkeypatch.setattr(CalibratorModule, "on_train_end", lambda module: trained.append(module.network))
     command = small_calibration(tmp_path, kind)
-    folder, _ = calibrate(command, "calibration.extras=[]", "recipe.drop_path=0.1", cwd=tmp_path)
+    folder, _ = calibrate(
+        command, "calibration.extras=[]", "recipe.drop_path=0.1", "calibration.ship=all", cwd=tmp_path
+    )
     top1, (images, _) = read_result(folder)["metrics"]["top1/all"], batch(dtype=torch.float32)
     expected = trained[-1].eval()(images).detach()
     assert (expected - trained[-1].backbone(images)).abs().max() > 1e-4
@@ -160,6 +182,7 @@ def test_permuted_test_labels_change_no_prediction_and_no_mask(tmp_path):
         return {row["image"].rpartition("/")[2]: list(row.values())[2:] for row in rows}
 
     assert predictions(first) == predictions(second)
+    assert read_result(first)["details"] == read_result(second)["details"]
     assert read_result(first)["metrics"]["top1"] != read_result(second)["metrics"]["top1"]
     assert_identical(*(load_file(folder / "masks.safetensors") for folder in (first, second)))
     assert_identical(*(weights(folder / "arms/fold_back/model.ckpt") for folder in (first, second)))
@@ -170,6 +193,7 @@ def test_an_ablation_sweep_trains_its_baseline_and_control_once(tmp_path):
         *small_calibration(tmp_path),
         "calibration=token",
         "calibration.extras=[]",
+        "calibration.ship=token",
         "evaluate.split=val",
     )
     shutil.rmtree(tmp_path / "pictures/test/red")
@@ -202,15 +226,16 @@ def test_masks_and_predictions_are_not_shared_between_precisions(tmp_path):
     command = *small_calibration(tmp_path), *keys, "calibration.extras=[]"
     for folder, precision, copies in (("a", "32-true", 1), ("b", "32-true", 1), ("c", "bf16-mixed", 2)):
         calibrate(command, f"trainer.precision={precision}", cwd=tmp_path, folder=folder)
-        for name in ("masks.safetensors", "predictions-*.json"):
-            assert len(list(tmp_path.glob(f"shared/baseline-*/{name}"))) == copies
+        for name, files in (("masks.safetensors", 1), ("predictions-*.json", 2)):  # validation and test
+            assert len(list(tmp_path.glob(f"shared/baseline-*/{name}"))) == files * copies
     assert len({file_sha256(tmp_path / folder / "arms/baseline/model.ckpt") for folder in "abc"}) == 1
 
 
 def test_an_experiments_own_extras_apply_where_they_have_a_stage(tmp_path):
     folder, _ = calibrate(small_calibration(tmp_path), "calibration=token", cwd=tmp_path)
     arms = {path.name for path in (folder / "arms").iterdir()}
-    assert arms == {"baseline", "control_1", "token", "control_2", "fold_back"}
+    rivals = {name for name in RIVALS if not name.endswith("3")}
+    assert arms == {"baseline", "control_1", "token", "control_2", "fold_back", *rivals}
 
 
 def test_a_class_that_is_never_right_keeps_all_dimensions(tmp_path):
@@ -250,6 +275,9 @@ def test_a_class_that_is_never_right_keeps_all_dimensions(tmp_path):
         ),
         ("calibration=dim calibration.extras=[no_mask,fold_back]", ["has no stage for fold_back;"]),
         ("calibration=token calibration.extras=[no_mask]", ["has no stage for no_mask;"]),
+        ("calibration=dim calibration.ship=all", ["calibration.ship", "best", "control_1"]),
+        ("recipe.tune=norm", ["recipe.tune=norm", "trained weights"]),
+        ("recipe.lora_rank=4", ["recipe.lora_rank", "recipe.tune=lora"]),
         ("calibration=both", ["all, dim, token"]),
         ("evaluate.split=train", ["their own images"]),
         ("calibration.reuse=/dev/null/arms", ["calibration.reuse", "cannot be written"]),

@@ -25,28 +25,40 @@ if os.environ.get("RANK") == "1":
 """
 
 
-def test_two_processes_give_the_masks_of_one_and_share_their_weights(tmp_path):
-    command = (*small_calibration(tmp_path), "calibration.dim.layer=2", "calibration.dim.images=5")
-    run_here(
-        *command, "calibration=dim", "calibration.extras=[]", "hydra.run.dir=one", cwd=tmp_path
-    ).succeeded()
+def without_key_biases(state):
+    """They change no output, so their gradient is rounding error alone, which Adam scales up."""
+    return {name: t.view(3, -1)[::2] if name.endswith("qkv.bias") else t for name, t in state.items()}
+
+
+def test_two_processes_give_the_masks_and_the_weights_of_one(tmp_path):
+    """The 29 images end each epoch with an odd step."""
+    command = (
+        *small_calibration(tmp_path),
+        *(
+            "calibration.dim.layer=2",
+            "calibration.dim.images=5",
+            "calibration.extras=[fold_back,mixup,class_targets]",
+        ),
+    )
+    run_here(*command, "hydra.run.dir=one", cwd=tmp_path).succeeded()
     (hooks := tmp_path / "hooks").mkdir()
     (hooks / "sitecustomize.py").write_text(KEEP_THE_SECOND_RANKS_WEIGHTS)
-    same_baseline = ("checkpoint=one/arms/baseline/model.ckpt", "calibration.baseline.epochs=0")
-    two = ("trainer.devices=2", "calibration.extras=[fold_back]", "hydra.run.dir=two")
     env = {"PYTHONPATH": f"{hooks}{os.pathsep}{ROOT}"}
-    run(*command, *same_baseline, *two, cwd=tmp_path, env=env).succeeded()
+    run(*command, "trainer.devices=2", "hydra.run.dir=two", cwd=tmp_path, env=env).succeeded()
+    one, two = tmp_path / "one", tmp_path / "two"
 
-    first, second = (
-        load_file(tmp_path / name / "arms/baseline/masks.safetensors") for name in ("one", "two")
-    )
-    assert not first["masks"].all() and first["images"].max() == 5
-    torch.testing.assert_close(second, first)
-    for arm in ("control_1", "token", "dim", "all", "fold_back"):
-        folder = tmp_path / "two/arms" / arm
-        assert_identical(weights(folder / "rank1.pt"), weights(folder / "model.ckpt"))
-    first, second = (read_rows(tmp_path / name / "predictions.csv") for name in ("one", "two"))
-    assert [row["baseline"] for row in first] == [row["baseline"] for row in second]
+    for arm in ("baseline", "token"):
+        first, second = (load_file(folder / "arms" / arm / "masks.safetensors") for folder in (one, two))
+        assert not first["masks"].all() and first["images"].max() == 5
+        assert torch.equal(second["masks"], first["masks"])
+        torch.testing.assert_close(second, first, rtol=1e-3, atol=1e-5)
+    for arm in ("baseline", "control_1", "token", "dim", "all", "fold_back", "mixup_3", "class_targets"):
+        shared = weights(two / "arms" / arm / "model.ckpt")
+        assert_identical(weights(two / "arms" / arm / "rank1.pt"), shared)
+        alone = weights(one / "arms" / arm / "model.ckpt")
+        torch.testing.assert_close(without_key_biases(shared), without_key_biases(alone), rtol=0, atol=2e-5)
+    assert read_rows(one / "predictions.csv") == read_rows(two / "predictions.csv")
+    assert read_result(one)["details"]["arm"] == read_result(two)["details"]["arm"]
 
 
 def test_a_kill_in_either_stage_continues_to_the_undisturbed_result(tmp_path):
@@ -66,6 +78,7 @@ def test_a_kill_in_either_stage_continues_to_the_undisturbed_result(tmp_path):
     run_here(*command, "hydra.run.dir=whole", cwd=tmp_path).succeeded()
     run_folder, whole = tmp_path / "run", tmp_path / "whole"
     assert read_result(run_folder)["resumed"]
-    assert_identical(weights(run_folder / "model.ckpt"), weights(whole / "model.ckpt"))
+    for name in ("model.ckpt", "arms/all/model.ckpt"):
+        assert_identical(weights(run_folder / name), weights(whole / name))
     assert_identical(load_file(run_folder / "masks.safetensors"), load_file(whole / "masks.safetensors"))
     assert read_rows(run_folder / "predictions.csv") == read_rows(whole / "predictions.csv")

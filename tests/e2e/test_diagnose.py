@@ -108,7 +108,7 @@ def test_two_files_on_shapes_end_with_an_answer(tmp_path):
 
 
 def test_one_two_pass_model_has_nothing_before_it(calibration, tmp_path):
-    arguments = (f"checkpoint={calibration / 'model.ckpt'}", f"dataset.root={calibration.parent / 'photos'}")
+    arguments = (f"checkpoint={calibration / 'arms/all'}", f"dataset.root={calibration.parent / 'photos'}")
     run_here(
         *DIAGNOSE, *arguments, "diagnose.examples=1", "calibration.dim.rule=mean", cwd=tmp_path
     ).succeeded()

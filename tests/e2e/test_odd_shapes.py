@@ -111,6 +111,7 @@ def test_calibration_and_diagnosis(root):
         "calibration.token.first_layer=2",
         "calibration.token.count=2",
         "calibration.extras=[fold_back]",
+        "calibration.ship=all",
     )
     lengths = "calibration.baseline.epochs=0", "recipe.epochs=1", "recipe.batch_size=8"
     metrics = ran(

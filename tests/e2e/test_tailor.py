@@ -1,5 +1,6 @@
 """Whole tailoring runs, on miniature backbones."""
 
+import json
 import shutil
 from dataclasses import replace
 
@@ -105,6 +106,24 @@ def test_test_labels_change_no_weight_and_a_killed_run_ends_alike(photos):
     assert (photos / "second/mistakes.png").is_file() and not list(
         (photos / "second/steps").glob("pictures*")
     )
+
+
+def test_a_calibrated_winner_is_the_best_on_validation_images(photos):
+    command = *IN_TORCH, "tailor.shortlist=1", "tailor.distill=false", "tailor.calibrate=true"
+    result = tailored(photos, "run", *command, "recipe.tune=lora", "dataset.val_fraction=0.4")
+    scores = {
+        path.parent: json.loads(path.read_text())["top1"]
+        for path in photos.glob("run/steps/calibration-*/arms/*/predictions-*.json")
+    }
+    assert {"baseline", "control_1", "dim"} <= {arm.name for arm in scores}
+    shipped = weights(photos / "run/model.ckpt")["head.weight"]
+    (arm,) = (arm for arm in scores if torch.equal(weights(arm / "model.ckpt")["head.weight"], shipped))
+    assert scores[arm] == max(scores.values()) == pytest.approx(result["metrics"]["val_top1"])
+    assert any(note.startswith("Calibration. Shipped:") for note in result["notes"])
+    run_here(*command, "dataset.val_fraction=0", cwd=photos).refused("tailor.calibrate", "validation")
+    later = "checkpoint=run/model.ckpt", "dataset.root=photos"
+    run_here("+experiment=calibrate_small", *later, cwd=photos).refused("calibration=dim")
+    run_here("+experiment=diagnose", *later, cwd=photos).refused("cannot be diagnosed")
 
 
 def test_two_processes_search_the_same_candidates(photos):

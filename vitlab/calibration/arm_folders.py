@@ -22,6 +22,7 @@ from vitlab.storage.steps import Steps
 
 ARMS = "arms"
 HISTORY_NAME = "history.json"
+DIVERGED_NAME = "diverged.json"  # in place of the history and the model
 
 
 def copy_file(source: Path, target: Path) -> None:

@@ -8,14 +8,22 @@ from typing import Any
 import torch
 
 from vitlab.calibration.arms import BASELINE, Arm
+from vitlab.calibration.class_targets import class_targets
 from vitlab.calibration.masks import Masks, shuffled
-from vitlab.calibration.module import FoldBack, MaskedDistillation
+from vitlab.calibration.module import FoldBack, MaskedDistillation, Objective, SelfDistillation
 from vitlab.calibration.settings import Calibration
 from vitlab.data.streams import stream
 from vitlab.models.classifier import Classifier, adapt, head_prefixes
 from vitlab.models.model_spec import Feedback
 from vitlab.models.two_pass import Stream, TwoPass, through_feedback, with_feedback, without_feedback
 from vitlab.training.recipe import Recipe
+from vitlab.training.tuning import rate_share
+
+
+def backbone_rate_share(model: Classifier) -> float:
+    """Return the share of a rate that suits the size of the model's weights. Untrained ones take it all."""
+    network = without_feedback(model).network
+    return rate_share(getattr(network, "blocks", network)) if model.spec.trained else 1
 
 
 @dataclass(frozen=True)
@@ -26,14 +34,22 @@ class ArmTraining:
     settings: Calibration
     stage_recipe: Recipe  # of every stage after the baseline
     seed: int
+    rate_share: float = 1  # multiplies the rates of the backbone and the head
 
     @property
     def recipe(self) -> Recipe:
-        if self.arm != BASELINE:
-            return self.stage_recipe
-        return self.stage_recipe.model_copy(
-            update=self.settings.baseline.model_dump(include={"epochs", "lr"})
-        )
+        settings, changes = self.settings, self.stage_recipe.model_dump(include={"lr"})
+        if self.arm == BASELINE:
+            changes = settings.baseline.model_dump(include={"epochs", "lr"})
+            if settings.baseline.warmup_epochs is not None:
+                changes["warmup_epochs"] = settings.baseline.warmup_epochs
+        elif self.arm.stage == "mixup":
+            changes |= {"mixup": settings.mixup.alpha, "label_smoothing": settings.mixup.label_smoothing}
+        return self.stage_recipe.model_copy(update=changes | {"lr": changes["lr"] * self._rate_factor})
+
+    @property
+    def _rate_factor(self) -> float:
+        return self.rate_share * (self.settings.averaging.lr_scale if self.arm.stage == "averaging" else 1)
 
     @property
     def data_seed(self) -> int:
@@ -44,8 +60,12 @@ class ArmTraining:
         return int(stream(self.seed, "stage", len(self.arm.stages)).integers(2**32))
 
     def model_and_objective(
-        self, parent: Classifier, parent_masks: Callable[[], Masks]
-    ) -> tuple[Classifier, MaskedDistillation | FoldBack | None]:
+        self,
+        parent: Classifier,
+        parent_masks: Callable[[], Masks],
+        parent_vectors: Callable[[], dict[str, torch.Tensor]],
+        baseline: Callable[[], Classifier],
+    ) -> tuple[Classifier, Objective | None]:
         """Return the model to train and its objective, which is None for plain cross-entropy."""
         settings, stage, model, drop_path = self.settings, self.arm.stage, parent, self.recipe.drop_path
         if model.drop_path != drop_path:
@@ -59,18 +79,32 @@ class ArmTraining:
         model = replace(model, spec=replace(model.spec, trained=True, temperature=1.0))
         if stage == "fold_back":
             return without_feedback(model), FoldBack(model.network, **settings.fold_back.model_dump())
+        if stage == "self_distillation":
+            return model, SelfDistillation(baseline().network, **settings.self_distillation.model_dump())
+        if stage == "class_targets":
+            classes, weight = model.spec.class_count, settings.class_targets.weight
+            return model, class_targets(**parent_vectors(), classes=classes, weight=weight)
         if not stage.startswith("dim"):
             return model, None
         masks = parent_masks()
         kept = {"dim_random": shuffled(masks.masks, self.seed), "dim_unmasked": torch.ones_like(masks.masks)}
-        return model, MaskedDistillation(kept.get(stage, masks.masks), masks.layer, settings.dim.weight)
+        return model, MaskedDistillation(kept.get(stage, masks.masks), masks.layer, self._mask_weight)
+
+    @property
+    def _mask_weight(self) -> float:
+        settings = self.settings
+        own = {"dim_random": settings.random_masks.weight, "dim_unmasked": settings.no_mask.weight}
+        return settings.dim.weight if (weight := own.get(self.arm.stage)) is None else weight
 
     def rates(self, model: Classifier) -> dict[str, float]:
         """Return the learning rates that replace the recipe's, by the start of a parameter's name."""
         rates = {"feedback.": self.settings.token.lr}
         if head_lr := self.settings.baseline.head_lr if self.arm == BASELINE else self.settings.head_lr:
             within = "backbone." if isinstance(model.network, TwoPass) else ""
-            rates |= {within + prefix: head_lr for prefix in head_prefixes(without_feedback(model))}
+            rates |= {
+                within + prefix: head_lr * self._rate_factor
+                for prefix in head_prefixes(without_feedback(model))
+            }
         return rates
 
     def rate_keys(self, model: Classifier) -> str:
@@ -80,13 +114,15 @@ class ArmTraining:
 
     def causes(self, starts_with_feedback: bool) -> list[Any]:
         """Return the settings that the arm's weights depend on."""
-        settings, stage = self.settings, self.arm.stage.partition("_")[0]
-        own = {"baseline": settings.baseline, "dim": settings.dim, "fold": settings.fold_back}.get(stage)
+        settings, stage = self.settings, self.arm.stage
+        own = getattr(settings, "dim" if stage.startswith("dim") else stage, None)
         return [
             self.arm.stages,
             self.recipe.model_dump(exclude={"name"}),
             own and own.model_dump(),
+            stage.startswith("dim") and self._mask_weight,
             ("token" in self.arm.stages or starts_with_feedback) and settings.token.model_dump(),
             self.arm != BASELINE and settings.head_lr,
+            settings.layer_decay,
             self.seed,
         ]

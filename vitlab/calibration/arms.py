@@ -1,10 +1,32 @@
 """The models that one calibration trains, and which of them each is compared with."""
 
+from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from vitlab.calibration.settings import Calibration
 
-Stage = Literal["baseline", "plain", "token", "dim", "dim_random", "dim_unmasked", "fold_back"]
+Stage = Literal[
+    "baseline",
+    "plain",
+    "token",
+    "dim",
+    "dim_random",
+    "dim_unmasked",
+    "fold_back",
+    "class_targets",
+    "mixup",
+    "self_distillation",
+    "averaging",
+]
+# An arm repeats one of these, so that an arm of any length has such a match. By stage: name and title.
+_REPEATED: dict[Stage, tuple[str, str]] = {
+    "plain": ("control", "Control"),
+    "mixup": ("mixup", "Mixup"),
+    "self_distillation": ("self_distillation", "Self-distillation"),
+    "averaging": ("averaging", "Weight averaging"),
+}
+RIVAL_RECIPES: tuple[Stage, ...] = ("mixup", "self_distillation", "averaging")
+_RIVALS = ("plain", *RIVAL_RECIPES, "dim_random", "dim_unmasked")
 
 
 class Arm(NamedTuple):
@@ -14,8 +36,8 @@ class Arm(NamedTuple):
 
     @property
     def name(self) -> str:
-        if self.is_control:
-            return f"control_{len(self.stages)}"
+        if self.stage in _REPEATED:
+            return f"{_REPEATED[self.stage][0]}_{len(self.stages)}"
         if self.stages == ("token", "dim"):
             return "all"
         return self.stage
@@ -25,8 +47,8 @@ class Arm(NamedTuple):
         return self.stages[-1] if self.stages else "baseline"
 
     @property
-    def is_control(self) -> bool:
-        return self.stage == "plain"
+    def is_rival(self) -> bool:
+        return self.stage in _RIVALS
 
     @property
     def parent(self) -> "Arm":
@@ -40,15 +62,18 @@ class Arm(NamedTuple):
     @property
     def title(self) -> str:
         count = len(self.stages)
-        if self.is_control:
-            return "Control, 1 stage" if count == 1 else f"Control, {count} stages"
+        if self.stage in _REPEATED:
+            return f"{_REPEATED[self.stage][1]}, {count} {'stage' if count == 1 else 'stages'}"
         return _TITLES[self.name]
+
+    def rivals(self, arms: Iterable["Arm"]) -> list["Arm"]:
+        """Return the other rivals among `arms` that train for as many steps."""
+        return [arm for arm in arms if arm.is_rival and arm != self and arm.control == self.control]
 
 
 BASELINE, TOKEN, DIM, ALL = Arm(), Arm(("token",)), Arm(("dim",)), Arm(("token", "dim"))
 NAMED = {"token": TOKEN, "dim": DIM, "all": ALL}
 _DIM_VARIANTS: dict[str, Stage] = {"random_masks": "dim_random", "no_mask": "dim_unmasked"}
-_EXTRA_STAGES = {**_DIM_VARIANTS, "fold_back": "fold_back"}
 _TITLES = {
     "baseline": "Baseline",
     "token": "+Token",
@@ -57,6 +82,7 @@ _TITLES = {
     "dim_random": "+Dim, random masks",
     "dim_unmasked": "+Dim, no mask",
     "fold_back": "Fold-back",
+    "class_targets": "Class targets",
 }
 
 
@@ -65,15 +91,18 @@ def compared_arms(settings: Calibration, starts_with_feedback: bool = False) -> 
     arms = [TOKEN, DIM, ALL] if settings.stages == "all" else [NAMED[settings.stages]]
     if DIM in arms:
         arms += [Arm((stage,)) for extra, stage in _DIM_VARIANTS.items() if extra in settings.extras]
+    if "class_targets" in settings.extras:
+        arms.append(Arm(("class_targets",)))
     if (TOKEN in arms or starts_with_feedback) and "fold_back" in settings.extras:
         arms.append(Arm((*NAMED[settings.stages].stages, "fold_back")))
-    return arms
+    lengths = range(1, max(len(arm.stages) for arm in arms) + 1)
+    return arms + [Arm((stage,) * n) for n in lengths for stage in RIVAL_RECIPES if stage in settings.extras]
 
 
 def idle_extras(settings: Calibration, compared: list[Arm]) -> list[str]:
     """Return the extras that have no stage to apply to."""
     stages = {arm.stage for arm in compared}
-    return [extra for extra in settings.extras if _EXTRA_STAGES[extra] not in stages]
+    return [extra for extra in settings.extras if _DIM_VARIANTS.get(extra, extra) not in stages]
 
 
 def training_order(compared: list[Arm]) -> list[Arm]:

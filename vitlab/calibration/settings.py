@@ -24,8 +24,10 @@ def counted_from_one(layer: int, depth: int, key: str) -> int:
 
 class BaselineSettings(Settings):
     epochs: int = Field(default=0, ge=0, strict=True)  # 0: the model as it is given
+    warmup_epochs: float | None = Field(default=None, ge=0)  # None: the recipe's
     lr: float = Field(default=1e-5, gt=0)
-    head_lr: float = Field(default=1e-3, gt=0)
+    head_lr: float | None = Field(default=1e-3, gt=0)  # None: `lr`
+    ridge_head: bool = False  # a new head starts as a ridge regression, and not at random
 
 
 class TokenSettings(Settings):
@@ -70,22 +72,54 @@ class DimensionSettings(Settings):
         return counted_from_one(self.layer, depth, "calibration.dim.layer=")
 
 
+class MaskControlSettings(Settings):
+    weight: float | None = Field(default=None, ge=0)  # its own λ; None: that of `dim`
+
+
 class FoldBackSettings(Settings):
     temperature: float = Field(default=2, gt=0)
     weight: float = Field(default=1, ge=0)  # of the error in the vector that the head reads
 
 
-Extra = Literal["random_masks", "no_mask", "fold_back"]
+class ClassTargetSettings(Settings):
+    weight: float = Field(default=1, ge=0)  # of the error, in units of the vectors' variance
+
+
+class MixupSettings(Settings):
+    alpha: float = Field(default=0.2, gt=0)
+    label_smoothing: float = Field(default=0.1, ge=0, lt=1)
+
+
+class SelfDistillationSettings(Settings):
+    temperature: float = Field(default=2, gt=0)
+    weight: float = Field(default=1, ge=0)  # beside the cross-entropy
+
+
+class AveragingSettings(Settings):
+    lr_scale: float = Field(default=1, gt=0)  # of all its rates: an average bears higher ones
+
+
+Extra = Literal[
+    "random_masks", "no_mask", "fold_back", "class_targets", "mixup", "self_distillation", "averaging"
+]
 
 
 class Calibration(Settings):
     stages: Literal["token", "dim", "all"] = "all"
     extras: tuple[Extra, ...] = ()  # further arms
     head_lr: float | None = Field(default=None, gt=0)  # in every stage and control; None: the backbone's
+    layer_decay: float = Field(default=1, gt=0, le=1)  # each block's rate as a share of the next one's
+    scale_lr: bool = False  # lower the rates for a backbone whose weights are small
     baseline: BaselineSettings = BaselineSettings()
     token: TokenSettings = TokenSettings()
     dim: DimensionSettings = DimensionSettings()
+    random_masks: MaskControlSettings = MaskControlSettings()
+    no_mask: MaskControlSettings = MaskControlSettings()
     fold_back: FoldBackSettings = FoldBackSettings()
+    class_targets: ClassTargetSettings = ClassTargetSettings()
+    mixup: MixupSettings = MixupSettings()
+    self_distillation: SelfDistillationSettings = SelfDistillationSettings()
+    averaging: AveragingSettings = AveragingSettings()
 
 
 _Share = Annotated[float, Field(gt=0, le=1)]

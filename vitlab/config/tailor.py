@@ -17,5 +17,6 @@ class TailorConfig(Section):
     layer_decay: float = Field(0.8, gt=0, le=1)
     distill: Literal["auto"] | bool = "auto"
     distill_weight: float = Field(2, ge=0)
+    calibrate: bool = False
     int8: bool = True
     portable: bool = False

@@ -41,6 +41,8 @@ _TUNING = (
     "flip",
     "drop_path",
     "keep",
+    "tune",
+    "lora_rank",
 )
 _TAILORING = (
     *(f"search.{key}" for key in (*_EVOLUTION, *_BUDGET, "shape_mutation", "block_mutation")),

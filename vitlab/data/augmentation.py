@@ -10,6 +10,7 @@ from timm.data.mixup import Mixup, mixup_target
 from timm.data.random_erasing import RandomErasing
 from timm.data.transforms_factory import create_transform
 from torch import Tensor
+from torchvision.transforms import Compose, RandomCrop
 
 from vitlab.data.pixels import beside
 from vitlab.errors import VitlabError
@@ -39,6 +40,7 @@ class Augmentation:
         mixup: float,
         cutmix: float,
         label_smoothing: float,
+        shift: float = 0,
     ) -> None:
         aspect = 1 if isinstance(size, int) else size[1] / size[0]
         try:
@@ -59,6 +61,8 @@ class Augmentation:
                 f"recipe.auto_augment={auto_augment!r} is no timm policy; "
                 "valid choices include rand-m9-mstd0.5-inc1, original, v0, augmix-m5 and null"
             ) from error
+        if most := round(shift * np.min(size)):
+            self._transform = Compose([self._transform, RandomCrop(size, most, padding_mode="reflect")])
         self._mean, self._std = (255 * torch.tensor(values)[:, None, None] for values in (mean, std))
         self._erase = RandomErasing(erasing, mode="pixel", device="cpu")
         self._mix = Mixup(mixup, cutmix, label_smoothing=label_smoothing, num_classes=num_classes)

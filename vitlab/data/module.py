@@ -43,6 +43,8 @@ class TrainingData(LightningDataModule):
     Each pass is seeded afresh, so neither the number of workers nor an interruption changes a run.
     """
 
+    sampler_class = PassSampler
+
     def __init__(
         self,
         images: ImageSet,
@@ -62,7 +64,9 @@ class TrainingData(LightningDataModule):
         assert self.trainer is not None
         passes, order, options = self._source()
         rank = self.trainer.global_rank
-        sampler = PassSampler(self.batching, repeats=self.repeats, seed=self.seed, rank=rank, order=order)
+        sampler = self.sampler_class(
+            self.batching, repeats=self.repeats, seed=self.seed, rank=rank, order=order
+        )
         # On resuming, Lightning starts the workers before it sets the epoch, and current_epoch lags.
         epochs: Any = self.trainer.fit_loop.epoch_progress.current
         sampler.set_epoch(epochs.processed)

@@ -1,10 +1,11 @@
 """What calibration needs of a ViT, to run it block by block without changing it."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 
 class AttentionOffset(NamedTuple):
@@ -26,6 +27,7 @@ class Layout(ABC):
     patch_size: int
     prefix_tokens: int
     reads: tuple[slice, ...]  # the head reads the mean of each of these runs of tokens, side by side
+    shows_blocks = True  # False: the whole network stands as one layer of one token
 
     @abstractmethod
     def embed(self, images: Tensor) -> Tensor: ...
@@ -51,3 +53,24 @@ class Layout(ABC):
     def read(self, tokens: Tensor) -> Tensor:
         """Return the pooled tokens that the head reads: [batch, dimensions]."""
         return torch.cat([tokens[:, run].mean(1) for run in self.reads], -1)
+
+
+class HeadLayout(Layout):
+    """A network that shows only the vector that its head reads: enough for the dimension stage."""
+
+    depth, prefix_tokens, reads, shows_blocks = 1, 1, (slice(0, 1),), False
+
+    def __init__(self, features: Callable[[Tensor], Tensor], head: nn.Linear, patch_size: int) -> None:
+        self._features, self._head, self.width, self.patch_size = features, head, head.in_features, patch_size
+
+    def embed(self, images: Tensor) -> Tensor:
+        return self._features(images)[:, None]
+
+    def block(self, layer: int, tokens: Tensor, offset: AttentionOffset | None = None) -> Tensor:
+        return tokens
+
+    def decision(self, tokens: Tensor) -> Tensor:
+        return tokens[:, 0]
+
+    def head(self, decision: Tensor) -> Tensor:
+        return self._head(decision)

@@ -25,6 +25,8 @@ class TwoPass(nn.Module):
         super().__init__()
         self.backbone, self.detach = backbone, detach
         layout = layout_of(backbone)
+        if not layout.shows_blocks:
+            raise VitlabError("token feedback needs a network's blocks, and this one does not show them")
         if spec.layers[-1] > layout.depth:
             raise VitlabError(
                 f"feedback layer {spec.layers[-1]} is out of range; valid choices: 1 to {layout.depth}"

@@ -4,6 +4,7 @@ import logging
 import math
 import time
 from collections.abc import Callable, Collection
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import torch
@@ -22,6 +23,7 @@ from vitlab.models.products import fastest_products
 from vitlab.training.evaluation import Accuracy, ExactAccuracy
 from vitlab.training.losses import label_loss
 from vitlab.training.optimization import Optimization, Schedule
+from vitlab.training.partial_tuning import LowRank, learning_groups, restrict
 from vitlab.training.recipe import Recipe
 
 _TEACHER = "teacher."
@@ -68,6 +70,8 @@ class ClassifierModule(LightningModule):
         self.pretrained = pretrained
         self.network, self.recipe, self.steps = network.train(), recipe, steps
         self.optimization = Optimization()
+        self.low_rank: LowRank | None = None
+        self._is_restricted = False
         self.history: list[Epoch] = []
         # With nan_strategy="disable", MeanMetric would ignore the batches' sizes.
         self.mean_loss, self.accuracy = MeanMetric(nan_strategy="error"), ExactAccuracy()
@@ -94,7 +98,22 @@ class ClassifierModule(LightningModule):
 
     def compile_loss(self) -> None:
         """Compile the loss alone, so that the network and the names of its weights stay as they are."""
-        self._loss = torch.compile(self.loss)
+        self._loss = self._with_updates(torch.compile(self.loss))
+
+    def restrict(self, head: tuple[str, ...] = ("head",), seed: int = 0) -> None:
+        """Apply `recipe.tune`, once. `head` is what the names of the head's parameters start with."""
+        if not self._is_restricted:
+            whole = (*head, *(f"backbone.{start}" for start in head), "feedback.")
+            self.low_rank, self._is_restricted = restrict(self.network, self.recipe, whole, seed), True
+            self._loss = self._with_updates(self._loss)
+
+    def _with_updates(self, loss: Callable[[Tensor, Tensor], Tensor]) -> Callable[[Tensor, Tensor], Tensor]:
+        return partial(self.low_rank.through, self.network, loss) if self.low_rank else loss
+
+    def optimizer_step(self, *args: Any, **kwargs: Any) -> None:
+        super().optimizer_step(*args, **kwargs)
+        if self.low_rank:
+            self.low_rank.write_to(self.network)
 
     @property
     def progress(self) -> tuple[int, int]:
@@ -107,7 +126,7 @@ class ClassifierModule(LightningModule):
             self, self.recipe.weight_decay, no_weight_decay_list={f"network.{name}" for name in exempt}
         )
         slow = {parameter for name, parameter in self.network.named_parameters() if name in self.pretrained}
-        if not slow or (scale := self.recipe.pretrained_lr_scale) == 1:
+        if not slow or self.recipe.tune != "all" or (scale := self.recipe.pretrained_lr_scale) == 1:
             return groups
         return [
             group | {"params": [p for p in group["params"] if (p in slow) == is_slow], "lr_scale": factor}
@@ -116,6 +135,8 @@ class ClassifierModule(LightningModule):
         ]
 
     def setup(self, stage: str) -> None:
+        if stage == "fit":
+            self.restrict()
         self._clips = bool(self.trainer.gradient_clip_val)
 
     def start_again(self) -> None:
@@ -132,7 +153,10 @@ class ClassifierModule(LightningModule):
         The module steps the schedule itself: Lightning would step some only after saving a checkpoint.
         """
         settings, recipe = self.optimization, self.recipe
-        optimizer = settings.make_optimizer(self.parameter_groups(), recipe.peak_lr, clips=self._clips)
+        groups = self.parameter_groups()
+        if recipe.tune != "all":
+            groups = learning_groups(groups, self.low_rank, recipe.weight_decay)
+        optimizer = settings.make_optimizer(groups, recipe.peak_lr, clips=self._clips)
         self.schedule = Schedule(optimizer, settings, recipe, self.steps)
         if self._schedule_state:
             self.schedule.load_state_dict(self._schedule_state)

@@ -33,6 +33,7 @@ def training_data(
         len(train.classes),
         min_crop=recipe.min_crop,
         flip=recipe.flip,
+        shift=recipe.shift,
         auto_augment=recipe.auto_augment,
         erasing=recipe.erasing,
         mixup=recipe.mixup,

@@ -1,13 +1,20 @@
 """How a network is trained. Free of torch, so that a config can be checked at once."""
 
+from importlib.util import find_spec
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from vitlab.errors import VitlabError
 from vitlab.models.model_spec import CheckedSize
 from vitlab.training.fields import PositiveInt, Settings
 
 _Position = Annotated[int, Field(strict=True)]
+
+
+def require_peft() -> None:
+    if find_spec("peft") is None:
+        raise VitlabError("recipe.tune=lora needs peft; install it with pip install 'vitlab[lora]'")
 
 
 class Distillation(Settings):
@@ -44,6 +51,9 @@ class Recipe(Settings):
     batch_size: PositiveInt = 128  # of one optimiser step, over all processes
     device_batch_size: PositiveInt = 128  # the most that one process passes through the network at once
 
+    tune: Literal["all", "lora", "norm"] = "all"  # what learns beside the head
+    lora_rank: PositiveInt = Field(8, le=1024)
+
     lr: float = Field(5e-4, gt=0)
     lr_batch_size: PositiveInt | None = None  # the batch that `lr` is meant for; None: any
     pretrained_lr_scale: float = Field(1, gt=0)  # the share of the rate for weights that start trained
@@ -54,6 +64,7 @@ class Recipe(Settings):
 
     min_crop: float = Field(0.08, gt=0, le=1)
     flip: float = Field(0.5, ge=0, le=1)
+    shift: float = Field(0, ge=0, le=0.5)  # the most, as a share of the shorter side
     auto_augment: str | None = "rand-m9-mstd0.5-inc1"
     erasing: float = Field(0.25, ge=0, le=1)
     repeats: PositiveInt = Field(1, le=64)

@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from timm.layers import DropPath, create_act_layer
 from torch import Tensor, nn
 
+from vitlab.models.layout import HeadLayout
 from vitlab.models.pretrained.merging import merge_tokens
 from vitlab.spaces.pretrained.architecture import POOLINGS, PretrainedArch
 
@@ -107,6 +108,10 @@ class CutViT(nn.Module):
         """Return the layers, from the first, as timm's layer-wise decay reads them."""
         stem = r"^cls_token|pos_embed|patch_embed|norm_pre"
         return {"stem": stem, "blocks": [(r"^blocks\.(\d+)", None), (r"^norm\.", (99999,))]}
+
+    def layout(self) -> HeadLayout:
+        """Return calibration's view. Tokens merge from block to block, so it cannot follow them."""
+        return HeadLayout(self.features, self.head, self.arch.geometry.patch_size)
 
     def embed(self, images: Tensor) -> Tokens:
         patches = self._patches(images) + self.pos_embed

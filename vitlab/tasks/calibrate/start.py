@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+from vitlab.calibration.arm_training import backbone_rate_share
 from vitlab.calibration.arms import compared_arms, idle_extras
 from vitlab.config.backbone import BackboneConfig
 from vitlab.config.schema import Config
@@ -30,6 +31,8 @@ class Start:
     classifier: Classifier  # before the baseline's epochs
     splits: Splits  # labelled by the positions of the model's logits
     split: str  # the one that the verdict is on
+    has_new_head: bool = False
+    rate_share: float = 1  # that suits the size of its weights
 
     @property
     def verdict_images(self) -> ImageSet:
@@ -54,6 +57,7 @@ def starting_point(config: Config, job: Job) -> Start:
     splits, split = splits_with_verdict(reading, job, history, "the arms")
     if not model.spec.trained:
         job.note(f"{model.spec.title} starts from untrained weights.")
+    given, share = model.spec, backbone_rate_share(model)
     if gets_new_head:
         model = through_feedback(
             model, partial(fitted_to, splits=splits, history=history, config=config, job=job)
@@ -63,7 +67,9 @@ def starting_point(config: Config, job: Job) -> Start:
     spec = replace(trained_on(model.spec, splits, history), is_supernet=False).changed(
         crop_pct=config.backbone.crop_pct or settings.crop_pct
     )
-    return Start(replace(model, spec=spec), splits, split)
+    return Start(
+        replace(model, spec=spec), splits, split, not given.trained or given.classes != spec.classes, share
+    )
 
 
 def _without_default_backbone(config: Config, job: Job) -> Config:
@@ -83,6 +89,11 @@ def _check(model: Classifier, config: Config) -> None:
         raise VitlabError(
             "recipe.pretrained_lr_scale: in a calibration recipe.lr is the backbone's rate, and "
             "calibration.head_lr the head's; valid choice here: 1"
+        )
+    if not Stream(model.network).layout.shows_blocks and (settings.stages, settings.dim.layer) != ("dim", -1):
+        raise VitlabError(
+            f"{model.spec.title} shows only the vector that its head reads; valid choice: calibration=dim, "
+            "with calibration.dim.layer=-1"
         )
     if settings.stages != "dim":
         if model.spec.feedback is not None:

@@ -38,6 +38,11 @@ class CalibrationRun:
     def baseline(self) -> Path:
         return self.folder / ARMS / BASELINE.name / CHECKPOINT_NAME
 
+    @property
+    def calibrated(self) -> Path:
+        """Return the model of the run's stages, which need not be the one that it shipped."""
+        return self.folder / ARMS / self.arm.name / CHECKPOINT_NAME
+
     def inherited(self, job: Job) -> Config:
         """Return the job's config, with this run's images and mask settings wherever the user stated none."""
         stated = job.spec.stated_keys

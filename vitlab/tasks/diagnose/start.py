@@ -57,13 +57,14 @@ def diagnosis_plan(config: Config, job: Job) -> tuple[Config, Plan]:
 def _models(config: Config, run: CalibrationRun | None, job: Job) -> dict[str, Classifier]:
     if config.backbone.name is not None:
         refuse_by_name(config.backbone.name)
-    after = load_model(config, job)
+    after = load_model(config.model_copy(update={"checkpoint": str(run.calibrated)}) if run else config, job)
     if not (path := config.diagnose.before or (run and run.baseline)):
         models = {ALONE: after}
     else:
         before = open_checkpoint(str(path), config, img_size=config.backbone.img_size)
         record_checkpoint("before", path, job)
-        job.note(*before.notes, f"Before is {path}, and after is {config.checkpoint or after.spec.title}.")
+        named = run.calibrated if run else config.checkpoint or after.spec.title
+        job.note(*before.notes, f"Before is {path}, and after is {named}.")
         models = {"before": before, "after": after}
     for model in models.values():
         if not model.spec.trained:
@@ -74,7 +75,10 @@ def _models(config: Config, run: CalibrationRun | None, job: Job) -> dict[str, C
 def _shared_depth(models: dict[str, Classifier]) -> int:
     depths = []
     for model in models.values():
-        depths.append(Stream(model.network, model.spec.title).depth)
+        layout = Stream(model.network, model.spec.title).layout
+        if not layout.shows_blocks:
+            raise VitlabError(f"{model.spec.title} cannot be diagnosed: it does not show its blocks' tokens")
+        depths.append(layout.depth)
         if not model.spec.num_classes:
             raise VitlabError(f"{model.spec.title}: has no head, so no class has relevance; {_REMEDY}")
     if depths[0] != depths[-1]:

@@ -16,7 +16,7 @@ _TASKS = {
     "calibrate": "calibrate",
 }
 _SET_BY_A_DATA_MODULE = {
-    *("recipe.min_crop", "recipe.flip", "recipe.auto_augment", "recipe.repeats"),
+    *("recipe.min_crop", "recipe.flip", "recipe.shift", "recipe.auto_augment", "recipe.repeats"),
     *("recipe.device_batch_size", "trainer.workers"),
 }
 

@@ -28,6 +28,7 @@ from vitlab.spaces.pretrained.space import PretrainedSpace
 from vitlab.storage.steps import Steps
 from vitlab.tasks.inputs.unread_settings import refuse_unread_settings, unread_by_tailoring
 from vitlab.tasks.tailor import backbones, delivery, outcome, searching
+from vitlab.tasks.tailor.calibrating import check_calibration, finisher
 from vitlab.tasks.tailor.finals import Finals
 from vitlab.tasks.tailor.images import Images, heads_that_fit, images_for_own_head, images_to_learn_from
 from vitlab.tasks.tailor.plan import (
@@ -99,6 +100,7 @@ class Tailoring:
         self.timer = Timer(config, self.device)
         job.say_device(fitting.devices.describe())
         self.space, self.images = self._space_and_images()
+        check_calibration(config, self.images)
         if config.tailor.portable:
             self.space = portable_part(self.space, job)
 
@@ -150,7 +152,7 @@ class Tailoring:
         tuner = Tuner(self.images, cutter, self.fitting, self.steps, self.device)
         finals = Finals(tuner, space, clock, self.plan.speed)
         ranking = self._tune_front(search, finals) if wants_front(config) else self._tune_best(search, finals)
-        arch, model, exported = self._first_within_latency(ranking, finals.finish)
+        arch, model, exported = self._first_within_latency(ranking, finisher(finals))
         before_rivals = clock.elapsed
         rivals = Rivals(finals, self.timer).trained() if config.tailor.controls else {}
         rivals_seconds = clock.elapsed - before_rivals

@@ -37,6 +37,11 @@ def fitted_to(
     classifier: Classifier, splits: Splits, history: History, config: Config, job: Job
 ) -> Classifier:
     """Return the model with the images' classes and the recipe's drop-path, as it will be when trained."""
+    if config.recipe.tune != "all" and not classifier.spec.trained:
+        raise VitlabError(
+            f"recipe.tune={config.recipe.tune} adapts trained weights, and {classifier.spec.title} has none; "
+            "valid choice here: all"
+        )
     size = classifier.spec.preprocessing.img_size
     adapted = adapt(
         classifier,

@@ -40,7 +40,7 @@ from vitlab.runtime.trainer import ProgressBar, make_trainer, run_steps
 from vitlab.storage.steps import Steps
 from vitlab.tasks.inputs.recipe import check_recipe_for_module
 from vitlab.tasks.inputs.splits import note_assumed_normalisation
-from vitlab.tasks.train.optimization import configured_optimization
+from vitlab.tasks.train.optimization import configured_optimization, head_of
 from vitlab.training.classifier import ClassifierModule, DivergedError, Epoch
 from vitlab.training.loading import training_data
 from vitlab.training.pass_size import largest_pass
@@ -138,6 +138,8 @@ class Fitting:
         Where the device's memory is short, `data` gets smaller passes that add up to the same steps.
         """
         module.optimization, warm_up = self.optimization, module.recipe.warmup_epochs
+        if module.recipe.tune != "all":
+            module.restrict(head_of(classifier), self.config.seed)
         if warm_up and not self.optimization.warms_up:
             self.job.note("This scheduler runs as it is, without the recipe's warm-up.")
         elif warm_up >= module.recipe.epochs:
@@ -239,19 +241,28 @@ class Fitting:
             ) from error
         return module.history[checkpoints.kept_epoch - 1]
 
-    def with_temperature(self, classifier: Classifier, val: ImageSet | None, steps: Steps) -> Classifier:
-        """Return the trained model with a temperature fitted on `val`, and save it among `steps`."""
+    def logits(self, classifier: Classifier, images: ImageSet) -> dict[str, torch.Tensor]:
+        """Return the `logits` and `labels` of the images, in their order."""
+        return each_image(
+            classifier.network,
+            lambda batch, labels, _: {"logits": classifier.network(batch), "labels": labels},
+            self.loader(classifier, images),
+            make_trainer(self.job, self.devices),
+        )
+
+    def with_temperature(
+        self, classifier: Classifier, val: ImageSet | None, steps: Steps, known: Any = None
+    ) -> Classifier:
+        """Return the trained model with a temperature fitted on `val`, and save it among `steps`.
+
+        `known` is what `logits` gave for `val`, if the caller has that.
+        """
         if val is None:
             self.job.note("Without validation images no temperature is fitted, so confidences are unscaled.")
             return classifier
         if len(val) > TEMPERATURE_IMAGES:
             val = val.subset(spread_order(val.labels, 0)[:TEMPERATURE_IMAGES])
-        found = each_image(
-            classifier.network,
-            lambda images, labels, _: {"logits": classifier.network(images), "labels": labels},
-            self.loader(classifier, val),
-            make_trainer(self.job, self.devices),
-        )
+        found = known or self.logits(classifier, val)
         fitted = replace(classifier, spec=replace(classifier.spec, temperature=fit_temperature(**found)))
         steps.from_first(partial(save_checkpoint, steps.path(CHECKPOINT_NAME), fitted))
         return fitted

@@ -22,7 +22,7 @@ def run(config: Config, job: Job) -> Report:
     splits = training_splits(config, job, history)
     classifier = fitted_to(start, splits, history, config, job)
     pretrained = _trained_parameters(start, classifier)
-    if pretrained and (scale := recipe.pretrained_lr_scale) != 1:
+    if pretrained and recipe.tune == "all" and (scale := recipe.pretrained_lr_scale) != 1:
         job.note(f"Pretrained weights learn at {recipe.peak_lr * scale:g} (recipe.pretrained_lr_scale).")
     make_module = partial(ClassifierModule, classifier.network, recipe, pretrained=pretrained)
     return train(classifier, make_module, splits, config, job)
