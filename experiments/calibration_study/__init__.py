@@ -1,1 +1,1 @@
-"""Calibration of DINOv2-small on a subset of CIFAR-100."""
+"""Calibration against its rivals: three of the paper's backbones, two data sets and three seeds."""

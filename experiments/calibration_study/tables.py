@@ -1,61 +1,72 @@
-"""The study's results, as tables."""
+"""The study's results, as tables. Every figure is on test images, and every choice on validation images."""
 
+from collections.abc import Callable, Mapping, Sequence
 from statistics import fmean
 
-import numpy as np
-from scipy import stats
+import torch
 
-from experiments.calibration_study.runs import Records
+from experiments.calibration_study.runs import Record
+from vitlab.calibration.arms import BASELINE, RIVAL_RECIPES, Arm, compared_arms, training_order
+from vitlab.calibration.intervals import paired_difference
+from vitlab.calibration.settings import Calibration
+from vitlab.reports.seeds import mean_and_margin
 from vitlab.reports.tables import Table
 
-# Each arm against its control, then the pairs of equal length that show what a gain is owed to.
-PAIRS = (
-    ("token", "control_1"),
-    ("dim", "control_1"),
-    ("all", "control_2"),
-    ("dim_random", "control_1"),
-    ("dim_unmasked", "control_1"),
-    ("fold_back", "control_3"),
-    ("dim", "dim_random"),
-    ("dim", "dim_unmasked"),
-)
+Cells = Mapping[tuple[str, str], Sequence[Record]]  # by backbone and data set, one record a seed
+_EXTRAS = ("fold_back", "class_targets", "random_masks", "no_mask", *RIVAL_RECIPES)
+ARMS = {
+    arm.name: arm for arm in training_order(compared_arms(Calibration.model_validate({"extras": _EXTRAS})))
+}
 
 
-def trial_table(trials: Records) -> Table:
+def best_rival(record: Record, arm: Arm) -> Arm:
+    """Return the other rival of as many steps that is best on validation images; the baseline has none."""
+    rivals = arm.rivals(ARMS[name] for name in record.validation)
+    return max(rivals, key=lambda rival: record.validation[rival.name], default=arm)
+
+
+def _row(title: str, records: Sequence[Record], arm_of: Callable[[Record], Arm]) -> list[object]:
+    pairs = [(record, arm_of(record)) for record in records]
+    gains = [record.top1(arm.name) - record.top1(arm.control.name) for record, arm in pairs]
+    leads = [record.top1(arm.name) - record.top1(best_rival(record, arm).name) for record, arm in pairs]
+    top1 = fmean(record.top1(arm.name) for record, arm in pairs)
+    cost = fmean(record.costs.get(arm.name, 1) for record, arm in pairs)
+    return [title, top1, *mean_and_margin(gains), *mean_and_margin(leads), cost]
+
+
+def _always(arm: Arm) -> Callable[[Record], Arm]:
+    return lambda _: arm
+
+
+def _longest_rival(record: Record) -> Arm:
+    arms = (ARMS[name] for name in record.validation)
+    return max((arm for arm in arms if arm.stage in RIVAL_RECIPES), key=lambda arm: len(arm.stages))
+
+
+def _shipped(record: Record) -> Arm:
+    return ARMS[record.shipped]
+
+
+def arm_table(cells: Cells) -> Table:
+    """Return each arm's means over all runs, with the margins of Student's 95% intervals."""
+    records = [record for seeds in cells.values() for record in seeds]
+    everywhere = [arm for name, arm in ARMS.items() if all(name in record.right for record in records)]
+    rows = [_row(arm.title, records, _always(arm)) for arm in everywhere]
+    rows += [_row("Leading rival, 3 stages", records, _longest_rival), _row("Shipped", records, _shipped)]
+    columns = "arm", "top1", "over_control", "control_margin", "over_best_rival", "rival_margin", "cost"
+    return Table(f"Means of {len(records)} runs", columns, rows)
+
+
+def cell_table(cells: Cells) -> Table:
+    """Return the shipped model against its baseline, paired over the test images of all seeds."""
     rows = []
-    for name, record in trials.items():
-        stage = name.partition("_")[0]
-        keys = "top1/baseline", f"top1/{stage}_control", "top1", "gain", "gain_low", "gain_high"
-        rows.append([name, record.precision, *(record.metrics[key] for key in keys)])
-    columns = "trial", "precision", "baseline", "control", "arm", "gain", "gain_low", "gain_high"
-    return Table("Top-1 on validation images", columns, rows)
-
-
-def _percent(seeds: Records, arm: str) -> np.ndarray:
-    """[seeds, images]: 100 where the arm is right, else 0."""
-    return 100.0 * np.stack([record.is_right(arm) for record in seeds.values()])
-
-
-def seed_table(seeds: Records) -> Table:
-    scores = {arm: _percent(seeds, arm).mean(1).tolist() for arm in next(iter(seeds.values())).right}
-    columns = "arm", *(f"{name} ({record.precision})" for name, record in seeds.items()), "mean"
-    return Table("Top-1 on test images", columns, [[arm, *row, fmean(row)] for arm, row in scores.items()])
-
-
-def difference_table(seeds: Records) -> Table:
-    """95% t intervals: over the images, of each one's mean over seeds; and over the seeds. A gain or a drop
-    is one only if both leave out zero."""
-
-    def margin(values: np.ndarray) -> float | None:
-        return float(stats.t.ppf(0.975, len(values) - 1) * stats.sem(values)) if len(values) > 1 else None
-
-    rows = []
-    for arm, rival in PAIRS:
-        change = _percent(seeds, arm) - _percent(seeds, rival)
-        points, margins = float(change.mean()), [margin(change.mean(0)), margin(change.mean(1))]
-        is_clear = all(width is not None and abs(points) > width for width in margins)
-        rows.append(
-            [arm, rival, points, *margins, ("gain" if points > 0 else "drop") if is_clear else "unclear"]
+    for cell, seeds in cells.items():
+        shipped = torch.cat([record.is_right(record.shipped) for record in seeds])
+        baseline = torch.cat([record.is_right(BASELINE.name) for record in seeds])
+        gain = fmean(
+            record.top1(record.shipped) - record.top1(_shipped(record).control.name) for record in seeds
         )
-    columns = "arm", "against", "points", "margin_over_images", "margin_over_seeds", "verdict"
-    return Table("Differences", columns, rows)
+        top1, names = 100 * float(baseline.double().mean()), " ".join(record.shipped for record in seeds)
+        rows.append([*cell, top1, *paired_difference(shipped, baseline), gain, names])
+    columns = "backbone", "data", "baseline", "over_baseline", "low", "high", "over_control", "shipped"
+    return Table("The shipped model", columns, rows)

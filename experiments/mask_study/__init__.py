@@ -1,0 +1,1 @@
+"""Why do masks help? Trials on the last blocks of DINOv2-small, from cached tokens."""
