@@ -37,7 +37,8 @@ def repeatable_float32(device: torch.device) -> Iterator[None]:
             # Without cuDNN, a convolution is a matrix product, and no benchmark chooses its kernel.
             _set_until_exit(stack, torch.backends.cudnn, "enabled", False)
             # Torch has two switches for TF32. It reads the older one only while they agree.
-            for products in (torch.backends.cuda.matmul, torch.backends.mkldnn.matmul):
+            backends: Any = torch.backends  # torch's stubs lack oneDNN's switch
+            for products in (backends.cuda.matmul, backends.mkldnn.matmul):
                 stack.callback(setattr, products, "fp32_precision", products.fp32_precision)
             with suppress(RuntimeError):
                 stack.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())

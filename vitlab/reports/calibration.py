@@ -155,7 +155,7 @@ def _arm_table(outcomes: Outcomes, arms: list[Arm], gains: Mapping[Arm, Differen
 def _figures(outcomes: Outcomes, arm: Arm, rival: Arm | None) -> dict[str, float]:
     accuracy, validation, _, params, macs, _ = outcomes[arm]
     own = {"top1": accuracy.top1, "top5": accuracy.top5, "ece": accuracy.ece}
-    own["val_top1"] = validation and validation.top1
+    own["val_top1"] = validation.top1 if validation else None
     for name, other in (("gain", arm.control), ("lead", rival)):
         if other is not None and other in outcomes:
             difference = _difference(outcomes, arm, other) if other != arm else (0.0, 0.0, 0.0)

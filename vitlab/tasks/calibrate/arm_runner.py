@@ -96,8 +96,9 @@ class ArmRunner:
                 model = load_checkpoint(self.model_path(arm))
                 steps = model.spec.preprocessing
                 costs[is_two_pass] = measured_costs(model.network, steps.img_size, len(steps.mean))
-            accuracies = self._accuracy(arm, self.start.verdict_images), val and self._accuracy(arm, val)
-            found[arm] = Outcome(*accuracies, history, *costs[is_two_pass], arm in self.reused)
+            accuracy = self._accuracy(arm, self.start.verdict_images)
+            validation = self._accuracy(arm, val) if val else None
+            found[arm] = Outcome(accuracy, validation, history, *costs[is_two_pass], arm in self.reused)
         return found
 
     def _history(self, arm: Arm) -> list[Epoch] | None:
