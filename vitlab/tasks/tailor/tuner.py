@@ -69,7 +69,7 @@ class Tuner:
         folder, largest = cutter.sample.folder.parent, cutter.sample.largest
         if splits := images.splits:
             self.train = Resizer(splits.train, largest, folder / "train")
-            self.val = splits.val and Resizer(splits.val, largest, folder / "val")
+            self.val = Resizer(splits.val, largest, folder / "val") if splits.val else None
             self.labels = torch.tensor(splits.train.labels)
             self.parts = parts_of(self.train, self.val, self.config.seed)
 
