@@ -1,7 +1,7 @@
 # Both stages: each alone, and in sequence. The recipe says how long and how fast a stage trains.
 stages: all
 ship: best  # model.ckpt: the best on validation images, or an arm's name; null: the arm that stages names
-extras: [fold_back]  # further arms: also class_targets, random_masks, no_mask, mixup, self_distillation, averaging
+extras: [fold_back]  # further arms: also random_masks, no_mask, mixup, self_distillation, averaging
 head_lr: null  # the head's rate in every stage and control; null: recipe.lr
 layer_decay: 1  # each block's rate as a share of the next one's
 scale_lr: false  # true: lower all rates for a backbone whose weights are small, as tailoring does
@@ -42,9 +42,6 @@ no_mask:
 fold_back:
   temperature: 2
   weight: 1  # of the error in the vector that the head reads
-
-class_targets:
-  weight: 1  # of the error from the class's mean vector, in units of the vectors' variance
 
 mixup:
   alpha: 0.2

@@ -9,7 +9,7 @@ defaults:
 backbone:
   img_size: 56
 calibration:
-  extras: [random_masks, no_mask, fold_back, class_targets, mixup, self_distillation, averaging]
+  extras: [random_masks, no_mask, fold_back, mixup, self_distillation, averaging]
   crop_pct: 1
   layer_decay: 0.8
   scale_lr: true

@@ -7,7 +7,7 @@ name: calibrate_tailor
 epochs: 2
 warmup_epochs: 0.2
 batch_size: 32
-lr: 2e-4  # of the head; calibration.layer_decay lowers it block by block
+lr: 5e-5  # of the head; calibration.layer_decay lowers it block by block
 warmup_lr: 0
 shift: 0.167
 label_smoothing: 0.1

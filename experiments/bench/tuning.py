@@ -23,6 +23,7 @@ from torchvision import transforms
 from experiments.bench.timing import Figure, at_least
 from experiments.bench.training import WARM_UP_STEPS, TakingTurns
 from vitlab.calibration.intervals import paired_difference
+from vitlab.calibration.ridge_head import HEAD_SHARE
 from vitlab.data.batching import Batching
 from vitlab.data.module import TrainingData
 from vitlab.data.source import Source
@@ -40,7 +41,7 @@ from vitlab.proxies.ridge import best_scale, fit_labels
 from vitlab.runtime.allocator import keep_freed_memory
 from vitlab.storage.documents import read_document
 from vitlab.storage.locations import conf_dir
-from vitlab.tasks.tailor.tuner import HEAD_SHARE, WARM_UP
+from vitlab.tasks.tailor.tuner import WARM_UP
 from vitlab.training.recipe import Recipe
 from vitlab.training.resuming import EpochCheckpoints, ResumeFiles
 from vitlab.training.tuning import SHIFT, FlipsAndShifts, TuningModule, rate_share, tuning_targets

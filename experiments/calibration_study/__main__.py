@@ -12,7 +12,7 @@ from experiments.calibration_study.tables import Cells, arm_table, cell_table
 from experiments.publishing import publish
 
 BACKBONES, SEEDS = ("vit_tiny", "deit_tiny", "vit_small"), (0, 1, 2)
-EVERY_ARM = "calibration=all", f"calibration.extras=[fold_back,class_targets,{RIVALS}]"
+EVERY_ARM = "calibration=all", f"calibration.extras=[fold_back,{RIVALS}]"
 
 
 def measured(runs: Runs, settings: list[str]) -> Cells:

@@ -13,7 +13,7 @@ from vitlab.reports.seeds import mean_and_margin
 from vitlab.reports.tables import Table
 
 Cells = Mapping[tuple[str, str], Sequence[Record]]  # by backbone and data set, one record a seed
-_EXTRAS = ("fold_back", "class_targets", "random_masks", "no_mask", *RIVAL_RECIPES)
+_EXTRAS = ("fold_back", "random_masks", "no_mask", *RIVAL_RECIPES)
 ARMS = {
     arm.name: arm for arm in training_order(compared_arms(Calibration.model_validate({"extras": _EXTRAS})))
 }

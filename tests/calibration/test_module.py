@@ -16,7 +16,6 @@ from tests.calibration.networks import (
     stirred,
     two_pass,
 )
-from vitlab.calibration.class_targets import class_targets
 from vitlab.calibration.masks import class_masks
 from vitlab.calibration.module import CalibratorModule, FoldBack, MaskedDistillation, SelfDistillation
 from vitlab.errors import VitlabError
@@ -102,16 +101,6 @@ def test_self_distillation_adds_the_teachers_softened_answers_to_the_labels():
     module = CalibratorModule(student, RECIPE, 1, SelfDistillation(teacher, temperature=3, weight=0.7))
     p, q = ((network(images) / 3).softmax(1) for network in (teacher, student))
     expected = F.cross_entropy(student(images), labels) + 0.7 * 9 * (p * (p / q).log()).sum(1).mean()
-    torch.testing.assert_close(module.loss(images, labels), expected)
-
-
-def test_class_targets_are_the_class_means_and_their_weight_knows_no_scale():
-    network, (images, labels) = stirred(backbone("plain").network), batch(dtype=torch.float32)
-    known, known_labels = 3 + 2 * torch.randn(12, 16), torch.arange(12) % 4
-    module = CalibratorModule(network, RECIPE, 1, class_targets(known, known_labels, 4, weight=0.7))
-    means = torch.stack([known[known_labels == label].mean(0) for label in labels])
-    error = (network.forward_features(images)[:, 0] - means).square().mean()
-    expected = F.cross_entropy(network(images), labels) + 0.7 * error / known.var(0, correction=0).mean()
     torch.testing.assert_close(module.loss(images, labels), expected)
 
 

@@ -16,7 +16,7 @@ from tests.e2e.training_runs import assert_identical, weights
 from vitlab.calibration.module import CalibratorModule
 from vitlab.storage.checksums import file_sha256
 
-ARMS = ("token", "dim", "all", "dim_random", "dim_unmasked", "fold_back", "class_targets")
+ARMS = ("token", "dim", "all", "dim_random", "dim_unmasked", "fold_back")
 RIVALS = ("mixup_1", "self_distillation_1", "averaging_1")
 LOGITS_IN_A_NEW_PROCESS = """
 import sys, onnxruntime, torch, vitlab
@@ -123,7 +123,7 @@ def test_each_setting_reaches_its_arm(tmp_path, monkeypatch):
     assert (own.weight, own.layer) == (0.3, 2) and torch.equal(own.masks, saved["masks"])
     assert torch.equal(random.masks.sum(1), own.masks.sum(1)) and not torch.equal(random.masks, own.masks)
     assert whole.masks.all() and not own.masks.all()
-    lrp = "calibration=dim", "calibration.dim.method=lrp", "calibration.extras=[]"
+    lrp = "calibration=dim", "calibration.dim.method=lrp", "calibration.extras=[]", "calibration.ship=best"
     other, _ = calibrate(command, *lrp, cwd=tmp_path, folder="lrp")
     assert not torch.allclose(load_file(other / "masks.safetensors")["relevance"], saved["relevance"])
 
@@ -234,8 +234,8 @@ def test_masks_and_predictions_are_not_shared_between_precisions(tmp_path):
 def test_an_experiments_own_extras_apply_where_they_have_a_stage(tmp_path):
     folder, _ = calibrate(small_calibration(tmp_path), "calibration=token", cwd=tmp_path)
     arms = {path.name for path in (folder / "arms").iterdir()}
-    rivals = {name for name in RIVALS if not name.endswith("3")}
-    assert arms == {"baseline", "control_1", "token", "control_2", "fold_back", *rivals}
+    (leader,) = arms - {"baseline", "control_1", "token", "control_2", "fold_back", *RIVALS}
+    assert len(arms) == 9 and leader.replace("2", "1") in RIVALS  # only the best rival goes on
 
 
 def test_a_class_that_is_never_right_keeps_all_dimensions(tmp_path):

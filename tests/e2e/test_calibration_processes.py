@@ -34,11 +34,9 @@ def test_two_processes_give_the_masks_and_the_weights_of_one(tmp_path):
     """The 29 images end each epoch with an odd step."""
     command = (
         *small_calibration(tmp_path),
-        *(
-            "calibration.dim.layer=2",
-            "calibration.dim.images=5",
-            "calibration.extras=[fold_back,mixup,class_targets]",
-        ),
+        "calibration.dim.layer=2",
+        "calibration.dim.images=5",
+        "calibration.extras=[fold_back,mixup]",
     )
     run_here(*command, "hydra.run.dir=one", cwd=tmp_path).succeeded()
     (hooks := tmp_path / "hooks").mkdir()
@@ -52,7 +50,7 @@ def test_two_processes_give_the_masks_and_the_weights_of_one(tmp_path):
         assert not first["masks"].all() and first["images"].max() == 5
         assert torch.equal(second["masks"], first["masks"])
         torch.testing.assert_close(second, first, rtol=1e-3, atol=1e-5)
-    for arm in ("baseline", "control_1", "token", "dim", "all", "fold_back", "mixup_3", "class_targets"):
+    for arm in ("baseline", "control_1", "token", "dim", "all", "fold_back", "mixup_3"):
         shared = weights(two / "arms" / arm / "model.ckpt")
         assert_identical(weights(two / "arms" / arm / "rank1.pt"), shared)
         alone = weights(one / "arms" / arm / "model.ckpt")

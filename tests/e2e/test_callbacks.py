@@ -1,6 +1,7 @@
 """Whatever callbacks do, the reported figure is that of model.ckpt, or the run is refused."""
 
 import sys
+from dataclasses import replace
 
 import pytest
 import torch
@@ -96,7 +97,7 @@ def test_a_model_checkpoints_file_opens_as_a_model(tmp_path, train, averaging):
     save = f"+callbacks.save._target_={BUILTIN}.ModelCheckpoint", "+callbacks.save.filename=mine"
     train(*save, *averaging).succeeded()
     own, kept = (load_checkpoint(tmp_path / "run" / name) for name in ("checkpoints/mine.ckpt", "model.ckpt"))
-    assert own.spec == kept.spec
+    assert own.spec == replace(kept.spec, temperature=1)  # that is fitted after training
     assert_identical(own.network.state_dict(), kept.network.state_dict())
 
 

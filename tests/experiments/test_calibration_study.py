@@ -27,15 +27,22 @@ def test_differences_are_from_the_rival_that_validation_prefers():
     assert (*cell[2:4], *cell[6:]) == (pytest.approx(45), 20, 15, "dim control_1")
 
 
-def test_each_arm_gets_its_own_best_value_without_a_test_image():
+def test_an_arm_leaves_its_default_only_for_a_clearly_better_value_and_sees_no_test_image():
+    gains = {
+        "control_1": ("recipe.lr=5e-4", 30),
+        "dim": ("calibration.dim.weight=5", 30),
+        "dim_unmasked": ("calibration.no_mask.weight=5", 1),
+    }
+
     class Runs:
         def record(self, name, draw, seed, keys, shares):
             assert not draw.test
-            liked = {"control_1": "recipe.lr=5e-4", "dim": "calibration.dim.weight=1"}
-            arms = "control_1", "class_targets", *choices.CANDIDATES
-            return record(validation={arm: liked.get(arm) in keys for arm in arms})
+            right = dict.fromkeys(choices.CANDIDATES, 50)
+            right |= {arm: 50 + gain * (key in keys) for arm, (key, gain) in gains.items()}
+            bits = {arm: np.packbits(np.arange(100) < count).tobytes().hex() for arm, count in right.items()}
+            return Record([], [], "dim", {}, {}, 100, bits, {})
 
     keys, trials = choices.tune(Runs())
-    assert {"recipe.lr=5e-4", "calibration.dim.weight=1", "calibration.no_mask.weight=0.01"} <= set(keys)
+    assert {"recipe.lr=5e-4", "calibration.dim.weight=5", "calibration.no_mask.weight=1"} <= set(keys)
     arms = [row[0] for row in trials.rows]
     assert {arms.count(arm) for arm in arms} == {3}

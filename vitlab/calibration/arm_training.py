@@ -8,7 +8,6 @@ from typing import Any
 import torch
 
 from vitlab.calibration.arms import BASELINE, Arm
-from vitlab.calibration.class_targets import class_targets
 from vitlab.calibration.masks import Masks, shuffled
 from vitlab.calibration.module import FoldBack, MaskedDistillation, Objective, SelfDistillation
 from vitlab.calibration.settings import Calibration
@@ -60,11 +59,7 @@ class ArmTraining:
         return int(stream(self.seed, "stage", len(self.arm.stages)).integers(2**32))
 
     def model_and_objective(
-        self,
-        parent: Classifier,
-        parent_masks: Callable[[], Masks],
-        parent_vectors: Callable[[], dict[str, torch.Tensor]],
-        baseline: Callable[[], Classifier],
+        self, parent: Classifier, parent_masks: Callable[[], Masks], baseline: Callable[[], Classifier]
     ) -> tuple[Classifier, Objective | None]:
         """Return the model to train and its objective, which is None for plain cross-entropy."""
         settings, stage, model, drop_path = self.settings, self.arm.stage, parent, self.recipe.drop_path
@@ -81,9 +76,6 @@ class ArmTraining:
             return without_feedback(model), FoldBack(model.network, **settings.fold_back.model_dump())
         if stage == "self_distillation":
             return model, SelfDistillation(baseline().network, **settings.self_distillation.model_dump())
-        if stage == "class_targets":
-            classes, weight = model.spec.class_count, settings.class_targets.weight
-            return model, class_targets(**parent_vectors(), classes=classes, weight=weight)
         if not stage.startswith("dim"):
             return model, None
         masks = parent_masks()

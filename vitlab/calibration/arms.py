@@ -13,7 +13,6 @@ Stage = Literal[
     "dim_random",
     "dim_unmasked",
     "fold_back",
-    "class_targets",
     "mixup",
     "self_distillation",
     "averaging",
@@ -82,7 +81,6 @@ _TITLES = {
     "dim_random": "+Dim, random masks",
     "dim_unmasked": "+Dim, no mask",
     "fold_back": "Fold-back",
-    "class_targets": "Class targets",
 }
 
 
@@ -91,8 +89,6 @@ def compared_arms(settings: Calibration, starts_with_feedback: bool = False) -> 
     arms = [TOKEN, DIM, ALL] if settings.stages == "all" else [NAMED[settings.stages]]
     if DIM in arms:
         arms += [Arm((stage,)) for extra, stage in _DIM_VARIANTS.items() if extra in settings.extras]
-    if "class_targets" in settings.extras:
-        arms.append(Arm(("class_targets",)))
     if (TOKEN in arms or starts_with_feedback) and "fold_back" in settings.extras:
         arms.append(Arm((*NAMED[settings.stages].stages, "fold_back")))
     lengths = range(1, max(len(arm.stages) for arm in arms) + 1)

@@ -5,13 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from lightning import Callback
 from lightning.pytorch.callbacks import WeightAveraging
 from timm.optim import param_groups_layer_decay
 from torch import Tensor, nn
 
-from vitlab.calibration.class_targets import ClassTargets
 from vitlab.calibration.settings import counted_from_one
 from vitlab.errors import VitlabError
 from vitlab.models.two_pass import Stream, TwoPass
@@ -47,7 +45,7 @@ class SelfDistillation:
     weight: float = 1.0
 
 
-Objective = MaskedDistillation | FoldBack | SelfDistillation | ClassTargets
+Objective = MaskedDistillation | FoldBack | SelfDistillation
 
 
 class CalibratorModule(ClassifierModule):
@@ -60,7 +58,6 @@ class CalibratorModule(ClassifierModule):
     """
 
     masks: Tensor
-    class_targets: Tensor
 
     def __init__(
         self,
@@ -77,9 +74,7 @@ class CalibratorModule(ClassifierModule):
         self.objective, self.rates, self.stream = objective, rates or {}, Stream(network)
         self.layer, self.layer_decay, self.averages = self.stream.depth, layer_decay, averages
         self._is_shared = False
-        if isinstance(objective, ClassTargets):
-            self.register_buffer("class_targets", objective.targets, persistent=False)
-        elif objective is not None:
+        if objective is not None:
             source = network if isinstance(objective, MaskedDistillation) else objective.teacher
             self.teacher = deepcopy(source).eval().requires_grad_(False)
             self.teacher_stream = Stream(self.teacher)
@@ -110,9 +105,6 @@ class CalibratorModule(ClassifierModule):
         if objective is None:
             return label_loss(logits, targets)
         vectors = self.stream.vector(trace, self.layer)
-        if isinstance(objective, ClassTargets):
-            own = self.class_targets[targets if targets.dim() == 1 else targets.argmax(1)]
-            return label_loss(logits, targets) + objective.weight * F.mse_loss(vectors, own)
         with torch.no_grad():
             taught = self.teacher_stream.lean_trace(images, until=self.layer)
             wanted = self.teacher_stream.vector(taught, self.layer)

@@ -8,7 +8,7 @@ from vitlab.models.two_pass import Stream, without_feedback
 from vitlab.proxies.ridge import best_scale, fit_labels
 
 # At full scale the head already fits its images, and leaves the blocks no gradient to learn from.
-SHARE = 0.2
+HEAD_SHARE = 0.2
 MOST_IMAGES = 10_000
 
 
@@ -32,6 +32,6 @@ def fit_heads(heads: list[nn.Linear], vectors: Tensor, labels: Tensor, smoothing
     for head, part in zip(heads, vectors.split([head.in_features for head in heads], 1), strict=True):
         # In double precision, so that the order of a sum cannot tip the choice of the penalty.
         ridge = fit_labels(part[None].double(), labels, head.out_features)
-        scale = SHARE * best_scale(ridge.left_out[0].float(), labels, smoothing)[0]
+        scale = HEAD_SHARE * best_scale(ridge.left_out[0].float(), labels, smoothing)[0]
         head.weight.copy_(scale * ridge.weight[0])
         head.bias.copy_(scale * ridge.bias[0])

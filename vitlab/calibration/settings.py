@@ -81,10 +81,6 @@ class FoldBackSettings(Settings):
     weight: float = Field(default=1, ge=0)  # of the error in the vector that the head reads
 
 
-class ClassTargetSettings(Settings):
-    weight: float = Field(default=1, ge=0)  # of the error, in units of the vectors' variance
-
-
 class MixupSettings(Settings):
     alpha: float = Field(default=0.2, gt=0)
     label_smoothing: float = Field(default=0.1, ge=0, lt=1)
@@ -99,9 +95,7 @@ class AveragingSettings(Settings):
     lr_scale: float = Field(default=1, gt=0)  # of all its rates: an average bears higher ones
 
 
-Extra = Literal[
-    "random_masks", "no_mask", "fold_back", "class_targets", "mixup", "self_distillation", "averaging"
-]
+Extra = Literal["random_masks", "no_mask", "fold_back", "mixup", "self_distillation", "averaging"]
 
 
 class Calibration(Settings):
@@ -116,7 +110,6 @@ class Calibration(Settings):
     random_masks: MaskControlSettings = MaskControlSettings()
     no_mask: MaskControlSettings = MaskControlSettings()
     fold_back: FoldBackSettings = FoldBackSettings()
-    class_targets: ClassTargetSettings = ClassTargetSettings()
     mixup: MixupSettings = MixupSettings()
     self_distillation: SelfDistillationSettings = SelfDistillationSettings()
     averaging: AveragingSettings = AveragingSettings()

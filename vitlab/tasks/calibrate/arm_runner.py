@@ -24,9 +24,8 @@ from vitlab.calibration.arm_training import ArmTraining
 from vitlab.calibration.arms import BASELINE, Arm
 from vitlab.calibration.batches import by_whole_steps
 from vitlab.calibration.class_relevance import class_relevance
-from vitlab.calibration.class_targets import CLASS_IMAGES
 from vitlab.calibration.diagnostics_module import each_image
-from vitlab.calibration.diagnostics_samples import of_each_class, spread_order
+from vitlab.calibration.diagnostics_samples import spread_order
 from vitlab.calibration.mask_files import MASKS_NAME, load_masks, save_masks
 from vitlab.calibration.masks import Masks, masks_at
 from vitlab.calibration.module import CalibratorModule
@@ -177,12 +176,8 @@ class ArmRunner:
                 save_checkpoint(steps.path(CHECKPOINT_NAME), self.start.classifier)
             return []
         parent = self.start.classifier if arm == BASELINE else load_checkpoint(self.model_path(arm.parent))
-        labels = self.start.splits.train.labels
         model, objective = training.model_and_objective(
-            parent,
-            partial(self.masks, arm.parent),
-            lambda: self._vectors(parent, of_each_class(labels, CLASS_IMAGES, 0)),
-            partial(load_checkpoint, self.model_path(BASELINE)),
+            parent, partial(self.masks, arm.parent), partial(load_checkpoint, self.model_path(BASELINE))
         )
         data = by_whole_steps(self.fitting.data(model, self.start.splits, recipe, training.data_seed))
         if arm == BASELINE and self.settings.baseline.ridge_head and self.start.has_new_head:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from vitlab.calibration.ridge_head import HEAD_SHARE
 from vitlab.data.batching import Batching
 from vitlab.data.evaluation import eval_loader
 from vitlab.data.module import TrainingData
@@ -29,8 +30,6 @@ from vitlab.training.resuming import RESUME_NAME
 from vitlab.training.temperature import fit_temperature
 from vitlab.training.tuning import FlipsAndShifts, TuningModule, rate_share, tuning_targets
 
-# A ridge head at full scale already fits its images, and leaves the blocks no gradient to learn from.
-HEAD_SHARE = 0.2
 TAUGHT_RATE = 2  # a teacher's features keep a network from overfitting, so it bears this multiple of the rate
 WARM_UP = 0.1
 VALIDATION_SMOOTHING = 0.05  # keeps one wrong label from deciding a comparison
