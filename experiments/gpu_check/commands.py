@@ -55,6 +55,13 @@ COMMANDS = {
     "retrain_cnn": Command(
         f"+experiment=retrain backbone.name=test_resnet {_UNTRAINED} {_BRIEF}", _LOSSES, _MIXED, trains=True
     ),
+    "retrain_lora": Command(
+        f"+experiment=retrain checkpoint={{retrain_vit}}/model.ckpt recipe=retrain_cpu "
+        f"recipe.tune=lora {_EXACT}",
+        _LOSSES,
+        1e-2,
+        trains=True,
+    ),
     "transfer": Command(
         f"+experiment=transfer checkpoint={{retrain}}/model.ckpt recipe=transfer_cpu "
         f"recipe.img_size=48 {_EXACT}",
@@ -94,7 +101,7 @@ COMMANDS = {
         f"{_TAILOR} tailor.distill=false", "candidates.csv:arch:score", _MIXED, trains=True
     ),
     "calibrate": Command(
-        f"{_CALIBRATE} {_BRIEF} recipe.epochs=1 calibration.extras=[random_masks,no_mask,fold_back]",
+        f"{_CALIBRATE} {_BRIEF} recipe.epochs=1",
         "history.csv:arm:loss",
         _MIXED,
         trains=True,

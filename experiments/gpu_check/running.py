@@ -16,6 +16,7 @@ from lightning import Callback, Trainer
 
 from experiments.gpu_check.simulated_gpu import simulated_gpu
 from vitlab import cli
+from vitlab.calibration.module import CalibratorModule
 from vitlab.training.classifier import ClassifierModule
 
 
@@ -84,8 +85,11 @@ class StepWaits(Callback):
 @contextmanager
 def watched_steps() -> Iterator[StepWaits]:
     """Watch every fit of a network within this context."""
-    waits = StepWaits()
-    with mock.patch.object(ClassifierModule, "configure_callbacks", lambda module: [waits]):
+    waits, own = StepWaits(), CalibratorModule.configure_callbacks
+    with (
+        mock.patch.object(ClassifierModule, "configure_callbacks", lambda module: [waits]),
+        mock.patch.object(CalibratorModule, "configure_callbacks", lambda module: [*own(module), waits]),
+    ):
         try:
             yield waits
         finally:

@@ -118,6 +118,26 @@ def test_averaging_ends_with_the_mean_of_every_steps_weights():
     torch.testing.assert_close(network.head.weight, torch.stack(seen).mean(0))
 
 
+def test_an_average_continues_from_a_checkpoint_and_validation_leaves_training_alone(tmp_path):
+    loader = DataLoader(TensorDataset(*batch(6, torch.float32)), 2)
+
+    def fit(epochs, *loaders, **options):
+        recipe = RECIPE.model_copy(update={"lr": 1e-2, "epochs": 2})
+        module = CalibratorModule(backbone("plain").network, recipe, 3, averages=True)
+
+        class Save(Callback):
+            def on_train_epoch_end(self, trainer, _):
+                trainer.save_checkpoint(tmp_path / "saved.ckpt")
+
+        quiet_trainer(max_epochs=epochs, callbacks=[Save()]).fit(module, loader, *loaders, **options)
+        return module.network.state_dict()
+
+    whole = fit(2)
+    torch.testing.assert_close(fit(2, loader), whole)
+    fit(1)
+    torch.testing.assert_close(fit(2, ckpt_path=tmp_path / "saved.ckpt"), whole)
+
+
 def test_rates_decay_from_the_head_down_and_feedback_keeps_its_own():
     network = two_pass("plain")
     groups = CalibratorModule(network, RECIPE, 1, rates=RATES, layer_decay=0.5).parameter_groups()

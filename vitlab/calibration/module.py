@@ -6,10 +6,10 @@ from typing import Any
 
 import torch
 from lightning import Callback
-from lightning.pytorch.callbacks import WeightAveraging
 from timm.optim import param_groups_layer_decay
 from torch import Tensor, nn
 
+from vitlab.calibration.averaging import StepAverage
 from vitlab.calibration.settings import counted_from_one
 from vitlab.errors import VitlabError
 from vitlab.models.two_pass import Stream, TwoPass
@@ -120,7 +120,7 @@ class CalibratorModule(ClassifierModule):
         )
 
     def configure_callbacks(self) -> list[Callback]:
-        return [WeightAveraging()] if self.averages else []
+        return [StepAverage()] if self.averages else []
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         backbone = self.network.backbone if isinstance(self.network, TwoPass) else self.network
