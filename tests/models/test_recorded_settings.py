@@ -156,7 +156,7 @@ def test_an_unknown_normalisation_is_asked_for(saved, caplog):
     loaded = load_checkpoint(path, preprocessing={"mean": MEAN, "std": STD}, require_normalisation=True)
     assert loaded.spec.preprocessing.std == STD
     vitlab.load(path)
-    assert [record.levelname for record in caplog.records if "unknown" in record.message] == ["WARNING"]
+    assert [record.levelname for record in caplog.records if "are unknown" in record.message] == ["WARNING"]
 
 
 @pytest.mark.parametrize("entry", ["state_dict_ema", "model_ema", "ema", "ema_state_dict", "model_EMA"])

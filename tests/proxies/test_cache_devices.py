@@ -23,5 +23,9 @@ def test_the_key_has_the_device_kind_and_the_precision(tmp_path, monkeypatch, ma
     assert len(scorer.cached(archs, "cpu")) == 2
     monkeypatch.setattr(torch.cuda, "get_device_name", lambda device: "a GPU")
     assert scorer.cached(archs, "cuda") == {}
-    monkeypatch.setattr(torch, "get_float32_matmul_precision", lambda: "medium")
-    assert scorer.cached(archs, "cpu") == {}
+    try:
+        torch.set_float32_matmul_precision("medium")
+        assert scorer.cached(archs, "cpu") == {}
+    finally:
+        torch.set_float32_matmul_precision("highest")
+    assert len(scorer.cached(archs, "cpu")) == 2

@@ -60,12 +60,16 @@ def test_the_callers_settings_change_no_score_and_come_back():
     assert torch.backends.cudnn.enabled and not torch.are_deterministic_algorithms_enabled()
 
 
-def test_tf32_by_torchs_newer_switch_is_off_for_a_score_and_comes_back(monkeypatch):
+def test_tf32_by_torchs_newer_switch_is_off_for_a_score_and_comes_back(tmp_path):
     products = torch.backends.cuda.matmul
-    monkeypatch.setattr(products, "fp32_precision", "tf32")
-    with simulated_gpu(), repeatable_float32(torch.device("cuda")):
-        assert not products.allow_tf32
-    assert products.fp32_precision == "tf32"
+    before, products.fp32_precision = products.fp32_precision, "tf32"
+    try:
+        with simulated_gpu(), repeatable_float32(torch.device("cuda")):
+            assert not products.allow_tf32
+        assert products.fp32_precision == "tf32"
+        assert ForwardScorer(FeatureProxy(), cache_dir=tmp_path)(AUTOFORMERS[:1])
+    finally:
+        products.fp32_precision = before
 
 
 @pytest.mark.parametrize("scorer", [ForwardScorer(FeatureProxy()), baseline("snip")], ids=str)

@@ -18,11 +18,12 @@ Numbers = Mapping[str, float]
 def cache_setting(arch: Architecture, device: torch.device | str) -> dict[str, str]:
     """Return the part of a cache key that tells apart kinds of device, precisions and a family's code."""
     device = torch.device(device)
+    backends: Any = torch.backends  # torch's stubs lack oneDNN's switch
     return {
         "family": family_sha256(family_of(arch)),
         "device": torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
         "dtype": str(torch.get_default_dtype()),
-        "matmul_precision": torch.get_float32_matmul_precision(),
+        "matmul_precision": backends.mkldnn.matmul.fp32_precision.replace("none", "ieee"),
     }
 
 
