@@ -62,8 +62,8 @@ def groups_in_source(task):
             if isinstance(node, ast.Name):
                 pending.append((module, node.id))
             elif isinstance(node, ast.Call) and ast.unparse(node.func) == "import_large":
-                late = ast.literal_eval(node.args[0])
-                pending += [(late, own) for own in definitions(late)]
+                if (late := getattr(node.args[0], "value", "")).startswith("vitlab.tasks"):
+                    pending += [(late, own) for own in definitions(late)]
             elif isinstance(node, ast.Attribute) and ast.unparse(node.value).endswith("config"):
                 groups |= PROPERTIES.get(node.attr, {node.attr})
     return groups & Config.model_fields.keys()
