@@ -22,7 +22,6 @@ RESULTS = Path(__file__).parent / "results"
 COMMON = (
     "+experiment=calibrate_small",
     "backbone.img_size=48",
-    "recipe.epochs=1",
     "trainer.precision=bf16-mixed",
     "logger=none",
 )

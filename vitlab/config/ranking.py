@@ -76,7 +76,7 @@ class ProxyConfig(Section):
     sample_index: Index | Literal["random"] = 0
     noise: float = Field(0.0, ge=0)
     batch_size: PositiveInt | None = None
-    precision: ScoringPrecision = "auto"
+    precision: ScoringPrecision = "32-true"
     cache: bool = True
     variant: Variant | None = None
     function: str | None = None  # this and the next two describe a user's own proxy

@@ -96,6 +96,10 @@ class ClassifierModule(LightningModule):
         """Return the logits that validation measures."""
         return self.network(images)
 
+    def prefer_later_epochs(self, validation_images: int) -> None:
+        """Let a later epoch count as no worse within the largest standard error of a top-1."""
+        self.tie = 50 / math.sqrt(validation_images)
+
     def compile_loss(self) -> None:
         """Compile the loss alone, so that the network and the names of its weights stay as they are."""
         self._loss = self._with_updates(torch.compile(self.loss))

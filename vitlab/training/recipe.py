@@ -44,7 +44,7 @@ class Recipe(Settings):
 
     img_size: CheckedSize | None = None  # None: the next, else the network's own
     default_img_size: PositiveInt | None = Field(None, le=4096)  # not for an arch, or a non-square model
-    keep: Literal["best", "last"] = "best"  # which epoch's weights; the best is that on validation images
+    keep: Literal["best", "last"] = "last"  # which epoch's weights; the best is that on validation images
     epochs: PositiveInt = 300
     warmup_epochs: float = Field(20, ge=0)
     steps_per_epoch: PositiveInt | None = None  # None: all the images

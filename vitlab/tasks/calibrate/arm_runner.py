@@ -192,6 +192,8 @@ class ArmRunner:
             averages=arm.stage == "averaging",
         )
         module.log_prefix = f"{arm.name}/"
+        if val := self.start.splits.val:
+            module.prefer_later_epochs(len(val))
         log.info("Training %s for %s.", arm.title, counted(recipe.epochs * data.batching.steps, "step"))
         try:
             self.fitting.fit(model, module, data, steps, training.rate_keys(model))

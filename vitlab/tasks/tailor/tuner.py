@@ -1,6 +1,5 @@
 """Turns candidates into models: a ridge head, and then a fine-tune that is one saved step."""
 
-import math
 from collections.abc import Callable
 from dataclasses import asdict, replace
 from typing import Any, NamedTuple
@@ -207,7 +206,7 @@ class Tuner:
             validation = eval_loader(
                 self.val.at(shape.img_size), **asdict(shape), batch_size=_BATCH, device=self.device
             )
-            module.tie = 50 / math.sqrt(len(self.val.images))  # a top-1's largest standard error
+            module.prefer_later_epochs(len(self.val.images))
         targets = tuning_targets(self.labels, self.images.num_classes, recipe.label_smoothing, start.taught)
         augmentation: Any = FlipsAndShifts(shape.mean, shape.std, recipe.flip, targets)
         data = TrainingData(
