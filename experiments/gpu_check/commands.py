@@ -1,5 +1,6 @@
 """A miniature command for every task, and what must agree between devices. None needs a download."""
 
+from importlib.util import find_spec
 from typing import NamedTuple
 
 
@@ -24,8 +25,9 @@ _SUPERNET = f"checkpoint={{supernet_train}}/model.ckpt {_PHOTOS}"
 _TAILOR = (
     f"+experiment=tailor {_PHOTOS} supernet.backbones=[{{retrain_vit}}/model.ckpt] supernet.min_size=16 "
     "search.max_flops=1M search.evaluations=8 search.population=8 tailor.shortlist=2 tailor.epochs=1 "
-    "tailor.runtime=torch recipe.batch_size=8"
+    "recipe.batch_size=8"
 )
+_RUNTIME = "onnx" if find_spec("onnxruntime") else "torch"
 _CALIBRATE = "+experiment=calibrate_small checkpoint={retrain_vit}/model.ckpt calibration.baseline.epochs=1"
 _SCORES, _LOSSES = "scores.csv:arch:score", "history.csv:epoch:loss"
 _MIXED = 0.1
@@ -95,10 +97,16 @@ COMMANDS = {
         "+experiment=export checkpoint={retrain}/model.ckpt export.format=vitlab", "params", uses_device=False
     ),
     "tailor": Command(
-        f"{_TAILOR} tailor.distill=true trainer.precision=32", "candidates.csv:arch:score", 1e-2, trains=True
+        f"{_TAILOR} tailor.distill=true tailor.runtime=torch trainer.precision=32",
+        "candidates.csv:arch:score",
+        1e-2,
+        trains=True,
     ),
     "tailor_mixed": Command(
-        f"{_TAILOR} tailor.distill=false", "candidates.csv:arch:score", _MIXED, trains=True
+        f"{_TAILOR} tailor.distill=false tailor.runtime={_RUNTIME}",
+        "candidates.csv:arch:score",
+        _MIXED,
+        trains=True,
     ),
     "calibrate": Command(
         f"{_CALIBRATE} {_BRIEF} recipe.epochs=1",

@@ -138,6 +138,14 @@ def test_an_average_continues_from_a_checkpoint_and_validation_leaves_training_a
     torch.testing.assert_close(fit(2, ckpt_path=tmp_path / "saved.ckpt"), whole)
 
 
+def test_an_autoformers_rates_decay_too():
+    network = backbone("autoformer").network
+    groups = CalibratorModule(network, RECIPE, 1, layer_decay=0.5).parameter_groups()
+    scales = {p: group["lr_scale"] for group in groups for p in group["params"]}
+    layers = [network.cls_token, *(block.fc1.weight for block in network.blocks), network.head.weight]
+    assert [scales[weight] for weight in reversed(layers)] == [0.5**n for n in range(len(layers))]
+
+
 def test_rates_decay_from_the_head_down_and_feedback_keeps_its_own():
     network = two_pass("plain")
     groups = CalibratorModule(network, RECIPE, 1, rates=RATES, layer_decay=0.5).parameter_groups()

@@ -123,7 +123,7 @@ def test_each_setting_reaches_its_arm(tmp_path, monkeypatch):
     assert (own.weight, own.layer) == (0.3, 2) and torch.equal(own.masks, saved["masks"])
     assert torch.equal(random.masks.sum(1), own.masks.sum(1)) and not torch.equal(random.masks, own.masks)
     assert whole.masks.all() and not own.masks.all()
-    lrp = "calibration=dim", "calibration.dim.method=lrp", "calibration.extras=[]", "calibration.ship=best"
+    lrp = "calibration=dim", "calibration.dim.method=lrp", "calibration.ship=best"
     other, _ = calibrate(command, *lrp, cwd=tmp_path, folder="lrp")
     assert not torch.allclose(load_file(other / "masks.safetensors")["relevance"], saved["relevance"])
 
@@ -275,6 +275,7 @@ def test_a_class_that_is_never_right_keeps_all_dimensions(tmp_path):
         ),
         ("calibration=dim calibration.extras=[no_mask,fold_back]", ["has no stage for fold_back;"]),
         ("calibration=token calibration.extras=[no_mask]", ["has no stage for no_mask;"]),
+        ("calibration.extras=[] calibration.mixup.alpha=0.8", ["calibration.mixup.alpha would be ignored"]),
         ("calibration=dim calibration.ship=all", ["calibration.ship", "best", "control_1"]),
         ("recipe.tune=norm", ["recipe.tune=norm", "trained weights"]),
         ("recipe.lora_rank=4", ["recipe.lora_rank", "recipe.tune=lora"]),

@@ -9,7 +9,9 @@ import torch
 import vitlab
 from tests.e2e.commands import read_result, read_rows, run_here
 from vitlab.calibration.mask_files import load_masks
+from vitlab.config.ranking import ProxyConfig
 from vitlab.tasks.search.latency_table import LatencyTable
+from vitlab.training.recipe import Recipe
 
 RELEASE = "../released/145ad1b"
 SAMPLES = ("calibrate", "export", "proxy", "search", "search_stopped", "train", "train_stopped")
@@ -94,6 +96,10 @@ def test_a_stopped_training_continues(released):
     for column in ("lr", "loss"):
         undisturbed = [float(row[column]) for row in read_rows(released / "new/history.csv")]
         assert [float(row[column]) for row in history] == pytest.approx(undisturbed, rel=1e-2)
+
+
+def test_keys_that_a_released_run_lacks_mean_what_it_did():
+    assert (Recipe().keep, ProxyConfig.model_fields["precision"].default) == ("last", "32-true")
 
 
 def test_a_stopped_search_continues(released):

@@ -121,6 +121,7 @@ def test_a_calibrated_winner_is_the_best_on_validation_images(photos):
     assert scores[arm] == max(scores.values()) == pytest.approx(result["metrics"]["val_top1"])
     assert any(note.startswith("Calibration. Shipped:") for note in result["notes"])
     run_here(*command, "dataset.val_fraction=0", cwd=photos).refused("tailor.calibrate", "validation")
+    run_here(*command, "tailor.controls=true", cwd=photos).refused("choose one of them")
     later = "checkpoint=run/model.ckpt", "dataset.root=photos"
     run_here("+experiment=calibrate_small", *later, cwd=photos).refused("calibration=dim")
     run_here("+experiment=diagnose", *later, cwd=photos).refused("cannot be diagnosed")

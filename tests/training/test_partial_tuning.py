@@ -1,3 +1,4 @@
+from contextlib import nullcontext
 from copy import deepcopy
 
 import pytest
@@ -10,6 +11,7 @@ from vitlab.calibration.module import CalibratorModule
 from vitlab.errors import VitlabError
 from vitlab.training.classifier import ClassifierModule
 from vitlab.training.partial_tuning import restrict
+from vitlab.training.pass_size import largest_pass
 from vitlab.training.recipe import Recipe
 
 
@@ -51,6 +53,13 @@ def test_the_updates_get_the_gradient_of_the_formula():
     layer = low_rank.layers[list(low_rank.shapes).index("blocks.1.mlp.fc1.weight")]
     down, up = layer.lora_A["default"].weight, layer.lora_B["default"].weight
     torch.testing.assert_close(up.grad, plain.blocks[1].mlp.fc1.weight.grad @ down.T)
+
+
+def test_the_memory_trial_keeps_the_activations_that_low_rank_updates_need():
+    module, graphs = ClassifierModule(backbone("plain").network, recipe("lora"), 1), []
+    module.restrict()
+    module.network.blocks[0].register_forward_hook(lambda _, __, output: graphs.append(output.requires_grad))
+    assert largest_pass(module, (3, 32, 32), 2, torch.device("cpu"), nullcontext()) == 2 and graphs == [True]
 
 
 def test_a_network_without_such_layers_is_refused():

@@ -63,9 +63,9 @@ def _timed(candidates: Mapping[str, tuple[Linear, torch.dtype]]) -> dict[str, fl
                 x, weight = (
                     torch.ones(count, inputs, dtype=dtype, device="cpu") for count in (rows, outputs)
                 )
-                start = time.perf_counter()
+                start = time.thread_time()  # other programs on the core do not count
                 linear(x, weight, None)
-                seconds[name] = min(seconds[name], time.perf_counter() - start)
+                seconds[name] = min(seconds[name], time.thread_time() - start)
     finally:
         torch.set_num_threads(threads)
     return seconds

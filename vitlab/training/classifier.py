@@ -102,16 +102,17 @@ class ClassifierModule(LightningModule):
 
     def compile_loss(self) -> None:
         """Compile the loss alone, so that the network and the names of its weights stay as they are."""
-        self._loss = self._with_updates(torch.compile(self.loss))
+        self._loss = self.with_updates(torch.compile(self.loss))
 
     def restrict(self, head: tuple[str, ...] = ("head",), seed: int = 0) -> None:
         """Apply `recipe.tune`, once. `head` is what the names of the head's parameters start with."""
         if not self._is_restricted:
             whole = (*head, *(f"backbone.{start}" for start in head), "feedback.")
             self.low_rank, self._is_restricted = restrict(self.network, self.recipe, whole, seed), True
-            self._loss = self._with_updates(self._loss)
+            self._loss = self.with_updates(self._loss)
 
-    def _with_updates(self, loss: Callable[[Tensor, Tensor], Tensor]) -> Callable[[Tensor, Tensor], Tensor]:
+    def with_updates(self, loss: Callable[[Tensor, Tensor], Tensor]) -> Callable[[Tensor, Tensor], Tensor]:
+        """Return `loss` with its gradient going to the low-rank updates, if there are any."""
         return partial(self.low_rank.through, self.network, loss) if self.low_rank else loss
 
     def optimizer_step(self, *args: Any, **kwargs: Any) -> None:

@@ -22,11 +22,12 @@ def largest_pass(
     modes = {part: part.training for part in module.modules()}
     module.to(device).eval()  # so that batch normalisation learns nothing from the trial
     weights = [weight for weight in module.parameters() if weight.requires_grad]
+    loss = module.with_updates(lambda images, _: module(images).sum())
 
     def trial(size: int) -> int:
         spare = torch.empty(SPARE_COPIES * sum(weight.numel() for weight in weights), device=device)
-        logits = module(torch.zeros(size, *input_shape, device=device))
-        torch.autograd.grad(logits.sum(), weights, allow_unused=True)
+        images = torch.zeros(size, *input_shape, device=device)
+        torch.autograd.grad(loss(images, images), weights, allow_unused=True)
         del spare
         return size
 

@@ -1,7 +1,7 @@
 """Relative attention for scoring on a CPU, by a C++ kernel.
 
 Torch's fused attention calls the BLAS on small blocks, which is slow, and needs copies to take the tables.
-Without a compiler, `GridAttention` gives the same numbers.
+Without a compiler, `GridAttention` gives the same numbers but for rounding.
 """
 
 from pathlib import Path

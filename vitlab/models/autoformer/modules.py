@@ -154,6 +154,10 @@ class AutoFormer(Supernet):
         """Return the logits [batch, classes] of the whole network, or of its slice `arch`."""
         return self.run(self.path if arch is None else sublayer_path(self.checked(arch)), images)
 
+    def group_matcher(self, coarse: bool = False) -> dict[str, str]:
+        """Name the layers for timm's layer-wise decay. What it leaves out goes with the head."""
+        return {"stem": r"^cls_token|pos_embed|patch_embed", "blocks": r"^blocks\.(\d+)"}
+
     def run(
         self,
         sublayers: Sequence[Sublayer],

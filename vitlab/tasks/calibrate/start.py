@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, get_args
 
 from vitlab.calibration.arm_training import backbone_rate_share
 from vitlab.calibration.arms import compared_arms, idle_extras
+from vitlab.calibration.settings import Extra
 from vitlab.config.backbone import BackboneConfig
 from vitlab.config.schema import Config
 from vitlab.data.class_matching import match_classes
@@ -16,7 +17,7 @@ from vitlab.errors import VitlabError
 from vitlab.models.classifier import Classifier
 from vitlab.models.model_spec import Size, sides
 from vitlab.models.timm_layout import refuse_by_name
-from vitlab.models.two_pass import Stream, through_feedback
+from vitlab.models.two_pass import Stream, through_feedback, without_feedback
 from vitlab.runtime.job import Job
 from vitlab.runtime.run_folder import RUN_FILE
 from vitlab.tasks.inputs.model import load_model
@@ -57,6 +58,8 @@ def starting_point(config: Config, job: Job) -> Start:
     splits, split = splits_with_verdict(reading, job, history, "the arms")
     if not model.spec.trained:
         job.note(f"{model.spec.title} starts from untrained weights.")
+    if settings.layer_decay < 1 and not hasattr(without_feedback(model).network, "group_matcher"):
+        job.note(f"{model.spec.title} has no group_matcher, so calibration.layer_decay does not apply.")
     given, share = model.spec, backbone_rate_share(model)
     if gets_new_head:
         model = through_feedback(
@@ -123,6 +126,15 @@ def _refuse_idle_extras(model: Classifier, config: Config, job: Job) -> None:
     """Refuse extras that the user asked for in vain. An experiment's own apply where they have a stage."""
     settings = config.calibration
     idle = idle_extras(settings, compared_arms(settings, model.spec.feedback is not None))
+    # In a sweep over the extras, an arm's keys are meant for some of the jobs.
+    others = (other["calibration"]["extras"] for other in job.spec.sweep_configs)
+    running = {*settings.extras}.difference(idle).union(*others)
+    for key in sorted(job.spec.typed_keys):
+        group, _, extra = key.rpartition(".")[0].partition(".")
+        if group == "calibration" and extra in get_args(Extra) and extra not in running:
+            raise VitlabError(
+                f"{key} would be ignored: it is for calibration.extras=[{extra}], with its stage"
+            )
     if idle and "calibration.extras" in {*job.spec.stated_keys, *job.spec.file_keys}:
         raise VitlabError(
             f"calibration.extras: calibration={settings.stages} has no stage for {' or '.join(idle)}; "

@@ -23,7 +23,7 @@ from vitlab.tasks.tailor.tuner import WARM_UP, Tuned
 from vitlab.training.tuning import SHIFT, rate_share
 
 EXTRAS = ("mixup", "self_distillation", "averaging")
-RATE = 0.4  # of a stage, as a share of the fine-tune's
+RATE = 0.1  # of a stage, as a share of the fine-tune's
 LENGTH = 0.25  # likewise
 ARM_COST = 1.5  # an arm's epoch with its teacher and its evaluations, as a multiple of the fine-tune's
 
@@ -33,6 +33,11 @@ def check_calibration(config: Config, images: Images) -> None:
         raise VitlabError(
             "tailor.calibrate=true trains further and chooses on validation images, so it needs some, and "
             "tailor.epochs above 0"
+        )
+    if config.tailor.calibrate and config.tailor.controls:
+        raise VitlabError(
+            "tailor.calibrate=true would give the winner more training than tailor.controls gives its "
+            "rivals; choose one of them"
         )
 
 
@@ -48,9 +53,9 @@ def _calibrated(finals: Finals, arch: PretrainedArch) -> Classifier:
     settings = CalibrationConfig.model_validate(
         {"stages": "dim", "extras": EXTRAS, "layer_decay": tailor.layer_decay, "scale_lr": True}
     )
-    arms, epochs = training_order(compared_arms(settings)), max(1, round(LENGTH * tailor.epochs))
-    tuning = finals.finished[arch].seconds
-    needed = ARM_COST * (len(arms) - 1) * tuning * epochs / tailor.epochs + EXPORT_SECONDS
+    tuning, tuned_epochs = finals.finished[arch].seconds, max(1, finals.epochs[arch])
+    arms, epochs = training_order(compared_arms(settings)), max(1, round(LENGTH * tuned_epochs))
+    needed = ARM_COST * (len(arms) - 1) * tuning * epochs / tuned_epochs + EXPORT_SECONDS
     # The answer is saved, so that a continued run takes the same path.
     if not steps.once(
         "runs.json", lambda: {"runs": tuning > 0 and needed <= finals.clock.left}, itemgetter("runs")

@@ -17,7 +17,14 @@ from vitlab.search.halving import successive_halving
 from vitlab.spaces.pretrained.architecture import PretrainedArch, parse_line
 from vitlab.spaces.pretrained.space import PretrainedSpace
 from vitlab.storage.checksums import value_sha256
-from vitlab.tasks.tailor.plan import EXPORT_SECONDS, TEACHER_COST, TRAINING_COST, TRIAL_EPOCHS, Clock
+from vitlab.tasks.tailor.plan import (
+    EXPORT_SECONDS,
+    TEACHER_COST,
+    TRAINING_COST,
+    TRIAL_EPOCHS,
+    Clock,
+    final_stretch,
+)
 from vitlab.tasks.tailor.tuner import Start, Tuned, Tuner
 
 TEACHER_IMAGES = 256  # that choose the teacher
@@ -37,6 +44,7 @@ class Finals:
     speed: float
     trials: dict[PretrainedArch, Tuned] = field(default_factory=dict)  # each candidate's latest
     finished: dict[PretrainedArch, Tuned] = field(default_factory=dict)
+    epochs: dict[PretrainedArch, int] = field(default_factory=dict)  # of each of those fine-tunes
     teacher: PretrainedArch | None = None  # the one that is used
 
     def __post_init__(self) -> None:
@@ -100,6 +108,7 @@ class Finals:
         epochs, images = plan.once(
             "length.json", partial(self._length, arch, share), itemgetter("epochs", "images")
         )
+        self.epochs[arch] = epochs
         if epochs < self.settings.epochs:
             done = f"{epochs} epochs" if images is None else f"{images:,} images"
             self.job.note(f"tailor.minutes shortened the fine-tuning to {done}.")
@@ -155,6 +164,7 @@ class Finals:
         if not self.settings.epochs:
             return {"epochs": 0, "images": None}
         count = len(self.tuner.labels)
+        share /= final_stretch(self.tuner.config)
         affordable = share * max(0, self.clock.left - EXPORT_SECONDS) / (1.2 * self._seconds_an_image(arch))
         if affordable >= count:
             return {"epochs": math.floor(min(self.settings.epochs, affordable / count)), "images": None}

@@ -47,6 +47,11 @@ def wants_front(config: Config) -> bool:
     return config.search.name == "pareto" or not has_budget(config)
 
 
+def final_stretch(config: Config) -> float:
+    """Return the time of the last stage, as a multiple of its fine-tune's."""
+    return 3 if config.tailor.calibrate else 1
+
+
 def stage_passes(config: Config, images: Images) -> dict[str, float]:
     """Return each stage's work, in forward passes of one image through a candidate."""
     work = {"search": _NEW_TRUNKS * config.search.evaluations * len(images.sample)}
@@ -59,7 +64,7 @@ def stage_passes(config: Config, images: Images) -> dict[str, float]:
         work["trials"] = TRAINING_COST * trials * min(count, TRIAL_IMAGES) + listed * len(images.sample)
         if config.tailor.distill:
             work["teacher"] = TEACHER_COST * (count + len(images.sample)) + 2 * TRAINING_COST * TRIAL_IMAGES
-        work["final"] = final
+        work["final"] = final * final_stretch(config)
     return work
 
 

@@ -24,7 +24,7 @@ from vitlab.data.evaluation import eval_loader
 from vitlab.data.held_out import Splits
 from vitlab.data.imageset import ImageSet
 from vitlab.data.memory_cache import with_memory_cache
-from vitlab.data.module import TrainingData
+from vitlab.data.module import OwnTrainingData, TrainingData
 from vitlab.data.notes import counted
 from vitlab.data.own import ModuleImages
 from vitlab.errors import VitlabError, first_line
@@ -159,7 +159,7 @@ class Fitting:
             except torch.OutOfMemoryError as error:
                 size = data.batching.largest_pass
                 if initial is None or size == 1 or self.processes > 1:  # the others could not be told
-                    raise _out_of_memory(classifier, size) from error
+                    raise _out_of_memory(classifier, size, isinstance(data, OwnTrainingData)) from error
             module.start_again()
             module.load_state_dict(initial)  # a checkpoint, if there is one, replaces them
             release_memory()
@@ -285,15 +285,20 @@ def _precision(wanted: str, devices: Devices) -> str:
     return "bf16-mixed" if torch.cuda.is_bf16_supported(including_emulation=False) else "16-mixed"
 
 
-def _out_of_memory(classifier: Classifier, size: int) -> VitlabError:
+def _out_of_memory(classifier: Classifier, size: int, is_own_data: bool = False) -> VitlabError:
     if size == 1:
         return VitlabError(
             f"the device has too little free memory to train {classifier.spec.title}, even in the smallest "
             "passes; free some and run again into the same folder, or choose a smaller model or image size"
         )
+    remedy = (
+        f"give the data module batches of {halved(size)}, in a new folder"
+        if is_own_data
+        else f"go on there with recipe.device_batch_size={halved(size)}"
+    )
     return VitlabError(
         f"a pass of {size} images does not fit the device's memory; free some and run again into the same "
-        f"folder, or go on there with recipe.device_batch_size={halved(size)}"
+        f"folder, or {remedy}"
     )
 
 
