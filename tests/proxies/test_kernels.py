@@ -55,6 +55,8 @@ def test_compiled_attention_follows_the_formula(instructions, grid, spread):
     torch.testing.assert_close(found, plain_attention(grid, *given), rtol=0, atol=1e-5 * spread**3)
     assert torch.equal(found, attention(given[0].contiguous(), *given[1:]))
     assert torch.equal(found[1:], attention(*(third[1:] for third in given[:3]), *given[3:]))
+    halves = [third.bfloat16() for third in given[:3]]
+    assert torch.equal(attention(*halves, *given[3:]), attention(*(h.float() for h in halves), *given[3:]))
 
 
 @pytest.mark.parametrize("value", [math.nan, math.inf])

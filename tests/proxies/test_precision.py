@@ -21,10 +21,11 @@ def resolved(proxy=None, arch=LARGE, device="cpu", **options):
 
 def test_auto_is_bfloat16_only_where_it_is_fast_and_known_to_rank_alike(monkeypatch):
     monkeypatch.setattr(products, "product_seconds", lambda: FAST)
-    assert resolved() == resolved(FeatureProxy(features="qkv", u=8)) == "bf16-mixed"
+    assert resolved() == resolved(FeatureProxy(features="m1", u=8)) == "bf16-mixed"
     others = [
         resolved(FeatureProxy("min_eigen", u=2)),
         resolved(FeatureProxy(estimator="histogram")),
+        resolved(FeatureProxy(features="qkv")),
         resolved(FeatureProxy(axis="embedding")),
         resolved(FeatureProxy(features="m1+ln_ep_out")),
         resolved(companions=[FeatureProxy("min_eigen", u=2)]),

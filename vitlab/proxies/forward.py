@@ -28,7 +28,7 @@ from vitlab.spaces.architecture import Architecture, input_shape
 from vitlab.spaces.limits import check_buildable
 
 # Images in a batch, and in a chunk. A CPU's batch stays in its caches; its chunk is for each core.
-CPU_BATCH, CPU_CHUNK = 8, 96
+CPU_BATCH, CPU_CHUNK = 16, 96
 GPU_BATCH, GPU_CHUNK = 256, 2048
 
 

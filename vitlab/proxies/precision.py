@@ -11,8 +11,9 @@ from vitlab.spaces.architecture import Architecture
 
 AUTO, FULL, MIXED = PRECISIONS = ("auto", "32-true", "bf16-mixed")
 # At initialisation these are small, so rounding them moves an entropy by millionths. It moves the entropies
-# of norms' outputs and of the residual stream, and every minimum eigenvalue, by far more.
-STEADY_FEATURES = {"qkv", "mhsa_out", "m1", "m2"}
+# of norms' outputs and of the residual stream, and every minimum eigenvalue, by far more. The
+# entropies of `qkv` move as little, but so many of them nearly tie that their order changes.
+STEADY_FEATURES = {"mhsa_out", "m1", "m2"}
 
 
 def keeps_its_ranking(proxy: FeatureProxy) -> bool:

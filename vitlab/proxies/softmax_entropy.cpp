@@ -2,13 +2,6 @@
 
 #include "vectors.h"
 
-typedef unsigned short Bfloat16;  // the upper half of a float
-typedef Bfloat16 Halves __attribute__((vector_size(2 * LANES), aligned(2), may_alias));
-
-INLINE Vector at(const Bfloat16* place) {
-    return (Vector)(__builtin_convertvector(*(const Halves*)place, Integers) << 16);
-}
-
 // A row that is not finite gives an entropy that is not. length >= LANES.
 template <typename Number>
 INLINE float entropy_of(const Number* x, Index length) {

@@ -39,14 +39,17 @@ class CompiledGridAttention(GridAttention):
         if mask is not None or not self._suits(*given):
             return super().forward(*given, mask)
         batch, tokens, heads, _ = q.shape
-        thirds, step = [q.float(), k.float(), v.float()], 3 * heads * HEAD_WIDTH
+        thirds, step = [q, k.to(q.dtype), v.to(q.dtype)], 3 * heads * HEAD_WIDTH
         # The thirds of one projection are read where they lie.
         if any(third.stride() != (tokens * step, step, HEAD_WIDTH, 1) for third in thirds):
             thirds, step = [third.contiguous() for third in thirds], heads * HEAD_WIDTH
         tables = [table.float().contiguous() for table in (key_tables, value_tables)]
-        scratch = thirds[0].new_zeros(self.library("attention_scratch", self.side, _TABLE_SIZE))
-        mixed, sizes = thirds[0].new_empty(q.shape), (_TABLE_SIZE, batch, self.side, heads)
-        self.library("grid_attention", *thirds, step, *tables, self._rows, *sizes, scratch, mixed)
+        scratch = tables[0].new_zeros(self.library("attention_scratch", self.side, _TABLE_SIZE))
+        mixed, sizes = tables[0].new_empty(q.shape), (_TABLE_SIZE, batch, self.side, heads)
+        is_bfloat16 = q.dtype == torch.bfloat16
+        self.library(
+            "grid_attention", *thirds, is_bfloat16, step, *tables, self._rows, *sizes, scratch, mixed
+        )
         return mixed
 
     def _suits(self, *given: Tensor) -> bool:

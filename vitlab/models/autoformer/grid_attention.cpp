@@ -59,13 +59,13 @@ static Vector softmax_with_bias(const Head head, int lane) {
 
 template <int VECTORS>
 static void attend_tile(
-    const Head head, const float* q, Index q_step, const Index* table_rows, Index count, float* out, Index out_step
+    const Head head, const float* q, const Index* table_rows, Index count, float* out, Index out_step
 ) {
     alignas(64) Row tile[HEAD_WIDTH] = {}, shares;
     Index rows = head.tokens + head.table_size, lines = 2 * (head.grid + 1);
     Row* of_tables = head.logits + head.tokens;
     for (Index query = 0; query < count; query++)
-        for (int channel = 0; channel < HEAD_WIDTH; channel++) tile[channel][query] = q[query * q_step + channel];
+        for (int channel = 0; channel < HEAD_WIDTH; channel++) tile[channel][query] = q[query * HEAD_WIDTH + channel];
     for (int channel = 0; channel < HEAD_WIDTH; channel++)
         for (int j = 0; j < VECTORS; j++) at(tile[channel] + j * LANES) *= LOG2_E / __builtin_sqrtf(HEAD_WIDTH);
     for (Index row = 0; row < rows; row += TILE_ROWS)
@@ -93,29 +93,37 @@ extern "C" Index attention_scratch(Index grid, Index table_size) {
     return rows * (2 * HEAD_WIDTH + TILE_WIDTH) + 4 * (grid + 1) * TILE_WIDTH;
 }
 
+// Copies one head of `count` tokens into dense float32 rows.
+static void gather(const void* third, Index is_bfloat16, Index first, Index step, Index count, float* rows) {
+    for (Index token = 0, place = first; token < count; token++, place += step)
+        for (int channel = 0; channel < HEAD_WIDTH; channel += LANES)
+            at(rows + token * HEAD_WIDTH + channel) =
+                is_bfloat16 ? at((const Bfloat16*)third + place + channel) : at((const float*)third + place + channel);
+}
+
 // q, k and v are [batch][tokens][heads][HEAD_WIDTH] with `step` from token to token, and out is dense.
 // table_rows is [tokens][lines]. scratch is zeroed.
 extern "C" void grid_attention(
-    const float* q, const float* k, const float* v, Index step, const float* key_tables, const float* value_tables,
+    const void* q, const void* k, const void* v, Index is_bfloat16, Index step,
+    const float* key_tables, const float* value_tables,
     const Index* table_rows, Index table_size, Index batch, Index grid, Index heads, float* scratch, float* out
 ) {
     constexpr Index BYTES = HEAD_WIDTH * sizeof(float);
     Index tokens = grid * grid + 1, rows = rounded_up(tokens + table_size, TILE_ROWS), lines = 2 * (grid + 1);
     Row* logits = (Row*)(scratch + 2 * rows * HEAD_WIDTH);
     Head head = {grid, tokens, table_size, scratch, scratch + rows * HEAD_WIDTH, logits, logits + rows, logits + rows + lines};
+    alignas(64) float queries[TILE_WIDTH * HEAD_WIDTH];
     __builtin_memcpy(head.keys + tokens * HEAD_WIDTH, key_tables, table_size * BYTES);
     __builtin_memcpy(head.values + tokens * HEAD_WIDTH, value_tables, table_size * BYTES);
     for (Index start = 0; start < batch * tokens; start += tokens)
         for (Index offset = 0, width = heads * HEAD_WIDTH; offset < width; offset += HEAD_WIDTH) {
-            for (Index token = 0; token < tokens; token++)
-                for (int channel = 0; channel < HEAD_WIDTH; channel += LANES) {
-                    at(head.keys + token * HEAD_WIDTH + channel) = at(k + (start + token) * step + offset + channel);
-                    at(head.values + token * HEAD_WIDTH + channel) = at(v + (start + token) * step + offset + channel);
-                }
+            gather(k, is_bfloat16, start * step + offset, step, tokens, head.keys);
+            gather(v, is_bfloat16, start * step + offset, step, tokens, head.values);
             for (Index first = 0; first < tokens; first += TILE_WIDTH) {
                 Index count = least(TILE_WIDTH, tokens - first);
+                gather(q, is_bfloat16, (start + first) * step + offset, step, count, queries);
                 (count > 2 * LANES ? attend_tile<3> : count > LANES ? attend_tile<2> : attend_tile<1>)(
-                    head, q + (start + first) * step + offset, step, table_rows + first * lines, count,
+                    head, queries, table_rows + first * lines, count,
                     out + (start + first) * width + offset, width
                 );
             }

@@ -22,6 +22,13 @@ INLINE Vector larger(Vector a, Vector b) { return a > b ? a : b; }  // b if eith
 INLINE Index least(Index a, Index b) { return a < b ? a : b; }
 INLINE Index rounded_up(Index count, Index step) { return (count + step - 1) / step * step; }
 
+typedef unsigned short Bfloat16;  // the upper half of a float
+typedef Bfloat16 Halves __attribute__((vector_size(2 * LANES), aligned(2), may_alias));
+
+INLINE Vector at(const Bfloat16* place) {
+    return (Vector)(__builtin_convertvector(*(const Halves*)place, Integers) << 16);
+}
+
 constexpr float LEAST_EXPONENT = -80;  // keeps later products clear of slow denormals
 
 // 2^x for x from LEAST_EXPONENT to 0, within 2e-7 relative.
