@@ -52,7 +52,7 @@ def test_one_command_gives_every_arm_its_control_on_the_same_batches(tmp_path, m
     leader = max(RIVALS, key=lambda arm: metrics[f"val_top1/{arm}"]).removesuffix("_1")
     longer = f"{leader}_2", f"{leader}_3"
     assert {arm for arm in rows[0] if arm.endswith(("_2", "_3"))} == {"control_2", "control_3", *longer}
-    for arm, stages in zip((*ARMS, *RIVALS, *longer), (1, 1, 2, 1, 1, 3, 1, 1, 1, 1, 2, 3), strict=True):
+    for arm, stages in zip((*ARMS, *RIVALS, *longer), (1, 1, 2, 1, 1, 3, 1, 1, 1, 2, 3), strict=True):
         for name, column in ((arm, arm), (f"{arm}_control", f"control_{stages}")):
             right = sum(row[column] == row["label"] for row in rows)
             assert metrics[f"top1/{name}"] == pytest.approx(100 * right / 13)
