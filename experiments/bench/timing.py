@@ -65,17 +65,11 @@ def seconds_and_peak_bytes(command: list[str]) -> tuple[float, int]:
 
 
 @contextmanager
-def whole_command(*overrides: str, accelerator: str = "cpu") -> Iterator[Run]:
-    """`python -m vitlab` with no cached score, timed from outside."""
+def whole_command(*overrides: str, accelerator: str = "cpu", has_cache: bool = True) -> Iterator[Run]:
+    """`python -m vitlab` with no cached score, timed from outside. The probe has no cache to turn off."""
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch) / "run"
-        command = [
-            sys.executable,
-            "-m",
-            "vitlab",
-            *overrides,
-            f"trainer.accelerator={accelerator}",
-            "proxy.cache=false",
-        ]
+        command = [sys.executable, "-m", "vitlab", *overrides, f"trainer.accelerator={accelerator}"]
+        command += ["proxy.cache=false"] if has_cache else []
         seconds, peak = seconds_and_peak_bytes([*command, f"hydra.run.dir={folder}"])
         yield Run(folder, json.loads((folder / "result.json").read_text())["metrics"], seconds, peak)

@@ -151,7 +151,7 @@ def scale() -> None:
     for task, keys in (("cifar20", []), ("cifar100-whole", ["tailor.epochs=1"])):
         images = images_of(task)
         keys = ["+experiment=tailor", f"dataset.root={images}", "search.max_flops=0.15G", *keys]
-        with whole_command(*keys) as run:
+        with whole_command(*keys, has_cache=False) as run:
             count = len(list(images.glob("train/*/*")))
             rows.append((count, run.seconds, run.metrics["search_seconds"], run.peak_bytes / 1e9))
         publish(RESULTS / "scale.csv", Table("Scale", ["images", "seconds", "searching", "GB"], rows), 2)
