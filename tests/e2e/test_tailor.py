@@ -158,6 +158,24 @@ def test_a_winner_that_measures_over_the_limit_is_passed_over(photos, monkeypatc
     assert timed[load(photos / "run").spec.arch.text] == 9
 
 
+@pytest.mark.parametrize(("misses", "most"), [(1, 8), (2, 6)])
+def test_a_faster_candidate_steps_in_when_no_finalist_keeps_the_limit(photos, monkeypatch, misses, most):
+    finals = iter([11] * misses + [9])
+    monkeypatch.setattr(Timer, "of_arch", lambda self, arch: 1 + arch.macs / 1e5)
+    monkeypatch.setattr(Timer, "of_network", lambda *_: next(finals))
+    keys = "tailor.runtime=torch", "search.max_latency_ms=10", "tailor.shortlist=1"
+    metrics = tailored(photos, "run", *TAILOR, *keys)["metrics"]
+    assert metrics["latency_ms"] == 9 and 1 + metrics["macs"] / 1e5 <= most
+
+
+def test_no_model_is_returned_when_every_timing_is_over_the_limit(photos, monkeypatch):
+    monkeypatch.setattr(Timer, "of_arch", lambda self, arch: 1 + arch.macs / 1e5)
+    monkeypatch.setattr(Timer, "of_network", lambda *_: 11)
+    keys = "tailor.runtime=torch", "search.max_latency_ms=10", "tailor.epochs=0", "hydra.run.dir=run"
+    run_here(*TAILOR, *keys, cwd=photos).refused("no finalist kept max_latency_ms=10")
+    assert not (photos / "run/model.ckpt").exists()
+
+
 def test_where_every_prediction_is_too_low_the_best_is_shrunk(photos, monkeypatch):
     def too_low(*arguments):  # of networks outside the space, so that none is a candidate
         return {replace(arch, pooling="cls"): ms / 1.5 for arch, ms in first_timings(*arguments).items()}

@@ -28,7 +28,7 @@ from vitlab.spaces.pretrained.architecture import PretrainedArch
 from vitlab.spaces.pretrained.space import PretrainedSpace
 from vitlab.spaces.space import MutationRates
 from vitlab.storage.steps import Steps
-from vitlab.tasks.tailor.plan import LATENCY_MARGIN, wants_front
+from vitlab.tasks.tailor.plan import wants_front
 from vitlab.tasks.tailor.timing import Timer, cheapest
 from vitlab.tasks.train.fitting import Fitting
 
@@ -111,12 +111,13 @@ def timed_shortlist(
     timer: Timer,
     timings: dict[PretrainedArch, float],
     limit: float,
+    margin: float,
 ) -> list[PretrainedArch]:
-    """Return the first candidates that measure safely within `limit`. `timings` gains each one tried.
+    """Return the first candidates that measure within `margin` times `limit`. `timings` gains each one tried.
 
     If none does, the best is shrunk until it does, and the smallest member is the last resort.
     """
-    promising, safe = list(promising), LATENCY_MARGIN * limit
+    promising, safe = list(promising), margin * limit
     kept: list[PretrainedArch] = []
     tries = 2 * count
     for arch in promising:

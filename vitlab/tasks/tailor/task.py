@@ -2,9 +2,9 @@
 
 import logging
 import shutil
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from random import Random
 
@@ -32,6 +32,7 @@ from vitlab.tasks.tailor.calibrating import check_calibration, finisher
 from vitlab.tasks.tailor.finals import Finals
 from vitlab.tasks.tailor.images import Images, heads_that_fit, images_for_own_head, images_to_learn_from
 from vitlab.tasks.tailor.plan import (
+    LATENCY_MARGIN,
     Clock,
     Plan,
     has_budget,
@@ -48,6 +49,7 @@ from vitlab.tasks.train.fitting import Fitting
 
 SEARCH_TIME = 0.35  # the most of the remaining time that the search takes
 UNTUNED_RESERVES = 3  # without trials, the rest of a shortlist only stands by for a missed latency
+RESERVE_MARGINS = (0.8, 0.6)  # shares of the latency limit, for when no finalist keeps it
 OWN_HEAD_DEPTH = 0.8  # such a head reads the last block, so few can go
 FRONT_FOLDER = "front"
 log = logging.getLogger(__name__)
@@ -152,7 +154,8 @@ class Tailoring:
         tuner = Tuner(self.images, cutter, self.fitting, self.steps, self.device)
         finals = Finals(tuner, space, clock, self.plan.speed)
         ranking = self._tune_front(search, finals) if wants_front(config) else self._tune_best(search, finals)
-        arch, model, exported = self._first_within_latency(ranking, finisher(finals))
+        in_turn = chain(ranking, self._reserves(search))
+        arch, model, exported = self._first_within_latency(in_turn, finisher(finals))
         before_rivals = clock.elapsed
         rivals = Rivals(finals, self.timer).trained() if config.tailor.controls else {}
         rivals_seconds = clock.elapsed - before_rivals
@@ -184,7 +187,13 @@ class Tailoring:
         founders = self.space.repairer(budget).founders(Random(0))
         return max((arch.macs for arch in islice(founders, 32) if arch), default=0)
 
-    def _shortlist(self, promising: Iterable[PretrainedArch], count: int) -> list[PretrainedArch]:
+    def _shortlist(
+        self,
+        promising: Iterable[PretrainedArch],
+        count: int,
+        margin: float = LATENCY_MARGIN,
+        file: str = "shortlist.json",
+    ) -> list[PretrainedArch]:
         """Return the first `count` that keep the latency limit, if there is one, when they are timed."""
         limit = self.config.search.max_latency_ms
 
@@ -192,7 +201,7 @@ class Tailoring:
             if limit:
                 stated = Budget(stated_limits(self.config))
                 archs = searching.timed_shortlist(
-                    promising, count, self.space, stated, self.timer, self.timings, limit
+                    promising, count, self.space, stated, self.timer, self.timings, limit, margin
                 )
             else:
                 archs = list(islice(promising, count))
@@ -201,11 +210,17 @@ class Tailoring:
                 **replace(self.plan, timings=self.timings).to_record(),
             }
 
-        if not self.steps.has("shortlist.json"):
-            self.steps.write("shortlist.json", self.steps.from_first(choose))
-        record = self.steps.read("shortlist.json", dict) or {}
+        if not self.steps.has(file):
+            self.steps.write(file, self.steps.from_first(choose))
+        record = self.steps.read(file, dict) or {}
         self.timings = Plan.from_record(record).timings
         return [parse_line(text) for text in record["archs"]]
+
+    def _reserves(self, search: SearchModule) -> Iterator[PretrainedArch]:
+        """Yield ever faster candidates. Each is chosen only once those before it have missed the limit."""
+        for margin in RESERVE_MARGINS:
+            promising = searching.by_promise(search.archive)
+            yield from self._shortlist(promising, 1, margin, f"reserve-{margin}.json")
 
     def _tune_best(self, search: SearchModule, finals: Finals) -> list[PretrainedArch]:
         settings = self.config.tailor
@@ -225,7 +240,7 @@ class Tailoring:
         return sorted(points, key=lambda arch: finals.finished[arch].loss or 0)
 
     def _first_within_latency(
-        self, ranking: list[PretrainedArch], finish: Callable[[PretrainedArch], Classifier]
+        self, ranking: Iterable[PretrainedArch], finish: Callable[[PretrainedArch], Classifier]
     ) -> tuple[PretrainedArch, Classifier, delivery.Exported | None]:
         """Only the first process exports. The files reach the run's folder once they have kept the limit."""
         limit, staging = self.config.search.max_latency_ms, self.steps.path("exported")
