@@ -12,7 +12,7 @@ from vitlab.proxies.feature_proxy import FeatureProxy
 from vitlab.spaces.architecture import Architecture
 
 ONE_PASS = ("dss", "dss_plus", "autoprox_a")
-ON_ALL_OF_TINY = ("snip", "naswot", "meco")  # the other costly baselines read a sample of it
+ON_ALL_OF_TINY = ("snip", "naswot", "meco", "synflow", "zico", "az_nas", "te_score", "grasp")
 SAMPLE_ROWS, REDUCED_BATCH, PUBLISHED_BATCH = 100, 4, 64
 
 Feed = Literal["gaussian", "photograph", "eleventh photograph", "random photographs", "noisy photograph"]
