@@ -12,7 +12,6 @@ from vitlab.proxies.feature_proxy import FeatureProxy
 from vitlab.spaces.architecture import Architecture
 
 ONE_PASS = ("dss", "dss_plus", "autoprox_a")
-ON_ALL_OF_TINY = ("snip", "naswot", "meco", "synflow", "zico", "az_nas", "te_score", "grasp")
 SAMPLE_ROWS, REDUCED_BATCH, PUBLISHED_BATCH = 100, 4, 64
 
 Feed = Literal["gaussian", "photograph", "eleventh photograph", "random photographs", "noisy photograph"]
@@ -86,4 +85,4 @@ class Protocol:
             return archs
         if setting.benchmark != "ood_tiny" or (proxy.is_costly and setting.seed):
             return []
-        return archs if proxy.name in ON_ALL_OF_TINY else Random(0).sample(archs, SAMPLE_ROWS)
+        return archs if proxy.is_costly else Random(0).sample(archs, SAMPLE_ROWS)
