@@ -107,9 +107,8 @@ def latency() -> None:
             f"latency-{limit:g}",
             [f"search.max_latency_ms={limit:g}", "tailor.epochs=0", "proxy.images=200"],
         )
-        reported = tailored(name, images_of("development"), [*keys, "search.evaluations=32"])["metrics"][
-            "latency_ms"
-        ]
+        record = tailored(name, images_of("development"), [*keys, "search.evaluations=32"], needs_model=True)
+        reported = record["metrics"]["latency_ms"]
         script = [
             sys.executable,
             "-m",
@@ -139,7 +138,7 @@ def untrained() -> None:
 
     rows = [("uncut", VIT_SMALL_MACS, top1("uncut", f"backbone.name={VIT_SMALL}"))]
     for name, space in (("untrained", []), ("untrained-unmerged", AXES["no merging"])):
-        record = tailored(name, photos, [*keys, *space])
+        record = tailored(name, photos, [*keys, *space], needs_model=True)
         winner, macs = record["details"]["entrants"]["winner"], record["metrics"]["macs"]
         rows.append((winner, macs, top1(name, f"checkpoint={WORK / name}")))
     publish(RESULTS / "untrained.csv", Table("On the ImageNet sample", ["model", "macs", "top-1"], rows), 2)
@@ -170,6 +169,8 @@ def agreement() -> None:
             )
             same = torch.cat([network(images).argmax(1) == exported(images).argmax(1) for images in batches])
             rows.append((graph.parent.name, network.spec.arch.merge, size, len(same), int(same.sum())))
+    if not rows:
+        sys.exit(f"No winner of `rivals` is in {WORK}. Delete one of its records, and run that part again.")
     publish(
         RESULTS / "agreement.csv", Table("Agreement", ["run", "merged", "batch", "images", "same"], rows), 2
     )

@@ -57,12 +57,14 @@ def _defaults() -> str:
     return value_sha256([{k: v for k, v in keys.items() if v is not False} for keys in documents])[:16]
 
 
-def tailored(name: str, images: Path, keys: Sequence[str]) -> dict[str, Any]:
-    """Return the record of `+experiment=tailor` with `keys`, running it if there is none."""
-    if (record := recorded(name).get(name)) and (record["keys"], record["defaults"]) == (
-        list(keys),
-        _defaults(),
-    ):
+def tailored(name: str, images: Path, keys: Sequence[str], needs_model: bool = False) -> dict[str, Any]:
+    """Return the record of `+experiment=tailor` with `keys`, running it if there is none.
+
+    Records are committed and models are not, so with `needs_model` it also runs if the model is missing.
+    """
+    record = recorded(name).get(name)
+    is_current = record and (record["keys"], record["defaults"]) == (list(keys), _defaults())
+    if record and is_current and (not needs_model or (WORK / name / "model.onnx").is_file()):
         return record
     WORK.mkdir(parents=True, exist_ok=True)
     command = [
