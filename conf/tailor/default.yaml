@@ -1,7 +1,7 @@
 minutes: 30  # bounds the run, controls aside; null: no bound
 epochs: 8  # of the winner's fine-tuning; 0: none, and a ridge head or the backbone's own
 runtime: onnx  # where latency is measured and test images are run: onnx (ONNX Runtime on the CPU) or torch
-controls: false  # true: also train the rivals, at the same budget
+controls: false  # true: also train the rivals, at the same budget; or a list of timm, hand_pick and cnn
 shortlist: 4  # candidates that get short fine-tunes
 layer_decay: 0.8  # each block's rate as a share of the next one's
 distill: auto  # from the best uncut backbone: auto (where validation shows that it pays), true or false

@@ -94,6 +94,15 @@ def test_one_folder_holds_the_model_and_the_evidence(photos, monkeypatch):
     assert again["metrics"]["top1"] == metrics["top1"]
 
 
+def test_only_the_named_rivals_are_trained(photos):
+    keys = "search.max_flops=8M", "tailor.shortlist=1", "tailor.distill=false", "tailor.controls=timm"
+    metrics = tailored(photos, "run", *IN_TORCH[:-1], *keys)["metrics"]
+    assert [key for key in metrics if key.startswith("gain/")] == ["gain/timm"]
+    assert [step.name for step in photos.glob("run/steps/rival-*") if step.name != "rival-sizes"] == [
+        "rival-timm"
+    ]
+
+
 def test_test_labels_change_no_weight_and_a_killed_run_ends_alike(photos):
     first = tailored(photos, "first", *IN_TORCH)
     for old, new in ("ax", "ba", "xb"):
@@ -251,6 +260,7 @@ def test_the_probe_ranks_a_sample_of_the_space(photos):
         (["supernet.backbones=[one.ckpt,./absent]"], ["supernet.backbones", "absent"]),
         (["supernet.backbones=[resnet18]"], ["resnet18 cannot be tailored"]),
         (["tailor.controls=true", "tailor.epochs=0"], ["tailor.controls"]),
+        (["tailor.controls=[timm,vgg]"], ["tailor.controls", "hand_pick"]),
         (["recipe.epochs=3"], ["recipe.epochs"]),
         (["search=exact"], ["search=exact cannot tailor"]),
     ],

@@ -1,18 +1,20 @@
 """Schema of the `tailor` group."""
 
-from typing import Literal
+from typing import Any, Literal, get_args
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from vitlab.config.fields import Index, Section
 from vitlab.training.fields import PositiveInt
+
+RivalName = Literal["timm", "hand_pick", "cnn"]
 
 
 class TailorConfig(Section):
     minutes: float | None = Field(30, gt=0)
     epochs: Index = 8
     runtime: Literal["onnx", "torch"] = "onnx"
-    controls: bool = False
+    controls: tuple[RivalName, ...] = ()
     shortlist: PositiveInt = Field(4, le=64)
     layer_decay: float = Field(0.8, gt=0, le=1)
     distill: Literal["auto"] | bool = "auto"
@@ -20,3 +22,10 @@ class TailorConfig(Section):
     calibrate: bool = False
     int8: bool = True
     portable: bool = False
+
+    @field_validator("controls", mode="before")
+    @classmethod
+    def _listed(cls, value: Any) -> Any:
+        if isinstance(value, bool):
+            return get_args(RivalName) if value else ()
+        return [value] if isinstance(value, str) else value

@@ -44,11 +44,12 @@ class Rivals:
         self.epochs, self.latency = self.config.tailor.epochs, self.config.search.max_latency_ms
 
     def trained(self) -> dict[str, Rival]:
-        """Return each rival that has a size within the budget, by the name of its metric."""
+        """Return each wanted rival that has a size within the budget, by the name of its metric."""
         rivals = {}
-        for name, train in (("timm", self._timm), ("hand_pick", self._hand_picks), ("cnn", self._cnns)):
+        trainers = {"timm": self._timm, "hand_pick": self._hand_picks, "cnn": self._cnns}
+        for name in dict.fromkeys(self.config.tailor.controls):
             try:
-                entrants = list(train())
+                entrants = list(trainers[name]())
             except VitlabError as error:  # a rival's failure must not cost the user their model
                 self.job.note(f"Warning: the rival {name} is left out. {error}")
                 continue

@@ -77,9 +77,7 @@ def _check(config: Config) -> None:
             f"proxy={config.proxy.name} cannot tailor; valid choices: probe, entropy, min_eigen"
         )
     if config.tailor.controls and not (config.tailor.epochs and has_budget(config)):
-        raise VitlabError(
-            "tailor.controls=true trains rivals, so it needs a budget, and tailor.epochs above 0"
-        )
+        raise VitlabError("tailor.controls trains rivals, so it needs a budget, and tailor.epochs above 0")
     if config.dataset.is_data_module:
         raise VitlabError(
             "dataset: tailoring resizes pictures itself, so it needs files or a Dataset of PIL images"
@@ -157,7 +155,7 @@ class Tailoring:
         in_turn = chain(ranking, self._reserves(search))
         arch, model, exported = self._first_within_latency(in_turn, finisher(finals))
         before_rivals = clock.elapsed
-        rivals = Rivals(finals, self.timer).trained() if config.tailor.controls else {}
+        rivals = Rivals(finals, self.timer).trained()
         rivals_seconds = clock.elapsed - before_rivals
         if exported is None:  # only the first process reports
             return Report("", {})
