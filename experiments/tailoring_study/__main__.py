@@ -4,14 +4,14 @@ import json
 import subprocess
 import sys
 from dataclasses import asdict
-from itertools import product
 
 import torch
 
 from experiments.bench.timing import whole_command
 from experiments.parts import chosen_parts
 from experiments.publishing import publish
-from experiments.tailoring_study.runs import RESULTS, TASKS, WORK, images_of, tailored
+from experiments.tailoring_study.comparisons import SPACES, axes, rivals
+from experiments.tailoring_study.runs import RESULTS, WORK, images_of, tailored
 from vitlab import load
 from vitlab.benchmarks.published import TAILORING_TABLE
 from vitlab.data.evaluation import eval_loader
@@ -21,19 +21,7 @@ from vitlab.data.splits import open_split
 from vitlab.models.runtimes import OnnxNetwork
 from vitlab.reports.tables import Table
 
-BUDGETS, SEEDS = ("0.15G", "0.5G"), (0, 1, 2)
-RIVALS = ("timm", "hand_pick", "cnn")
 LATENCIES = (3, 1.5, 6, 2, 4, 1, 8, 2.5, 5, 10)
-AXES = {
-    "default": [],
-    "no merging": ["supernet.merge=[0]"],
-    "all blocks": ["supernet.min_depth=1"],
-    "class token only": ["supernet.pooling=[cls]"],
-    "mean only": ["supernet.pooling=[mean]"],
-    "with widths": ["supernet.heads=[0.67,1]", "supernet.mlp=[0.5,0.75,1]"],
-    "with skipped blocks": ["supernet.skips=2"],
-}
-ABLATED = {"max_flops=0.15G": list(AXES), "max_latency_ms=3": ["default", "no merging", "all blocks"]}
 VIT_SMALL, VIT_SMALL_MACS = "vit_small_patch16_224.augreg_in21k_ft_in1k", 4_598_882_304
 
 
@@ -42,25 +30,6 @@ def command(name: str, *keys: str) -> dict[str, float]:
     line = [sys.executable, "-m", "vitlab", *keys, "logger=none", f"hydra.run.dir={WORK / name}"]
     subprocess.run(line, stdout=subprocess.DEVNULL, check=True)
     return json.loads((WORK / name / "result.json").read_text())["metrics"]
-
-
-def rivals() -> None:
-    """The winner against each rival, one row a run."""
-    rows = []
-    for seed, budget, task in product(SEEDS, BUDGETS, TASKS):
-        keys = [f"search.max_flops={budget}", f"seed={seed}", "tailor.controls=true", "tailor.minutes=null"]
-        record = tailored(f"rivals-{task}-{budget}-{seed}", images_of(task), keys)
-        metrics = record["metrics"]
-        compared = [
-            metrics.get(f"{kind}/{name}") for name in RIVALS for kind in ("top1", "gain_low", "gain_high")
-        ]
-        rows.append((task, budget, seed, record["details"]["entrants"]["winner"], metrics["top1"], *compared))
-        columns = [f"{name}{end}" for name in RIVALS for end in ("", " lead from", " lead to")]
-        publish(
-            RESULTS / "rivals.csv",
-            Table("Top-1", ["task", "budget", "seed", "winner", "tailored", *columns], rows),
-            2,
-        )
 
 
 def ranking() -> None:
@@ -81,22 +50,6 @@ def ranking() -> None:
         )
         rows.append((name, metrics["n"], metrics["spearman"], metrics["kendall"]))
     publish(RESULTS / "ranking.csv", Table("Rankers", ["ranker", "n", "spearman", "kendall"], rows), 3)
-
-
-def axes() -> None:
-    """The default space against one with an axis removed or added, on the development images."""
-    rows = []
-    for seed, (budget, names) in product(SEEDS, ABLATED.items()):
-        for name in names:
-            keys = [f"search.{budget}", "tailor.distill=false", "tailor.int8=false", "tailor.epochs=4"]
-            run = f"axes-{budget.partition('=')[2]}-{name.replace(' ', '_')}-{seed}"
-            record = tailored(run, images_of("development"), [*keys, f"seed={seed}", *AXES[name]])
-            rows.append(
-                (budget, name, seed, record["details"]["entrants"]["winner"], record["metrics"]["top1"])
-            )
-            publish(
-                RESULTS / "axes.csv", Table("Axes", ["budget", "space", "seed", "winner", "top-1"], rows), 2
-            )
 
 
 def latency() -> None:
@@ -137,7 +90,7 @@ def untrained() -> None:
         return command(f"{name}-measured", "+experiment=evaluate", model, f"dataset.root={sample}")["top1"]
 
     rows = [("uncut", VIT_SMALL_MACS, top1("uncut", f"backbone.name={VIT_SMALL}"))]
-    for name, space in (("untrained", []), ("untrained-unmerged", AXES["no merging"])):
+    for name, space in (("untrained", []), ("untrained-unmerged", SPACES["no merging"])):
         record = tailored(name, photos, [*keys, *space], needs_model=True)
         winner, macs = record["details"]["entrants"]["winner"], record["metrics"]["macs"]
         rows.append((winner, macs, top1(name, f"checkpoint={WORK / name}")))

@@ -24,7 +24,7 @@ from vitlab.models.probabilities import class_logits
 from vitlab.models.runtimes import OnnxNetwork
 from vitlab.spaces.budget import Budget, Limit
 from vitlab.spaces.costs import count_macs
-from vitlab.spaces.pretrained.space import PretrainedSpace
+from vitlab.spaces.pretrained.space import Genes, PretrainedSpace
 from vitlab.spaces.space import MutationRates
 
 KINDS = {
@@ -58,7 +58,7 @@ def source(tmp_path):
 
 
 def space_of(source):
-    shares = {"merge": (0, 0.1, 0.4), "heads": (0.5, 1), "mlp": (0.25, 1)}
+    shares = {"merge": (0, 0.1, 0.4), "merge_from": (0, 0.5), "heads": (0.5, 1), "mlp": (0.25, 1)}
     return PretrainedSpace("mini", opened=(source.whole,), min_size=8, skips=1, **shares)
 
 
@@ -122,6 +122,37 @@ def test_merging_equal_tokens_changes_no_output(source):
     torch.testing.assert_close(
         source.cut(replace(whole, merge=3)).features(flat), source.cut(whole).features(flat)
     )
+
+
+def test_late_merging_leaves_the_first_blocks_alone(source):
+    source, _ = source()
+    late = replace(source.whole, reach=4, skipped=(1,), merge=6, merge_from=2)
+    assert late.tokens == [(17, 0), (17, 6), (11, 5)]
+    assert ":r6f2:" in late.text and "merging 6 in the last 2" in late.title
+    network, plain = source.cut(late), source.cut(source.whole)
+    first, own = (each.blocks[0](each.embed(images())).values for each in (network, plain))
+    assert torch.equal(first, own) and [block.merged for block in network.blocks] == [0, 6, 5]
+    for merging in ("r6f4", "r0f2"):
+        with pytest.raises(VitlabError, match="cannot be the first to merge"):
+            parse_architecture(late.text.replace("r6f2", merging))
+
+
+def test_a_repair_merges_no_more_than_the_budget_needs(source):
+    space = replace(space_of(source()[0]), heads=(1,), mlp=(1,), skips=0)
+    whole = space.wholes[0]
+    members = [
+        space.build(Genes(whole, 32, whole.reach, "both", (), share, merge_from=0.5)) for share in space.merge
+    ]
+    assert members[0].macs > members[1].macs > members[2].macs
+    for wanted in members:
+        repairer = space.repairer(Budget((Limit("flops", count_macs, most=wanted.macs),)))
+        assert repairer.repair(members[-1], Random(0)) == wanted
+
+
+def test_the_size_of_a_space_counts_its_members(source):
+    space = replace(space_of(source()[0]), heads=(1,), mlp=(1,), skips=0, pooling=("both",))
+    rng = Random(0)
+    assert space.size == len({space.draw(rng) for _ in range(2000)})
 
 
 @pytest.mark.parametrize("group", [1, 4])

@@ -18,7 +18,7 @@ TRAITS = ("gated", "grey", "late_norm", "layer_scale", "pre_norm")
 CHANNEL_STEP = 16
 
 _LINE = re.compile(
-    r"pretrained:l(\d+)(?:x([\d-]+))?:(\w+):r(\d+):h(\d+):m(\d+):i(\d+):p(\d+):c(\d+)"
+    r"pretrained:l(\d+)(?:x([\d-]+))?:(\w+):r(\d+)(?:f(\d+))?:h(\d+):m(\d+):i(\d+):p(\d+):c(\d+)"
     r":of:d(\d+):l(\d+):h(\d+):m(\d+):t(\d+):e([\d.e-]+):([\w+]+):(?:a([1-9]\d*)x([1-9]\d*):)?(.+)"
 )
 
@@ -93,6 +93,7 @@ class PretrainedArch:
     pooling: str = "cls"
     merge: int = 0  # tokens merged in each block
     skipped: tuple[int, ...] = ()
+    merge_from: int = 0  # the first block that merges
 
     def __post_init__(self) -> None:
         whole = self.backbone
@@ -106,6 +107,8 @@ class PretrainedArch:
             raise VitlabError(
                 "skipped blocks are listed in order and lie before the last; merging is 0 or more"
             )
+        if self.merge_from not in range(self.reach if self.merge else 1):
+            raise VitlabError(f"block {self.merge_from} cannot be the first to merge: it merges nothing")
 
     @classmethod
     def whole(cls, backbone: Backbone, geometry: Geometry, pooling: str = "cls") -> Self:
@@ -152,9 +155,10 @@ class PretrainedArch:
     def tokens(self) -> list[BlockTokens]:
         """Of each block. A token merges into one of the other half, so at most half of the patches go."""
         patches, found = self.patches, []
-        for _ in range(self.depth):
-            found.append(BlockTokens(patches + self.backbone.prefix_tokens, min(self.merge, patches // 2)))
-            patches -= found[-1].merged
+        for index in self.blocks:
+            merged = min(self.merge, patches // 2) if index >= self.merge_from else 0
+            found.append(BlockTokens(patches + self.backbone.prefix_tokens, merged))
+            patches -= merged
         return found
 
     @property
@@ -196,7 +200,8 @@ class PretrainedArch:
         """The canonical line: the cut, then `:of:` and the backbone."""
         blocks = f"l{self.reach}x{'-'.join(map(str, self.skipped))}" if self.skipped else f"l{self.reach}"
         size = f"i{self.geometry.img_size}:p{self.geometry.patch_size}:c{self.geometry.num_classes}"
-        cut = f"{blocks}:{self.pooling}:r{self.merge}:h{self.heads}:m{self.hidden}:{size}"
+        merging = f"r{self.merge}f{self.merge_from}" if self.merge_from else f"r{self.merge}"
+        cut = f"{blocks}:{self.pooling}:{merging}:h{self.heads}:m{self.hidden}:{size}"
         return f"{self.family}:{cut}:of:{self.backbone.text}"
 
     @property
@@ -204,7 +209,9 @@ class PretrainedArch:
         """In words, such as `vit_tiny at 96 px, 8 blocks, mean pooling`."""
         size = "×".join(map(str, dict.fromkeys(self.input_shape[1:])))
         parts = [f"{self.backbone.short_name} at {size} px", f"{self.depth} blocks"]
-        parts += [f"merging {self.merge}"] if self.merge else []
+        if self.merge:
+            late = sum(index >= self.merge_from for index in self.blocks)
+            parts.append(f"merging {self.merge}" + (f" in the last {late}" if self.merge_from else ""))
         parts += [f"{self.heads} heads, {self.hidden} MLP channels"] if self.is_narrowed else []
         return ", ".join([*parts, f"{self.pooling} pooling"])
 
@@ -213,8 +220,8 @@ def parse_line(line: str) -> PretrainedArch:
     if not (match := _LINE.fullmatch(line.strip())):
         raise VitlabError(f"{line!r} is no line of the pretrained family; candidates.csv has examples")
     reach, skipped, pooling, *numbers, eps, parts, rows, columns, name = match.groups()
-    merge, heads, hidden, size, patch, classes, width, depth, all_heads, all_hidden, prefix = map(
-        int, numbers
+    merge, first, heads, hidden, size, patch, classes, width, depth, all_heads, all_hidden, prefix = (
+        int(number or 0) for number in numbers
     )
     activation, *traits = parts.split("+")
     try:
@@ -226,5 +233,5 @@ def parse_line(line: str) -> PretrainedArch:
         name, width, depth, all_heads, all_hidden, prefix, norm_eps, activation, tuple(traits), aspect
     )
     return PretrainedArch(
-        backbone, Geometry(size, patch, classes), int(reach), heads, hidden, pooling, merge, gaps
+        backbone, Geometry(size, patch, classes), int(reach), heads, hidden, pooling, merge, gaps, first
     )

@@ -22,6 +22,7 @@ class SpaceFields(BaseModel):
     min_depth: _Share = 0.25
     pooling: Choices[Literal["cls", "mean", "both"]] = ["both"]
     merge: Choices[Annotated[float, Field(ge=0, le=0.5)]] = [0]
+    merge_from: Choices[Annotated[float, Field(ge=0, lt=1)]] = [0]
     heads: Choices[_Share] = [1]
     mlp: Choices[_Share] = [1]
     skips: int = Field(0, ge=0, le=8)

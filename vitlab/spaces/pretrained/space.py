@@ -5,7 +5,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 from math import comb
+from operator import truediv
 from random import Random
+from statistics import median_low
 from typing import Any, ClassVar, NamedTuple
 
 from vitlab.spaces.architecture import Architecture
@@ -26,7 +28,7 @@ _GROWTH = 0.75  # the chance that a child takes the largest image size that the 
 
 
 class Genes(NamedTuple):
-    """The last three are shares, so that they carry over to another backbone or image size."""
+    """The last four are shares, so that they carry over to another backbone or image size."""
 
     whole: PretrainedArch
     size: int
@@ -36,6 +38,7 @@ class Genes(NamedTuple):
     merge: float = 0
     heads: float = 1
     mlp: float = 1
+    merge_from: float = 0
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,7 @@ class PretrainedSpace:
     min_depth: float = 0.25  # the least share of a backbone's blocks
     pooling: tuple[str, ...] = ("cls", "mean", "both")
     merge: tuple[float, ...] = (0,)  # shares of the patches that each block merges
+    merge_from: tuple[float, ...] = (0,)  # shares of a backbone's blocks that come before any merging
     heads: tuple[float, ...] = (1,)
     mlp: tuple[float, ...] = (1,)
     skips: int = 0  # the most inner blocks that are left out
@@ -84,38 +88,43 @@ class PretrainedSpace:
         size = min(self.sizes(whole), key=lambda size: abs(size - genes.size))
         reach = min(self.reaches(whole), key=lambda reach: abs(reach - genes.reach))
         channels = max(1, round(genes.mlp * whole.hidden / CHANNEL_STEP)) * CHANNEL_STEP
-        arch = whole.at_size(size)
+        arch, first = whole.at_size(size), round(genes.merge_from * whole.reach)
+        merge = round(genes.merge * arch.patches) if first < reach else 0
         return replace(
             arch,
             reach=reach,
             heads=max(1, round(genes.heads * whole.heads)),
             hidden=whole.hidden if genes.mlp == 1 else min(channels, whole.hidden),
             pooling=genes.pooling if genes.pooling in self.poolings(whole) else self.poolings(whole)[-1],
-            merge=round(genes.merge * arch.patches),
+            merge=merge,
+            merge_from=first if merge else 0,
             skipped=tuple(index for index in genes.skipped if 0 < index < reach - 1)[: self.skips],
         )
 
     def genes(self, arch: PretrainedArch) -> Genes:
         whole = next(whole for whole in self.wholes if whole.backbone == arch.backbone)
-        shares = (arch.merge / arch.patches, arch.heads / whole.heads, arch.hidden / whole.hidden)
-        merge, heads, mlp = map(_nearest, (self.merge, self.heads, self.mlp), shares)
-        return Genes(whole, arch.geometry.img_size, arch.reach, arch.pooling, arch.skipped, merge, heads, mlp)
+        own = arch.merge, arch.heads, arch.hidden, arch.merge_from
+        totals = arch.patches, whole.heads, whole.hidden, whole.reach
+        shares = map(_nearest, self._shares, map(truediv, own, totals))
+        return Genes(whole, arch.geometry.img_size, arch.reach, arch.pooling, arch.skipped, *shares)
+
+    @property
+    def _shares(self) -> tuple[tuple[float, ...], ...]:
+        """The choices for each share of `Genes`, in their order there."""
+        return self.merge, self.heads, self.mlp, self.merge_from
 
     def _trunks(self, whole: PretrainedArch, reach: int) -> set[PretrainedArch]:
-        choices = product(self.sizes(whole), self.merge, self.heads, self.mlp)
+        choices = product(self.sizes(whole), *self._shares)
         return {self.build(Genes(whole, size, reach, "", (), *shares)) for size, *shares in choices}
 
     @property
     def size(self) -> int:
         return sum(
-            len(self._trunks(whole, 1))
+            len(self._trunks(whole, reach))
             * len(self.poolings(whole))
-            * sum(
-                comb(max(0, reach - 2), gaps)
-                for reach in self.reaches(whole)
-                for gaps in range(self.skips + 1)
-            )
+            * sum(comb(max(0, reach - 2), gaps) for gaps in range(self.skips + 1))
             for whole in self.wholes
+            for reach in self.reaches(whole)
         )
 
     def __contains__(self, arch: Architecture) -> bool:
@@ -127,18 +136,15 @@ class PretrainedSpace:
             sizes, reaches = self.sizes(whole), self.reaches(whole)
             for pooling, merge in product(self.poolings(whole), self.merge):
                 gaps = tuple(range(1, reaches[0]))
-                yield self.build(
-                    Genes(whole, sizes[0], reaches[0], pooling, gaps, merge, min(self.heads), min(self.mlp))
-                )
-                yield self.build(
-                    Genes(whole, sizes[-1], reaches[-1], pooling, (), merge, max(self.heads), max(self.mlp))
-                )
+                least, most = (map(end, self._shares[1:]) for end in (min, max))
+                yield self.build(Genes(whole, sizes[0], reaches[0], pooling, gaps, merge, *least))
+                yield self.build(Genes(whole, sizes[-1], reaches[-1], pooling, (), merge, *most))
 
     def _drawn(self, whole: PretrainedArch, rng: Random) -> Genes:
         inner = range(1, whole.reach - 1)
         skipped = tuple(sorted(rng.sample(inner, rng.randint(0, min(self.skips, len(inner))))))
         size, reach, pooling = (rng.choice(of(whole)) for of in (self.sizes, self.reaches, self.poolings))
-        shares = map(rng.choice, (self.merge, self.heads, self.mlp))
+        shares = map(rng.choice, self._shares)
         return Genes(whole, size, reach, pooling, skipped, *shares)  # type: ignore[arg-type]
 
     def draw(self, rng: Random) -> PretrainedArch:
@@ -151,7 +157,7 @@ class PretrainedSpace:
             size=own.size + rng.choice((-1, 1)) * parent.geometry.patch_size,
             reach=own.reach + rng.choice((-2, -1, 1, 2)),
         )
-        chances = (rates.block, *[rates.shape] * 3, *[rates.block] * 4)
+        chances = (rates.block, *[rates.shape] * 3, *[rates.block] * 5)
         genes: list[Any] = [
             new if rng.random() < chance else old
             for old, new, chance in zip(own, fresh, chances, strict=True)
@@ -174,7 +180,7 @@ def _nearest(choices: Sequence[float], value: float) -> float:
 
 @dataclass(frozen=True)
 class _Repairer:
-    """The image size is what gives way to a budget, and after it the depth."""
+    """The image size is what gives way to a budget, and after it the depth. What is left undoes merging."""
 
     space: PretrainedSpace
     budget: Budget
@@ -182,13 +188,13 @@ class _Repairer:
     def founders(self, rng: Random) -> Iterator[PretrainedArch | None]:
         """First each backbone at a few depths, plain and then with merging; after those, random members."""
         space = self.space
-        merges = sorted(space.merge)
+        others = max(space.heads), max(space.mlp), median_low(space.merge_from)
         for merge, share, whole in product(
-            sorted({merges[0], merges[len(merges) // 2]}), _FOUNDING_DEPTHS, space.wholes
+            sorted({min(space.merge), max(space.merge)}), _FOUNDING_DEPTHS, space.wholes
         ):
             size = whole.geometry.img_size if space.fills_budget else rng.choice(space.sizes(whole))
             reach = round(share * whole.reach)
-            yield self._shrunk(Genes(whole, size, reach, "both", (), merge, max(space.heads), max(space.mlp)))
+            yield self._shrunk(Genes(whole, size, reach, "both", (), merge, *others))
         while True:
             yield self.repair(space.draw(rng), rng)
 
@@ -199,9 +205,10 @@ class _Repairer:
 
     def _shrunk(self, genes: Genes) -> PretrainedArch | None:
         sizes = [size for size in reversed(self.space.sizes(genes.whole)) if size <= genes.size]
-        candidates = (
-            self.space.build(genes._replace(size=size, reach=reach))
-            for reach in range(genes.reach, self.space.reaches(genes.whole)[0] - 1, -1)
-            for size in sizes
-        )
-        return next(filter(self.budget.admits, candidates), None)
+        merges = sorted(self.space.merge) if self.space.fills_budget else [genes.merge]
+        for reach, size in product(range(genes.reach, self.space.reaches(genes.whole)[0] - 1, -1), sizes):
+            smaller = genes._replace(size=size, reach=reach)
+            if self.budget.admits(self.space.build(smaller)):
+                milder = (self.space.build(smaller._replace(merge=merge)) for merge in merges)
+                return next(filter(self.budget.admits, milder))
+        return None

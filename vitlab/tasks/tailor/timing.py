@@ -57,7 +57,7 @@ def cheapest(space: PretrainedSpace) -> PretrainedArch:
 def first_timings(
     space: PretrainedSpace, timer: Timer, smallest_ms: float, limit: float
 ) -> dict[PretrainedArch, float]:
-    """Time a few unlike members, each chosen near `limit` by the timings before it."""
+    """Time a few unlike networks, each chosen near `limit` by the timings before it."""
     timed = {cheapest(space): smallest_ms}
     wholes = sorted(space.wholes, key=lambda whole: whole.backbone.width)
     narrow, wide, most = wholes[0], wholes[len(wholes) // 2], max(space.merge)
