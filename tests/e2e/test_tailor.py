@@ -103,6 +103,22 @@ def test_only_the_named_rivals_are_trained(photos):
     ]
 
 
+def test_rivals_are_fair_whatever_the_backbones_names_and_the_recipe(photos):
+    for place, name in (("narrow", "one.ckpt"), ("wide", "two.ckpt")):
+        (photos / place).mkdir()
+        (photos / name).rename(photos / place / "model.ckpt")
+    keys = "supernet.backbones=[narrow/model.ckpt,wide/model.ckpt]", "tailor.controls=[timm,hand_pick]"
+    keys += "search.max_flops=1.2M", "tailor.shortlist=1", "tailor.distill=false", "recipe.tune=norm"
+    tailored(photos, "run", *TAILOR[:2], *TAILOR[3:], "tailor.runtime=torch", *keys)
+    timm, *picks = (
+        load(photos / f"run/steps/rival-{name}/model.ckpt") for name in ("timm", "whole0", "whole1")
+    )
+    for arch in (network.spec.arch for network in (timm, *picks)):
+        larger = arch.at_size(arch.geometry.img_size + arch.geometry.patch_size)
+        assert arch.macs <= 1.2e6 < larger.macs
+    assert not torch.equal(timm.blocks[0].qkv.weight, picks[0].blocks[0].qkv.weight)
+
+
 def test_test_labels_change_no_weight_and_a_killed_run_ends_alike(photos):
     first = tailored(photos, "first", *IN_TORCH)
     for old, new in ("ax", "ba", "xb"):
@@ -261,6 +277,7 @@ def test_the_probe_ranks_a_sample_of_the_space(photos):
         (["supernet.backbones=[resnet18]"], ["resnet18 cannot be tailored"]),
         (["tailor.controls=true", "tailor.epochs=0"], ["tailor.controls"]),
         (["tailor.controls=[timm,vgg]"], ["tailor.controls", "hand_pick"]),
+        (["proxy=entropy", "supernet.mlp=[0.5,1]"], ["proxy=entropy", "supernet.mlp"]),
         (["recipe.epochs=3"], ["recipe.epochs"]),
         (["search=exact"], ["search=exact cannot tailor"]),
     ],

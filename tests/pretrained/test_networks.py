@@ -22,6 +22,8 @@ from vitlab.models.pretrained.network import CutViT
 from vitlab.models.pretrained.sources import source_named
 from vitlab.models.probabilities import class_logits
 from vitlab.models.runtimes import OnnxNetwork
+from vitlab.search.archive import Archive
+from vitlab.search.strategies import ParetoSearch
 from vitlab.spaces.budget import Budget, Limit
 from vitlab.spaces.costs import count_macs
 from vitlab.spaces.pretrained.space import Genes, PretrainedSpace
@@ -147,6 +149,28 @@ def test_a_repair_merges_no_more_than_the_budget_needs(source):
     for wanted in members:
         repairer = space.repairer(Budget((Limit("flops", count_macs, most=wanted.macs),)))
         assert repairer.repair(members[-1], Random(0)) == wanted
+
+
+def test_where_merging_costs_time_a_repair_keeps_the_size(source):
+    space = space_of(source()[0])
+    merging = space.build(Genes(space.wholes[0], 32, 4, "both", (), 0.4))
+    budget = Budget((Limit("latency_ms", lambda arch: arch.patches + 5 * bool(arch.merge), most=16),))
+    assert space.repairer(budget).repair(merging, Random(0)) == replace(merging, merge=0)
+
+
+def test_a_front_is_searched_among_members_that_merge_too(source):
+    search = ParetoSearch(space_of(source()[0]), Budget(()), count_macs, population=20)
+    assert {bool(arch.merge) for arch in search.ask(Archive(), Random(0))} == {True, False}
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_draws_of_any_space_are_members_between_its_extremes(source, seed):
+    rng = Random(seed)
+    changes = {"merge": rng.choice([(0.4,), (0, 0.4)]), "merge_from": (0.25, 0.5), "skips": seed % 3}
+    space = replace(space_of(source()[0]), min_size=24, min_depth=0.5, heads=(1,), mlp=(1,), **changes)
+    costs = [arch.macs for arch in space.extremes()]
+    for arch in (space.draw(rng) for _ in range(300)):
+        assert arch in space and min(costs) <= arch.macs <= max(costs)
 
 
 def test_the_size_of_a_space_counts_its_members(source):

@@ -28,4 +28,7 @@ class TailorConfig(Section):
     def _listed(cls, value: Any) -> Any:
         if isinstance(value, bool):
             return get_args(RivalName) if value else ()
-        return [value] if isinstance(value, str) else value
+        names = value if isinstance(value, list | tuple) else [value]
+        if not all(name in get_args(RivalName) for name in names):
+            raise ValueError(f"must be true, false, or a list of {', '.join(get_args(RivalName))}")
+        return names

@@ -16,7 +16,7 @@ from vitlab.search.optimum import can_be_met, optimum
 from vitlab.spaces.architecture import Architecture
 from vitlab.spaces.budget import ENUMERABLE, Budget, Cost
 from vitlab.spaces.shapes import BlockSum
-from vitlab.spaces.space import MutationRates, Space, all_members
+from vitlab.spaces.space import FillsBudget, MutationRates, Space, all_members
 
 # Fruitless tries in a row, before a source of candidates counts as dry.
 BREEDING_TRIES, FOUNDING_TRIES = 200, 3000
@@ -138,7 +138,9 @@ class ParetoSearch(Evolution):
         starts: Sequence[Architecture] = (),
         **options: Any,
     ) -> None:
-        super().__init__(space, budget, **options)
+        super().__init__(
+            space.at_every_cost() if isinstance(space, FillsBudget) else space, budget, **options
+        )
         self.cost, self.starts = cost, starts
 
     def ask(self, archive: Archive, rng: Random) -> list[Architecture]:

@@ -77,6 +77,14 @@ class Repairable(Space, Protocol):
 
 
 @runtime_checkable
+class FillsBudget(Space, Protocol):
+    """A space whose repairs also grow an architecture, towards the budget's limit."""
+
+    def at_every_cost(self) -> Self:
+        """Return the same members, with repairs that only shrink."""
+
+
+@runtime_checkable
 class Solvable(Space, Protocol):
     """A space that maximises a sum over blocks without listing its members."""
 

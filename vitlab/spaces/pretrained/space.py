@@ -8,7 +8,7 @@ from math import comb
 from operator import truediv
 from random import Random
 from statistics import median_low
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 from vitlab.spaces.architecture import Architecture
 from vitlab.spaces.budget import Budget
@@ -103,7 +103,9 @@ class PretrainedSpace:
 
     def genes(self, arch: PretrainedArch) -> Genes:
         whole = next(whole for whole in self.wholes if whole.backbone == arch.backbone)
-        own = arch.merge, arch.heads, arch.hidden, arch.merge_from
+        # Where merging cannot be off, a member without any has ended before it began.
+        first = arch.merge_from if arch.merge or 0 in self.merge else whole.reach
+        own = arch.merge, arch.heads, arch.hidden, first
         totals = arch.patches, whole.heads, whole.hidden, whole.reach
         shares = map(_nearest, self._shares, map(truediv, own, totals))
         return Genes(whole, arch.geometry.img_size, arch.reach, arch.pooling, arch.skipped, *shares)
@@ -135,9 +137,9 @@ class PretrainedSpace:
         for whole in self.wholes:
             sizes, reaches = self.sizes(whole), self.reaches(whole)
             for pooling, merge in product(self.poolings(whole), self.merge):
-                gaps = tuple(range(1, reaches[0]))
-                least, most = (map(end, self._shares[1:]) for end in (min, max))
-                yield self.build(Genes(whole, sizes[0], reaches[0], pooling, gaps, merge, *least))
+                least, most = ([*map(end, self._shares[1:])] for end in (min, max))
+                for reach in reaches:  # a longer reach with more gaps can merge where a shorter cannot
+                    yield self.build(Genes(whole, sizes[0], reach, pooling, (*range(reach),), merge, *least))
                 yield self.build(Genes(whole, sizes[-1], reaches[-1], pooling, (), merge, *most))
 
     def _drawn(self, whole: PretrainedArch, rng: Random) -> Genes:
@@ -169,6 +171,9 @@ class PretrainedSpace:
             rng.choice(pair) for pair in zip(self.genes(first), self.genes(second), strict=True)
         ]
         return self.build(Genes(*genes))
+
+    def at_every_cost(self) -> Self:
+        return replace(self, fills_budget=False)
 
     def repairer(self, budget: Budget) -> "_Repairer":
         return _Repairer(self, budget)
@@ -205,10 +210,13 @@ class _Repairer:
 
     def _shrunk(self, genes: Genes) -> PretrainedArch | None:
         sizes = [size for size in reversed(self.space.sizes(genes.whole)) if size <= genes.size]
-        merges = sorted(self.space.merge) if self.space.fills_budget else [genes.merge]
-        for reach, size in product(range(genes.reach, self.space.reaches(genes.whole)[0] - 1, -1), sizes):
-            smaller = genes._replace(size=size, reach=reach)
-            if self.budget.admits(self.space.build(smaller)):
-                milder = (self.space.build(smaller._replace(merge=merge)) for merge in merges)
-                return next(filter(self.budget.admits, milder))
-        return None
+        milder = sorted(
+            share for share in self.space.merge if share < genes.merge and self.space.fills_budget
+        )
+        candidates = (
+            self.space.build(genes._replace(size=size, reach=reach, merge=merge))
+            for reach in range(genes.reach, self.space.reaches(genes.whole)[0] - 1, -1)
+            for size in sizes
+            for merge in (*milder, genes.merge)
+        )
+        return next(filter(self.budget.admits, candidates), None)

@@ -18,6 +18,7 @@ from vitlab.models.seeding import seeded
 from vitlab.spaces.budget import Budget
 from vitlab.spaces.pretrained.architecture import PretrainedArch
 from vitlab.spaces.pretrained.space import DEFAULT_BACKBONES
+from vitlab.storage.checksums import value_sha256
 from vitlab.tasks.tailor.backbones import with_sources
 from vitlab.tasks.tailor.finals import Finals
 from vitlab.tasks.tailor.plan import stated_limits
@@ -77,9 +78,8 @@ class Rivals:
     def _whole(self, whole: PretrainedArch) -> PretrainedArch | None:
         budget = Budget(stated_limits(self.config))
         sizes = [size for size in self.space.sizes(whole) if budget.admits(whole.at_size(size))]
-        size = self._largest(
-            whole.backbone.short_name, sizes, lambda size: self.timer.of_arch(whole.at_size(size))
-        )
+        name = value_sha256(whole.text)[:8]
+        size = self._largest(name, sizes, lambda size: self.timer.of_arch(whole.at_size(size)))
         return None if size is None else whole.at_size(size)
 
     def _rival(self, name: str, title: str, macs: int, make: Callable[[], Start], **options: Any) -> Rival:
@@ -88,7 +88,7 @@ class Rivals:
         return Rival(title, self.tuner.saved(name), macs, tuned)
 
     def _timm(self) -> Iterator[Rival]:
-        """The whole first backbone, with a random head and one rate."""
+        """The whole first backbone, with a random head. All its weights learn, at one rate."""
         first = source_named((self.space.backbones or DEFAULT_BACKBONES)[0])
         if arch := self._whole(with_sources(self.space, [first], self.tuner.images.num_classes).wholes[0]):
 
@@ -100,7 +100,7 @@ class Rivals:
                     )
                 return Start(model, TIMM_RATE)
 
-            yield self._rival("rival-timm", arch.title, arch.macs, make, layer_decay=1)
+            yield self._rival("rival-timm", arch.title, arch.macs, make, is_plain=True)
 
     def _hand_picks(self) -> Iterator[Rival]:
         """Each whole backbone with the winner's recipe, and its teacher if it had one."""

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from itertools import islice
 from random import Random
 from typing import cast
@@ -66,7 +65,7 @@ def search(
     elif not wants_front(config):
         strategy = Evolution(space, budget, **breeding)
     else:
-        strategy = ParetoSearch(replace(space, fills_budget=False), budget, count_macs, **breeding)
+        strategy = ParetoSearch(space, budget, count_macs, **breeding)
     module = SearchModule(
         strategy,
         scorer,
@@ -128,7 +127,7 @@ def timed_shortlist(
         kept += [arch] if timings.get(arch, math.inf) <= safe else []
     for share in () if kept else _SHRINKING:
         budget = Budget((*stated.limits, Limit("latency_ms", LatencyModel(timings), most=share * safe)))  # type: ignore[arg-type]
-        if shrunk := replace(space, fills_budget=False).repairer(budget).repair(promising[0], Random(0)):
+        if shrunk := space.at_every_cost().repairer(budget).repair(promising[0], Random(0)):
             timings[shrunk] = timings.get(shrunk) or timer.of_arch(shrunk)
             if timings[shrunk] <= safe:
                 return [shrunk]

@@ -114,6 +114,11 @@ class Tailoring:
     def _space_and_images(self) -> tuple[PretrainedSpace, Images]:
         config, job = self.config, self.job
         space = backbones.stated_space(config, job)
+        if config.proxy.name != "probe" and min(*space.heads, *space.mlp) < 1:
+            raise VitlabError(
+                f"proxy={config.proxy.name} cannot score the narrowed networks of supernet.heads and "
+                "supernet.mlp; proxy=probe can"
+            )
         sources = backbones.look_up(space, job)
         if headed := heads_that_fit(sources, config):
             job.note("The backbones keep their own heads, and nothing is trained.")

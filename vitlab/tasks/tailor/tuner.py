@@ -186,17 +186,19 @@ class Tuner:
         epochs: int,
         is_trial: bool,
         most_images: int | None = None,
-        layer_decay: float | None = None,
+        is_plain: bool = False,
     ) -> float:
+        """Return the seconds of training. With `is_plain`, every weight learns at the same rate."""
         fitting, settings, shape = self.fitting, self.config.tailor, start.model.spec.preprocessing
-        changes = {"epochs": epochs, "warmup_epochs": WARM_UP * epochs, "lr": start.rate}
+        changes: dict[str, Any] = {"epochs": epochs, "warmup_epochs": WARM_UP * epochs, "lr": start.rate}
+        changes |= {"tune": "all"} if is_plain else {}
         recipe = self.config.recipe.model_copy(update=changes | ({"keep": "last"} if is_trial else {}))
         images, rows = self.parts.trial if is_trial else (self.train, range(len(self.labels)))
         most_steps = most_images and -(-most_images // recipe.batch_size)
         batching = Batching(
             len(rows), recipe.batch_size, recipe.device_batch_size, fitting.processes, most_steps
         )
-        decay = layer_decay or settings.layer_decay
+        decay = 1 if is_plain else settings.layer_decay
         module = TuningModule(
             start.model.network, recipe, batching.steps, decay, start.adapter, settings.distill_weight
         )
