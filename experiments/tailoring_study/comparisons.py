@@ -28,7 +28,8 @@ _UNTUNED = ["tailor.epochs=0", "proxy.images=200", "search.evaluations=32"]
 # Each budget's keys, and the spaces that are tried within it.
 ABLATED = {
     "0.15G": (["search.max_flops=0.15G", *_TUNED], [name for name in SPACES if name != "ViT-T only"]),
-    "3ms": (["search.max_latency_ms=3", *_TUNED], ["default", "no merging", "all blocks"]),
+    "3ms": (["search.max_latency_ms=3", *_TUNED], ["default", "no merging"]),
+    "0.05G": (["search.max_flops=0.05G", *_TUNED], ["default", "all blocks"]),
     "1.5G": (["search.max_flops=1.5G", *_UNTUNED], ["default", "ViT-T only"]),
 }
 

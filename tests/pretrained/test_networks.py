@@ -1,5 +1,6 @@
 from dataclasses import replace
 from random import Random
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -28,6 +29,8 @@ from vitlab.spaces.budget import Budget, Limit
 from vitlab.spaces.costs import count_macs
 from vitlab.spaces.pretrained.space import Genes, PretrainedSpace
 from vitlab.spaces.space import MutationRates
+from vitlab.tasks.tailor.searching import timed_shortlist
+from vitlab.tasks.tailor.timing import cheapest, first_timings
 
 KINDS = {
     "plain": {},
@@ -239,6 +242,27 @@ def test_children_stay_in_the_space_and_repairs_in_the_budget(source):
 @pytest.mark.parametrize("check", FAMILY_CHECKS)
 def test_the_checks_of_every_family(source, check):
     check(replace(space_of(source()[0]), heads=(1,), mlp=(1,)))
+
+
+def test_the_first_timings_show_what_blocks_and_merges_cost(source):
+    def true(arch):
+        return 0.1 * arch.depth + 0.2 * sum(bool(merged) for _, merged in arch.tokens) + arch.macs / 1e6
+
+    space = replace(space_of(source()[0]), heads=(1,), mlp=(1,), skips=0, pooling=("both",))
+    timed = first_timings(space, SimpleNamespace(of_arch=true), true(cheapest(space)), 1.2)
+    deep = space.build(Genes(space.wholes[0], 24, 4, "both", (), 0.4, merge_from=0.5))
+    assert deep not in timed and LatencyModel(timed)(deep) == pytest.approx(true(deep), rel=0.05)
+
+
+@pytest.mark.parametrize("has_trials", [True, False])
+def test_the_best_is_shrunk_for_the_trials_when_it_measures_over_the_limit(source, has_trials):
+    space = space_of(source()[0])
+    best, poor = (space.build(Genes(space.wholes[0], *cut, "both")) for cut in ((32, 4), (16, 1)))
+    timer, limit = SimpleNamespace(of_arch=count_macs), 0.9 * best.macs
+    found = timed_shortlist(
+        [best, poor], 2, space, Budget(()), timer, {poor: poor.macs, best: best.macs}, limit, 1, has_trials
+    )
+    assert found == ([best.at_size(24), poor] if has_trials else [poor])
 
 
 def test_latency_is_predicted_from_a_few_timings(source):

@@ -23,7 +23,7 @@ def candidates(archive: Archive, finals: Finals, timings: Mapping[PretrainedArch
     """Return them all, the best score first. One that was shrunk after the search has no score."""
     front = {trial.arch for trial in pareto_front(archive, count_macs)}
     scores: dict[Any, float] = {trial.arch: trial.score for trial in archive.best(len(archive))}
-    scores |= {arch: math.nan for arch in finals.finished if arch not in scores}
+    scores |= {arch: math.nan for arch in finals.finished | finals.trials if arch not in scores}
     found = []
     for arch, score in scores.items():
         stage = "final" if arch in finals.finished else "trial" if arch in finals.trials else "search"

@@ -111,10 +111,13 @@ def timed_shortlist(
     timings: dict[PretrainedArch, float],
     limit: float,
     margin: float,
+    has_trials: bool,
 ) -> list[PretrainedArch]:
     """Return the first candidates that measure within `margin` times `limit`. `timings` gains each one tried.
 
-    If none does, the best is shrunk until it does, and the smallest member is the last resort.
+    If the best does not, it is shrunk until it does: the others that fit are often far behind it. That
+    network has no score, so it leads only where trials follow or nothing else fits. The smallest member is
+    the last resort.
     """
     promising, safe = list(promising), margin * limit
     kept: list[PretrainedArch] = []
@@ -125,12 +128,13 @@ def timed_shortlist(
         if arch not in timings and LatencyModel(timings)(arch) <= safe:
             timings[arch], tries = timer.of_arch(arch), tries - 1
         kept += [arch] if timings.get(arch, math.inf) <= safe else []
-    for share in () if kept else _SHRINKING:
+    shrinks = not kept or (has_trials and promising[0] not in kept)
+    for share in _SHRINKING if shrinks else ():
         budget = Budget((*stated.limits, Limit("latency_ms", LatencyModel(timings), most=share * safe)))  # type: ignore[arg-type]
         if shrunk := space.at_every_cost().repairer(budget).repair(promising[0], Random(0)):
             timings[shrunk] = timings.get(shrunk) or timer.of_arch(shrunk)
             if timings[shrunk] <= safe:
-                return [shrunk]
+                return [*dict.fromkeys([shrunk, *kept])][:count]
     if not kept and not stated.admits(cheapest(space)):
         raise VitlabError(f"no architecture with {stated} measures within max_latency_ms={limit:g}")
     return kept or [cheapest(space)]

@@ -203,8 +203,9 @@ class Tailoring:
         def choose() -> dict[str, object]:
             if limit:
                 stated = Budget(stated_limits(self.config))
+                has_trials = count > 1 and self.config.tailor.epochs > 0
                 archs = searching.timed_shortlist(
-                    promising, count, self.space, stated, self.timer, self.timings, limit, margin
+                    promising, count, self.space, stated, self.timer, self.timings, limit, margin, has_trials
                 )
             else:
                 archs = list(islice(promising, count))

@@ -57,20 +57,21 @@ def cheapest(space: PretrainedSpace) -> PretrainedArch:
 def first_timings(
     space: PretrainedSpace, timer: Timer, smallest_ms: float, limit: float
 ) -> dict[PretrainedArch, float]:
-    """Time a few unlike networks, each chosen near `limit` by the timings before it."""
+    """Time a few unlike members, each chosen near `limit` by the timings before it."""
     timed = {cheapest(space): smallest_ms}
     wholes = sorted(space.wholes, key=lambda whole: whole.backbone.width)
-    narrow, wide, most = wholes[0], wholes[len(wholes) // 2], max(space.merge)
+    narrow, wide = wholes[0], wholes[len(wholes) // 2]
+    # Winners are often deep and merge, and only such networks show what a block and a merge cost.
     for whole, share, merge in (
         (narrow, 1 / 2, 0),
-        (wide, 1 / 4, 0),
-        (narrow, 1 / 3, most),
-        (wide, 1 / 2, 0),
+        (wide, 1 / 3, 0),
+        (narrow, 1, 0),
+        (narrow, 1, max(space.merge)),
     ):
-        members = [
-            space.build(Genes(whole, size, round(share * whole.depth), "both", (), merge))
-            for size in space.sizes(whole)
-        ]
+        genes = Genes(
+            whole, 0, round(share * whole.depth), "both", (), merge, merge_from=min(space.merge_from)
+        )
+        members = [space.build(genes._replace(size=size)) for size in space.sizes(whole)]
         if len(timed) == 1:  # one timing cannot tell overhead from arithmetic
             arch = members[len(members) // 3]
         else:
