@@ -203,7 +203,7 @@ def test_no_model_is_returned_when_every_timing_is_over_the_limit(photos, monkey
 
 def test_where_every_prediction_is_too_low_the_best_is_shrunk(photos, monkeypatch):
     def too_low(*arguments):  # of networks outside the space, so that none is a candidate
-        return {replace(arch, pooling="cls"): ms / 1.5 for arch, ms in first_timings(*arguments).items()}
+        return {replace(arch, pooling="mean"): ms / 1.5 for arch, ms in first_timings(*arguments).items()}
 
     monkeypatch.setattr("vitlab.tasks.tailor.plan.first_timings", too_low)
     monkeypatch.setattr(Timer, "of_arch", lambda self, arch: 1.5 * arch.macs / 1e5)

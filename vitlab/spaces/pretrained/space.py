@@ -116,8 +116,8 @@ class PretrainedSpace:
         return self.merge, self.heads, self.mlp, self.merge_from
 
     def _trunks(self, whole: PretrainedArch, reach: int) -> set[PretrainedArch]:
-        choices = product(self.sizes(whole), *self._shares)
-        return {self.build(Genes(whole, size, reach, "", (), *shares)) for size, *shares in choices}
+        choices = product(self.sizes(whole), product(*self._shares))
+        return {self.build(Genes(whole, size, reach, "", (), *shares)) for size, shares in choices}
 
     @property
     def size(self) -> int:

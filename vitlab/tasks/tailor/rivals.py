@@ -46,7 +46,7 @@ class Rivals:
 
     def trained(self) -> dict[str, Rival]:
         """Return each wanted rival that has a size within the budget, by the name of its metric."""
-        rivals = {}
+        rivals: dict[str, Rival] = {}
         trainers = {"timm": self._timm, "hand_pick": self._hand_picks, "cnn": self._cnns}
         for name in dict.fromkeys(self.config.tailor.controls):
             try:
