@@ -265,6 +265,20 @@ def test_the_best_is_shrunk_for_the_trials_when_it_measures_over_the_limit(sourc
     assert found == ([best.at_size(24), poor] if has_trials else [poor])
 
 
+@pytest.mark.parametrize(
+    ("count", "has_trials", "expected"),
+    [(1, False, [(24, 2)]), (2, False, [(24, 2), (24, 1)]), (3, True, [(16, 4), (24, 2), (8, 1)])],
+)
+def test_a_candidate_over_the_limit_does_not_hide_the_next_of_its_kind(source, count, has_trials, expected):
+    space = space_of(source()[0])
+    cuts = [(16, 4)] * has_trials + [(24, 4), (24, 2), (24, 1), (8, 1)]
+    archs = {cut: space.build(Genes(space.wholes[0], *cut, "both")) for cut in cuts}
+    timer, limit = SimpleNamespace(of_arch=count_macs), archs[24, 4].macs - 1
+    timings = {arch: arch.macs for arch in archs.values()}
+    found = timed_shortlist([*archs.values()], count, space, Budget(()), timer, timings, limit, 1, has_trials)
+    assert found == [archs[cut] for cut in expected]
+
+
 def test_latency_is_predicted_from_a_few_timings(source):
     space, rng = space_of(source()[0]), Random(0)
     archs = [space.draw(rng) for _ in range(30)]

@@ -114,6 +114,11 @@ def test_halving_trains_only_the_survivors_again():
         "bcad"
     )
     assert list(diverse_first(["a1", "a2", "b1"], lambda name: name[0])) == ["a1", "b1", "a2"]
+    asked = []
+    found = diverse_first(
+        ["a1", "a2", "a3", "b1"], lambda name: name[0], lambda n: asked.append(n) or n != "a1"
+    )
+    assert [next(found), next(found)] == ["a2", "b1"] and asked == ["a1", "a2", "b1"]
 
 
 @pytest.mark.parametrize(("last", "order"), [(1.04, "abcd"), (1.06, "bacd")])

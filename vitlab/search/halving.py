@@ -7,16 +7,23 @@ from typing import TypeVar
 Candidate = TypeVar("Candidate")
 
 
-def diverse_first(ranked: Iterable[Candidate], kind: Callable[[Candidate], Hashable]) -> Iterator[Candidate]:
-    """Yield the best of each kind in their order, and then the rest in theirs."""
+def diverse_first(
+    ranked: Iterable[Candidate],
+    kind: Callable[[Candidate], Hashable],
+    fits: Callable[[Candidate], bool] = lambda _: True,
+) -> Iterator[Candidate]:
+    """Yield the best of each kind that `fits` in their order, and then the rest that fit in theirs.
+
+    `fits` may be slow, so it is asked only of a candidate whose turn has come.
+    """
     seen, rest = set(), []
     for candidate in ranked:
         if kind(candidate) in seen:
             rest.append(candidate)
-        else:
+        elif fits(candidate):
             seen.add(kind(candidate))
             yield candidate
-    yield from rest
+    yield from filter(fits, rest)
 
 
 def successive_halving(

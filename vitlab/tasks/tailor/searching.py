@@ -1,7 +1,7 @@
 """The search of a tailoring run, and the candidates that go on from it."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Sequence
 from itertools import islice
 from random import Random
 from typing import cast
@@ -91,19 +91,27 @@ def along_front(archive: Archive, count: int) -> list[PretrainedArch]:
     )
 
 
-def by_promise(archive: Archive) -> Iterator[PretrainedArch]:
-    """Yield the candidates, the best of each kind first: the probe undervalues what tuning repairs."""
-
-    def kind(arch: PretrainedArch) -> tuple[object, ...]:
-        return arch.backbone, arch.geometry.img_size, bool(arch.merge), arch.is_narrowed, arch.pooling
-
+def by_score(archive: Archive) -> list[PretrainedArch]:
     trials = archive.best(len(archive))
-    ranked = (cast(PretrainedArch, trial.arch) for trial in trials if math.isfinite(trial.score))
-    return diverse_first(ranked, kind)
+    return [cast(PretrainedArch, trial.arch) for trial in trials if math.isfinite(trial.score)]
+
+
+def _kind(arch: PretrainedArch) -> tuple[object, ...]:
+    return arch.backbone, arch.geometry.img_size, bool(arch.merge), arch.is_narrowed, arch.pooling
+
+
+def shortlist(
+    ranked: Sequence[PretrainedArch],
+    count: int,
+    has_trials: bool,
+    fits: Callable[[PretrainedArch], bool] = lambda _: True,
+) -> list[PretrainedArch]:
+    """Return the first that fit. Trials get unlike kinds, as the probe undervalues what tuning repairs."""
+    return [*islice(diverse_first(ranked, _kind, fits) if has_trials else filter(fits, ranked), count)]
 
 
 def timed_shortlist(
-    promising: Iterable[PretrainedArch],
+    ranked: Sequence[PretrainedArch],
     count: int,
     space: PretrainedSpace,
     stated: Budget,
@@ -113,25 +121,24 @@ def timed_shortlist(
     margin: float,
     has_trials: bool,
 ) -> list[PretrainedArch]:
-    """Return the first candidates that measure within `margin` times `limit`. `timings` gains each one tried.
+    """Return a shortlist of those that measure within `margin` times `limit`. `timings` gains each one tried.
 
     If the best does not, it is shrunk until it does: the others that fit are often far behind it. That
     network has no score, so it leads only where trials follow or nothing else fits. The smallest member is
     the last resort.
     """
-    promising, safe = list(promising), margin * limit
-    kept: list[PretrainedArch] = []
-    tries = 2 * count
-    for arch in promising:
-        if len(kept) == count or not tries:
-            break
-        if arch not in timings and LatencyModel(timings)(arch) <= safe:
-            timings[arch], tries = timer.of_arch(arch), tries - 1
-        kept += [arch] if timings.get(arch, math.inf) <= safe else []
-    shrinks = not kept or (has_trials and promising[0] not in kept)
+    safe, most_timings = margin * limit, len(timings) + 2 * count
+
+    def fits(arch: PretrainedArch) -> bool:
+        if arch not in timings and len(timings) < most_timings and LatencyModel(timings)(arch) <= safe:
+            timings[arch] = timer.of_arch(arch)
+        return timings.get(arch, math.inf) <= safe
+
+    kept = shortlist(ranked, count, has_trials, fits)
+    shrinks = not kept or (has_trials and ranked[0] not in kept)
     for share in _SHRINKING if shrinks else ():
         budget = Budget((*stated.limits, Limit("latency_ms", LatencyModel(timings), most=share * safe)))  # type: ignore[arg-type]
-        if shrunk := space.at_every_cost().repairer(budget).repair(promising[0], Random(0)):
+        if shrunk := space.at_every_cost().repairer(budget).repair(ranked[0], Random(0)):
             timings[shrunk] = timings.get(shrunk) or timer.of_arch(shrunk)
             if timings[shrunk] <= safe:
                 return [*dict.fromkeys([shrunk, *kept])][:count]

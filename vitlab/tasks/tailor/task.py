@@ -192,23 +192,22 @@ class Tailoring:
 
     def _shortlist(
         self,
-        promising: Iterable[PretrainedArch],
+        ranked: list[PretrainedArch],
         count: int,
         margin: float = LATENCY_MARGIN,
         file: str = "shortlist.json",
     ) -> list[PretrainedArch]:
-        """Return the first `count` that keep the latency limit, if there is one, when they are timed."""
-        limit = self.config.search.max_latency_ms
+        """Return `count` of the best. With a latency limit, each has kept it when it was timed."""
+        limit, has_trials = self.config.search.max_latency_ms, count > 1 and self.config.tailor.epochs > 0
 
         def choose() -> dict[str, object]:
             if limit:
                 stated = Budget(stated_limits(self.config))
-                has_trials = count > 1 and self.config.tailor.epochs > 0
                 archs = searching.timed_shortlist(
-                    promising, count, self.space, stated, self.timer, self.timings, limit, margin, has_trials
+                    ranked, count, self.space, stated, self.timer, self.timings, limit, margin, has_trials
                 )
             else:
-                archs = list(islice(promising, count))
+                archs = searching.shortlist(ranked, count, has_trials)
             return {
                 "archs": [arch.text for arch in archs],
                 **replace(self.plan, timings=self.timings).to_record(),
@@ -223,13 +222,14 @@ class Tailoring:
     def _reserves(self, search: SearchModule) -> Iterator[PretrainedArch]:
         """Yield ever faster candidates. Each is chosen only once those before it have missed the limit."""
         for margin in RESERVE_MARGINS:
-            promising = searching.by_promise(search.archive)
-            yield from self._shortlist(promising, 1, margin, f"reserve-{margin}.json")
+            yield from self._shortlist(
+                searching.by_score(search.archive), 1, margin, f"reserve-{margin}.json"
+            )
 
     def _tune_best(self, search: SearchModule, finals: Finals) -> list[PretrainedArch]:
         settings = self.config.tailor
         count = settings.shortlist if settings.epochs else min(settings.shortlist, UNTUNED_RESERVES)
-        ranking = finals.ranked(self._shortlist(searching.by_promise(search.archive), count))
+        ranking = finals.ranked(self._shortlist(searching.by_score(search.archive), count))
         finals.choose_teacher(ranking[0])
         return ranking
 
@@ -237,6 +237,7 @@ class Tailoring:
         """Tune a few points of the front in full, and return them in their order on validation images."""
         count = self.config.tailor.shortlist
         points = self._shortlist(searching.along_front(search.archive, count), count)
+        points.sort(key=lambda arch: -arch.macs)
         for place, arch in enumerate(points):
             model = finals.finish(arch, arch.macs / sum(point.macs for point in points[place:]))
             if self.job.is_main:
