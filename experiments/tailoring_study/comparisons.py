@@ -66,7 +66,8 @@ def publish_rivals(runs: Sequence[tuple[str, str, int]]) -> None:
         (*cell, len(found), *(mean(each[key] for each in found if key in each) for key in keys))
         for cell, found in cells.items()
     ]
-    table = Table("Mean top-1", ["task", "budget", "seeds", "tailored", *RIVALS], means)
+    named = [f"{name}, first seed" if name == "cnn" else name for name in RIVALS]
+    table = Table("Mean top-1", ["task", "budget", "seeds", "tailored", *named], means)
     publish(RESULTS / "rivals-means.csv", table, 2)
 
 
