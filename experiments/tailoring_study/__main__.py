@@ -52,29 +52,26 @@ def ranking() -> None:
     publish(RESULTS / "ranking.csv", Table("Rankers", ["ranker", "n", "spearman", "kendall"], rows), 3)
 
 
+def retimed(name: str) -> float:
+    script = [sys.executable, "-m", "experiments.tailoring_study.retime", str(WORK / name / "model.onnx")]
+    return float(subprocess.run(script, capture_output=True, check=True).stdout)
+
+
 def latency() -> None:
-    """Each winner's reported latency against a separate script's. Fine-tuning changes no timing."""
+    """Each winner's reported latency against a separate script's. Fine-tuning changes no timing.
+
+    The script runs twice: how far it differs from itself is the machine's own drift.
+    """
+    columns = ["limit", "reported", "again", "difference %", "repeated", "drift %"]
     rows = []
     for limit in LATENCIES:
-        name, keys = (
-            f"latency-{limit:g}",
-            [f"search.max_latency_ms={limit:g}", "tailor.epochs=0", "proxy.images=200"],
-        )
+        name = f"latency-{limit:g}"
+        keys = [f"search.max_latency_ms={limit:g}", "tailor.epochs=0", "proxy.images=200"]
         record = tailored(name, images_of("development"), [*keys, "search.evaluations=32"], needs_model=True)
-        reported = record["metrics"]["latency_ms"]
-        script = [
-            sys.executable,
-            "-m",
-            "experiments.tailoring_study.retime",
-            WORK / name / "model.onnx",
-        ]
-        again = float(subprocess.run(script, capture_output=True, check=True).stdout)
-        rows.append((limit, reported, again, 100 * (again / reported - 1)))
-        publish(
-            RESULTS / "latency.csv",
-            Table("Milliseconds", ["limit", "reported", "again", "difference %"], sorted(rows)),
-            2,
-        )
+        reported, again, repeated = record["metrics"]["latency_ms"], retimed(name), retimed(name)
+        difference, drift = 100 * (again / reported - 1), 100 * (repeated / again - 1)
+        rows.append((limit, reported, again, difference, repeated, drift))
+        publish(RESULTS / "latency.csv", Table("Milliseconds", columns, sorted(rows)), 2)
 
 
 def untrained() -> None:

@@ -1,7 +1,7 @@
 """The winner against its rivals, and the default space against others."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import product
 from statistics import mean
 from typing import Any
@@ -47,7 +47,7 @@ def rival_run(task: str, budget: str, seed: int) -> dict[str, Any]:
 
 
 def publish_rivals(runs: Sequence[tuple[str, str, int]]) -> None:
-    """Write a row for each run, and one for each task and budget."""
+    """Write a row for each run, one for each task and budget, and the leads over all tasks."""
     rows, cells = [], defaultdict(list)
     for task, budget, seed in runs:
         record = rival_run(task, budget, seed)
@@ -69,6 +69,21 @@ def publish_rivals(runs: Sequence[tuple[str, str, int]]) -> None:
     named = [f"{name}, first seed" if name == "cnn" else name for name in RIVALS]
     table = Table("Mean top-1", ["task", "budget", "seeds", "tailored", *named], means)
     publish(RESULTS / "rivals-means.csv", table, 2)
+    publish(RESULTS / "rivals-leads.csv", _leads(cells), 2)
+
+
+def _leads(cells: Mapping[tuple[str, str], Sequence[Mapping[str, float]]]) -> Table:
+    """A run is clearly above or below a rival where its paired interval leaves out zero."""
+    rows = []
+    for name, budget in product(RIVALS, (*BUDGETS, "both")):
+        found = [each for (_, own), runs in cells.items() if budget in (own, "both") for each in runs]
+        if found := [each for each in found if f"gain/{name}" in each]:
+            above = sum(each[f"gain_low/{name}"] > 0 for each in found)
+            below = sum(each[f"gain_high/{name}"] < 0 for each in found)
+            rows.append(
+                (name, budget, len(found), mean(each[f"gain/{name}"] for each in found), above, below)
+            )
+    return Table("Leads", ["rival", "budget", "runs", "mean lead", "clearly above", "clearly below"], rows)
 
 
 def rivals() -> None:
