@@ -29,7 +29,6 @@ from vitlab.spaces.budget import Budget, Limit
 from vitlab.spaces.costs import count_macs
 from vitlab.spaces.pretrained.space import Genes, PretrainedSpace
 from vitlab.spaces.space import MutationRates
-from vitlab.tasks.tailor.searching import timed_shortlist
 from vitlab.tasks.tailor.timing import cheapest, first_timings
 
 KINDS = {
@@ -252,31 +251,6 @@ def test_the_first_timings_show_what_blocks_and_merges_cost(source):
     timed = first_timings(space, SimpleNamespace(of_arch=true), true(cheapest(space)), 1.2)
     deep = space.build(Genes(space.wholes[0], 24, 4, "both", (), 0.4, merge_from=0.5))
     assert deep not in timed and LatencyModel(timed)(deep) == pytest.approx(true(deep), rel=0.05)
-
-
-@pytest.mark.parametrize("has_trials", [True, False])
-def test_the_best_is_shrunk_for_the_trials_when_it_measures_over_the_limit(source, has_trials):
-    space = space_of(source()[0])
-    best, poor = (space.build(Genes(space.wholes[0], *cut, "both")) for cut in ((32, 4), (16, 1)))
-    timer, limit = SimpleNamespace(of_arch=count_macs), 0.9 * best.macs
-    found = timed_shortlist(
-        [best, poor], 2, space, Budget(()), timer, {poor: poor.macs, best: best.macs}, limit, 1, has_trials
-    )
-    assert found == ([best.at_size(24), poor] if has_trials else [poor])
-
-
-@pytest.mark.parametrize(
-    ("count", "has_trials", "expected"),
-    [(1, False, [(24, 2)]), (2, False, [(24, 2), (24, 1)]), (3, True, [(16, 4), (24, 2), (8, 1)])],
-)
-def test_a_candidate_over_the_limit_does_not_hide_the_next_of_its_kind(source, count, has_trials, expected):
-    space = space_of(source()[0])
-    cuts = [(16, 4)] * has_trials + [(24, 4), (24, 2), (24, 1), (8, 1)]
-    archs = {cut: space.build(Genes(space.wholes[0], *cut, "both")) for cut in cuts}
-    timer, limit = SimpleNamespace(of_arch=count_macs), archs[24, 4].macs - 1
-    timings = {arch: arch.macs for arch in archs.values()}
-    found = timed_shortlist([*archs.values()], count, space, Budget(()), timer, timings, limit, 1, has_trials)
-    assert found == [archs[cut] for cut in expected]
 
 
 def test_latency_is_predicted_from_a_few_timings(source):

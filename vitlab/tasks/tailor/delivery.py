@@ -54,6 +54,7 @@ def try_int8(
     """Return the quantised model if it pays, which is then written too, and a sentence on the outcome."""
     assert tuner.val
     steps = model.spec.preprocessing
+    (folder / INT8_NAME).unlink(missing_ok=True)  # of a run that was stopped after this
     try:
         graph = with_int8_weights((folder / ONNX_NAME).read_bytes())
         network, milliseconds = _opened(graph, model, timer)

@@ -45,6 +45,7 @@ class Finals:
     trials: dict[PretrainedArch, Tuned] = field(default_factory=dict)  # each candidate's latest
     finished: dict[PretrainedArch, Tuned] = field(default_factory=dict)
     epochs: dict[PretrainedArch, int] = field(default_factory=dict)  # of each of those fine-tunes
+    shortened: set[PretrainedArch] = field(default_factory=set)  # by tailor.minutes
     teacher: PretrainedArch | None = None  # the one that is used
 
     def __post_init__(self) -> None:
@@ -109,7 +110,8 @@ class Finals:
             "length.json", partial(self._length, arch, share), itemgetter("epochs", "images")
         )
         self.epochs[arch] = epochs
-        if epochs < self.settings.epochs:
+        if epochs < self.settings.epochs or images is not None:
+            self.shortened.add(arch)
             done = f"{epochs} epochs" if images is None else f"{images:,} images"
             self.job.note(f"tailor.minutes shortened the fine-tuning to {done}.")
         if not epochs:

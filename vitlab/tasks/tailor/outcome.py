@@ -19,11 +19,13 @@ from vitlab.tasks.tailor.timing import Timer
 from vitlab.tasks.tailor.tuner import Tuner
 
 
-def candidates(archive: Archive, finals: Finals, timings: Mapping[PretrainedArch, float]) -> list[Candidate]:
-    """Return them all, the best score first. One that was shrunk after the search has no score."""
-    front = {trial.arch for trial in pareto_front(archive, count_macs)}
+def candidates(
+    archive: Archive, finals: Finals, timings: Mapping[Any, float], most_ms: float | None
+) -> list[Candidate]:
+    """Return them all, the best score first. One that measured over `most_ms` is not on the front."""
+    within = pareto_front(archive, count_macs, lambda arch: timings.get(arch, 0) <= (most_ms or math.inf))
+    front = {trial.arch for trial in within}
     scores: dict[Any, float] = {trial.arch: trial.score for trial in archive.best(len(archive))}
-    scores |= {arch: math.nan for arch in finals.finished | finals.trials if arch not in scores}
     found = []
     for arch, score in scores.items():
         stage = "final" if arch in finals.finished else "trial" if arch in finals.trials else "search"

@@ -4,6 +4,7 @@ import logging
 import shutil
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from random import Random
@@ -43,6 +44,7 @@ from vitlab.tasks.tailor.plan import (
 )
 from vitlab.tasks.tailor.portable import portable_part
 from vitlab.tasks.tailor.rivals import Rivals
+from vitlab.tasks.tailor.shortlist import Shortlist
 from vitlab.tasks.tailor.timing import Timer
 from vitlab.tasks.tailor.tuner import Tuner
 from vitlab.tasks.train.fitting import Fitting
@@ -51,7 +53,7 @@ SEARCH_TIME = 0.35  # the most of the remaining time that the search takes
 UNTUNED_RESERVES = 3  # without trials, the rest of a shortlist only stands by for a missed latency
 RESERVE_MARGINS = (0.8, 0.6)  # shares of the latency limit, for when no finalist keeps it
 OWN_HEAD_DEPTH = 0.8  # such a head reads the last block, so few can go
-FRONT_FOLDER = "front"
+FRONT_FOLDER, VERDICT_NAME = "front", "verdict.json"
 log = logging.getLogger(__name__)
 
 
@@ -135,7 +137,7 @@ class Tailoring:
         config, clock, space = self.config, self.clock, self.space
         self.steps.write("plan.json", self.plan.to_record())
         reached = self._largest_cost(self.budget)
-        if reached < self._largest_cost(Budget(self.budget.limits[:-1])):
+        if is_capped := reached < self._largest_cost(Budget(self.budget.limits[:-1])):
             self.job.note(
                 f"tailor.minutes={config.tailor.minutes:g} allows candidates of up to {short_count(reached)} "
                 "multiply-accumulates on this device; raise it to search larger ones."
@@ -166,12 +168,17 @@ class Tailoring:
             return Report("", {})
         entrants = outcome.entrants(arch, model, exported, rivals, self.timer, tuner)
         caveats = list(self.images.caveats)
-        if wants_front(config):
+        if rivals and (is_capped or arch in finals.shortened):
+            caveats.append(
+                "tailor.minutes held back the winner's size or training, and not the rivals'; "
+                "tailor.minutes=null compares them alike."
+            )
+        if any((self.job.path / FRONT_FOLDER).glob("*")):
             caveats.append(f"Tuned points of the front are in {self.job.path / FRONT_FOLDER}, by their cost.")
         result = Tailored(
             arch=arch,
             entrants=entrants,
-            candidates=outcome.candidates(search.archive, finals, self.timings),
+            candidates=outcome.candidates(search.archive, finals, self.timings, config.search.max_latency_ms),
             scorer=str(scorer),
             runtime=str(self.timer),
             images=self.images.final,
@@ -190,77 +197,92 @@ class Tailoring:
         founders = self.space.repairer(budget).founders(Random(0))
         return max((arch.macs for arch in islice(founders, 32) if arch), default=0)
 
-    def _shortlist(
+    def _shortlisted(
         self,
-        ranked: list[PretrainedArch],
-        count: int,
+        search: SearchModule,
+        choose: Callable[[Shortlist], list[PretrainedArch]],
         margin: float = LATENCY_MARGIN,
         file: str = "shortlist.json",
     ) -> list[PretrainedArch]:
-        """Return `count` of the best. With a latency limit, each has kept it when it was timed."""
-        limit, has_trials = self.config.search.max_latency_ms, count > 1 and self.config.tailor.epochs > 0
+        """Return what `choose` takes within `margin` times the latency limit, and save it as a step."""
+        archive, limit = search.archive, self.config.search.max_latency_ms
 
-        def choose() -> dict[str, object]:
-            if limit:
-                stated = Budget(stated_limits(self.config))
-                archs = searching.timed_shortlist(
-                    ranked, count, self.space, stated, self.timer, self.timings, limit, margin, has_trials
-                )
-            else:
-                archs = searching.shortlist(ranked, count, has_trials)
+        def score(arch: PretrainedArch) -> float:
+            return search.score([arch], self.device)[0]
+
+        def chosen() -> dict[str, object]:
+            stated, most_ms = Budget(stated_limits(self.config)), limit and margin * limit
+            shortlist = Shortlist(
+                archive, self.space, stated, score, self.timer.of_arch, self.timings, most_ms
+            )
+            scored, archs = len(archive), choose(shortlist)
             return {
                 "archs": [arch.text for arch in archs],
-                **replace(self.plan, timings=self.timings).to_record(),
+                "scores": {trial.arch.text: trial.score for trial in archive.trials[scored:]},
+                **replace(self.plan, timings=self.timings | shortlist.timed_now).to_record(),
             }
 
         if not self.steps.has(file):
-            self.steps.write(file, self.steps.from_first(choose))
+            self.steps.write(file, self.steps.from_first(chosen))
         record = self.steps.read(file, dict) or {}
         self.timings = Plan.from_record(record).timings
+        for text, found in record["scores"].items():
+            if (arch := parse_line(text)) not in archive:
+                archive.add_generation([arch], [found])
         return [parse_line(text) for text in record["archs"]]
 
     def _reserves(self, search: SearchModule) -> Iterator[PretrainedArch]:
         """Yield ever faster candidates. Each is chosen only once those before it have missed the limit."""
         for margin in RESERVE_MARGINS:
-            yield from self._shortlist(
-                searching.by_score(search.archive), 1, margin, f"reserve-{margin}.json"
-            )
+            choose = partial(Shortlist.best, count=1, has_trials=False)
+            yield from self._shortlisted(search, choose, margin, f"reserve-{margin}.json")
 
     def _tune_best(self, search: SearchModule, finals: Finals) -> list[PretrainedArch]:
         settings = self.config.tailor
         count = settings.shortlist if settings.epochs else min(settings.shortlist, UNTUNED_RESERVES)
-        ranking = finals.ranked(self._shortlist(searching.by_score(search.archive), count))
+        choose = partial(Shortlist.best, count=count, has_trials=count > 1 and settings.epochs > 0)
+        ranking = finals.ranked(self._shortlisted(search, choose))
         finals.choose_teacher(ranking[0])
         return ranking
 
     def _tune_front(self, search: SearchModule, finals: Finals) -> list[PretrainedArch]:
         """Tune a few points of the front in full, and return them in their order on validation images."""
-        count = self.config.tailor.shortlist
-        points = self._shortlist(searching.along_front(search.archive, count), count)
-        points.sort(key=lambda arch: -arch.macs)
+        points = self._shortlisted(search, partial(Shortlist.along_front, count=self.config.tailor.shortlist))
         for place, arch in enumerate(points):
             model = finals.finish(arch, arch.macs / sum(point.macs for point in points[place:]))
             if self.job.is_main:
-                save_checkpoint(self.job.path / FRONT_FOLDER / str(arch.macs) / CHECKPOINT_NAME, model)
+                save_checkpoint(self._front_folder(arch) / CHECKPOINT_NAME, model)
         return sorted(points, key=lambda arch: finals.finished[arch].loss or 0)
+
+    def _front_folder(self, arch: PretrainedArch) -> Path:
+        return self.job.path / FRONT_FOLDER / str(arch.macs)
 
     def _first_within_latency(
         self, ranking: Iterable[PretrainedArch], finish: Callable[[PretrainedArch], Classifier]
     ) -> tuple[PretrainedArch, Classifier, delivery.Exported | None]:
-        """Only the first process exports. The files reach the run's folder once they have kept the limit."""
+        """Only the first process exports. The files reach the run's folder once they have kept the limit.
+
+        The timings are saved once one has kept it, so that a continued run has the same winner.
+        """
         limit, staging = self.config.search.max_latency_ms, self.steps.path("exported")
+        decided = self.steps.read(VERDICT_NAME, lambda record: dict(record["milliseconds"])) or {}
+        measured = {}
         for arch in ranking:
             model, exported = finish(arch), None
             if self.job.is_main:
                 log.info("\nExporting and timing %s.", arch.title)
                 exported = delivery.export(model, staging, self.timer, self.config.seed)
+                exported = exported._replace(milliseconds=decided.get(arch.text, exported.milliseconds))
                 self.timings[arch] = exported.milliseconds
-            milliseconds = self.steps.broadcast(exported and exported.milliseconds)
+            measured[arch.text] = milliseconds = self.steps.broadcast(exported and exported.milliseconds)
             if limit is None or milliseconds <= limit:
+                self.steps.write(VERDICT_NAME, {"milliseconds": measured})
                 for file in staging.iterdir() if self.job.is_main else ():
                     file.replace(self.job.path / file.name)
                 return arch, model, exported
             self.job.note(f"{arch.title} measured {milliseconds:.2f} ms, over the limit, and is passed over.")
+            if self.job.is_main:
+                shutil.rmtree(self._front_folder(arch), ignore_errors=True)
         raise VitlabError(
             f"no finalist kept max_latency_ms={limit:g} when it was timed again; on a quieter machine, "
             "run the same command into the same folder"
