@@ -14,7 +14,9 @@ from tests.e2e.commands import read_result, read_rows, run, run_here, started, w
 from tests.e2e.training_runs import assert_identical, weights
 from tests.pretrained.backbones import save_backbone
 from vitlab import load
+from vitlab.errors import VitlabError
 from vitlab.models import backbones
+from vitlab.models.latency import Stopwatch
 from vitlab.tasks.tailor import rivals
 from vitlab.tasks.tailor.timing import Timer, first_timings
 
@@ -201,6 +203,37 @@ def test_no_model_is_returned_when_every_timing_is_over_the_limit(photos, monkey
     assert not (photos / "run/model.ckpt").exists()
 
 
+def test_a_continued_run_keeps_its_winner_and_drops_a_stale_int8_file(photos, monkeypatch):
+    def stop(*_):
+        raise VitlabError("stopped")
+
+    command = *TAILOR, "search.max_latency_ms=10", "tailor.epochs=1", "tailor.distill=false"
+    monkeypatch.setattr(Timer, "of_arch", lambda self, arch: 1 + arch.macs / 1e5)
+    with monkeypatch.context() as first:
+        timings = iter([11, 9, 1])
+        first.setattr(Timer, "of_network", lambda *_: next(timings))
+        first.setattr("vitlab.tasks.tailor.delivery.INT8_LOSS", 100)
+        first.setattr("vitlab.tasks.tailor.task.tailoring_report", stop)
+        run_here(*command, "hydra.run.dir=run", cwd=photos).refused("stopped")
+    assert (photos / "run/model.int8.onnx").is_file()
+    winner = load(photos / "run/model.ckpt").spec.arch
+    monkeypatch.setattr(Timer, "of_network", lambda *_: 20)
+    result = tailored(photos, "run", *command)
+    assert (result["details"]["model"], result["metrics"]["latency_ms"]) == (winner.text, 9)
+    assert not (photos / "run/model.int8.onnx").exists()
+
+
+def test_a_point_of_the_front_that_measures_over_the_limit_is_not_delivered(photos, monkeypatch):
+    finals = iter([11, 9])
+    monkeypatch.setattr(Timer, "of_arch", lambda self, arch: 1 + arch.macs / 1e5)
+    monkeypatch.setattr(Timer, "of_network", lambda *_: next(finals))
+    keys = "tailor.runtime=torch", "search=pareto", "search.max_latency_ms=10", "tailor.epochs=1"
+    tailored(photos, "run", *TAILOR, *keys)
+    tuned = [row for row in read_rows(photos / "run/candidates.csv") if row["stage"] == "final"]
+    within = {row["macs"] for row in tuned if float(row["latency_ms"]) <= 10}
+    assert {path.name for path in (photos / "run/front").iterdir()} == within and len(within) < len(tuned)
+
+
 def test_where_every_prediction_is_too_low_the_best_is_shrunk(photos, monkeypatch):
     def too_low(*arguments):  # of networks outside the space, so that none is a candidate
         return {replace(arch, pooling="mean"): ms / 1.5 for arch, ms in first_timings(*arguments).items()}
@@ -228,8 +261,8 @@ def test_without_a_budget_the_front_is_returned(photos):
 
 
 def test_a_short_time_ends_with_a_ridge_head(photos):
-    result = tailored(photos, "run", *IN_TORCH, "tailor.minutes=0.01")
-    assert result["metrics"]["top1"] == 100
+    result = tailored(photos, "run", *IN_TORCH, "tailor.minutes=0.01", "tailor.controls=timm")
+    assert result["metrics"]["top1"] == 100 and "and not the rivals'" in " ".join(result["conclusions"])
     assert "tailor.minutes shortened the fine-tuning" in " ".join(result["notes"])
 
 
@@ -266,6 +299,26 @@ def test_the_probe_ranks_a_sample_of_the_space(photos):
         result["metrics"]["n"] == 6
         and min(float(row["score"]) for row in read_rows(photos / "run/scores.csv")) > 0.5
     )
+    assert all(":c3:of:" in row["arch"] for row in read_rows(photos / "run/scores.csv"))
+
+
+def test_the_search_task_costs_the_data_sets_head_and_times_few_networks(photos, monkeypatch):
+    timed = []
+
+    def time_networks(self, archs):
+        timed.extend(archs)
+        return [1 + arch.macs / 1e5 for arch in archs]
+
+    monkeypatch.setattr(Stopwatch, "time_networks", time_networks)
+    command = "task=search", "supernet=pretrained", "proxy=probe", "dataset=folder", *TAILOR[1:3], *SMALL[:2]
+    tailored(photos, "run", *command, "search.max_latency_ms=8", "search.max_params=60000", "logger=none")
+    assert len(timed) <= 30 and {arch.geometry.num_classes for arch in timed} == {3}
+    assert timed[-1].text in (photos / "run/best_arch.yaml").read_text() and timed[-1].macs <= 7e5
+
+
+def test_a_diverged_run_advises_only_keys_that_tailoring_takes(photos):
+    outcome = run_here(*IN_TORCH, "recipe.lr=1e9", "tailor.shortlist=1", cwd=photos)
+    outcome.refused("try a lower recipe.lr or trainer.precision")
 
 
 @pytest.mark.parametrize(
@@ -278,6 +331,7 @@ def test_the_probe_ranks_a_sample_of_the_space(photos):
         (["tailor.controls=true", "tailor.epochs=0"], ["tailor.controls"]),
         (["tailor.controls=[timm,vgg]"], ["tailor.controls", "hand_pick"]),
         (["proxy=entropy", "supernet.mlp=[0.5,1]"], ["proxy=entropy", "supernet.mlp"]),
+        (["supernet.max_size=8"], ["min_size=16 is above max_size=8"]),
         (["recipe.epochs=3"], ["recipe.epochs"]),
         (["search=exact"], ["search=exact cannot tailor"]),
     ],

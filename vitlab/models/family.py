@@ -196,9 +196,13 @@ class Networks(ABC):
     def shallowest(self, arch: Any) -> Architecture | None:
         """Return the shallowest architecture with the trunk and every block shape of `arch`.
 
-        Latency is then summed from those parts. With None, each architecture is timed whole.
+        Latency is then summed from those parts. With None, see `latency_predictor`.
         """
         return None
+
+    def latency_predictor(self, space: Any, time: Callable[[Any], float]) -> Callable[[Any], float]:
+        """Return a function to milliseconds for the members of `space`. `time` measures one of them whole."""
+        return time
 
 
 class BuiltByFunction(Networks):

@@ -1,6 +1,8 @@
 """How the rest of vitlab builds, fills and looks into the networks of the pretrained family."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from random import Random
 from typing import Any
 
 import torch
@@ -10,10 +12,14 @@ from vitlab.errors import VitlabError
 from vitlab.models.family import Networks
 from vitlab.models.model_spec import Preprocessing
 from vitlab.models.portable.forms import PlainViT
+from vitlab.models.pretrained.latency import LatencyModel
 from vitlab.models.pretrained.network import CutViT
 from vitlab.models.pretrained.portable import as_plain_vit
 from vitlab.models.pretrained.sources import Source, source_named
+from vitlab.spaces.costs import count_macs
 from vitlab.spaces.pretrained.architecture import PretrainedArch
+
+TIMED_MEMBERS = 24
 
 
 def source_of(arch: PretrainedArch) -> Source:
@@ -63,6 +69,12 @@ class PretrainedNetworks(Networks):
 
     def portable(self, network: nn.Module, arch: PretrainedArch) -> PlainViT:
         return as_plain_vit(network, arch)
+
+    def latency_predictor(self, space: Any, time: Callable[[Any], float]) -> LatencyModel:
+        """A repair to a budget tries hundreds of cuts, which is too many to time."""
+        rng, smallest = Random(0), min(space.extremes(), key=count_macs)
+        members = [smallest, *(space.draw(rng) for _ in range(TIMED_MEMBERS - 1))]
+        return LatencyModel({arch: time(arch) for arch in members})
 
     def add_drop_path(self, network: Any, rate: float) -> bool:
         for block, own in zip(

@@ -90,7 +90,10 @@ class Source:
         if not arch.is_narrowed:
             return network
         if images is None:
-            raise VitlabError(f"{arch.title}: choosing its heads and channels needs images")
+            raise VitlabError(
+                f"{arch.title}: choosing its heads and channels needs images, which only proxy=probe and "
+                "+experiment=tailor give it"
+            )
         narrowed = _holding(arch, kept, device)
         with torch.no_grad(), torch.autocast(device.type, enabled=False):
             batches = [network.embed(batch) for batch in images.split(_BATCH)]

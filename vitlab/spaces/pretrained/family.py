@@ -36,6 +36,8 @@ def _read_space(fields: Fields, name: str) -> PretrainedSpace:
     except ValidationError as error:
         first = error.errors()[0]
         raise VitlabError(f"{first['loc'][0]}: {first['msg']}") from error
+    if values["min_size"] > (values["max_size"] or MAX_IMAGE_SIZE):
+        raise VitlabError(f"min_size={values['min_size']} is above max_size={values['max_size']}")
     if isinstance(values["backbones"], str):
         values["backbones"] = [values["backbones"]]
     values = {key: tuple(dict.fromkeys(v)) if isinstance(v, list) else v for key, v in values.items()}

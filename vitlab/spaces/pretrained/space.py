@@ -71,6 +71,10 @@ class PretrainedSpace:
             map(family_named(self.family).load_networks().whole, self.backbones or DEFAULT_BACKBONES)
         )
 
+    def with_classes(self, classes: int) -> Self:
+        wholes = (replace(w, geometry=replace(w.geometry, num_classes=classes)) for w in self.wholes)
+        return replace(self, opened=tuple(wholes))
+
     def sizes(self, whole: PretrainedArch) -> range:
         patch, own = whole.geometry.patch_size, whole.geometry.img_size
         largest = max(patch, min(own, self.max_size or own) // patch * patch)

@@ -6,7 +6,10 @@ from itertools import filterfalse
 
 from vitlab.benchmarks.space_files import bundled_spaces, load_space
 from vitlab.config.ranking import SupernetConfig
+from vitlab.config.schema import Config
 from vitlab.errors import VitlabError
+from vitlab.proxies.probe import RidgeProbe
+from vitlab.runtime.importing import import_large
 from vitlab.runtime.job import Job
 from vitlab.spaces.architecture import IMAGENET, Architecture
 from vitlab.spaces.registry import family_named
@@ -27,6 +30,14 @@ def configured_space(config: SupernetConfig, job: Job) -> Space:
     space = load_space(config.path)
     if (path := user_path(config.path)).is_file():
         job.record_input("space", path)
+    return space
+
+
+def scored_space(config: Config, job: Job) -> Space:
+    """Return the space whose members the config's proxy will score."""
+    space = configured_space(config.supernet, job)
+    if isinstance(config.proxy.definition, RidgeProbe):
+        return import_large("vitlab.tasks.tailor.probing").with_probed_classes(space, config, job)
     return space
 
 

@@ -10,6 +10,7 @@ import torch
 
 from vitlab.config.search import SearchConfig
 from vitlab.errors import VitlabError
+from vitlab.models.family import networks_of
 from vitlab.models.latency import Stopwatch, is_timed_in_parts, part_keys, predicted_latency
 from vitlab.proxies.fingerprint import code_sha256
 from vitlab.proxies.score_cache import cache_setting
@@ -48,7 +49,7 @@ class LatencyTable:
         self._is_saved = False
         members = list(extreme_members(space) or ())
         if not members or not is_timed_in_parts(members[0]):
-            members = []  # each candidate is timed whole, when the search first meets it
+            members = []  # candidates are timed whole
             if isinstance(space, Solvable):
                 raise VitlabError(
                     f"the solver of {space.name} needs latency as a sum over blocks; "
@@ -57,7 +58,9 @@ class LatencyTable:
         saved = self._steps.read(LATENCY_NAME, partial(_parsed, members))
         self.parts_setting, self.parts = saved or (self.setting, self._measured(space, members, cached))
         self.predict: Callable[[Architecture], float] = (
-            predicted_latency(self.parts) if members else self._timed_once
+            predicted_latency(self.parts)
+            if members
+            else networks_of(space.draw(Random(0))).latency_predictor(space, self._timed_once)
         )
 
     def measure(self, arch: Architecture) -> float:

@@ -143,10 +143,11 @@ class SearchPlan:
         least, most = self._span(count_params)
         if most <= WIDE_BUDGET * least:
             return []
+        other = ", or use proxy=recommended" if has_blocks(self.space.draw(Random(0))) else ""
         return [
             f"Warning: the budget admits about {short_count(least)} to {short_count(most)} parameters. "
             "Across so wide a range the proxy ranks worse than plain parameter count on most published "
-            "tables; raise search.min_params to compare networks of like size, or use proxy=recommended."
+            f"tables; raise search.min_params to compare networks of like size{other}."
         ]
 
     def _span(self, cost: Cost) -> tuple[float, float]:

@@ -10,7 +10,7 @@ from vitlab.runtime.job import Job
 from vitlab.spaces.space import largest_geometry
 from vitlab.tasks.inputs.ranker import with_search_ranker
 from vitlab.tasks.inputs.scorers import make_scorer
-from vitlab.tasks.inputs.space import configured_space
+from vitlab.tasks.inputs.space import scored_space
 from vitlab.tasks.inputs.unread_settings import refuse_unread_settings, unread_by_search
 from vitlab.tasks.search.plan import COUNTED, SearchPlan, search_fitness
 
@@ -23,7 +23,7 @@ def run(config: Config, job: Job) -> Report:
         return import_large(f"vitlab.tasks.search.guided_{config.search.fitness}").run(config, job)
     if config.search.fitness == "accuracy":
         return _by_inherited_accuracy(config, job)
-    space = configured_space(config.supernet, job)
+    space = scored_space(config, job)
     config = with_search_ranker(config, space, job)
     plan = SearchPlan(config, space, COUNTED)
     import_large("lightning")

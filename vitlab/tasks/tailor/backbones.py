@@ -34,8 +34,7 @@ def look_up(space: PretrainedSpace, job: Job) -> list[Source]:
 
 
 def with_sources(space: PretrainedSpace, sources: Sequence[Source], classes: int) -> PretrainedSpace:
-    wholes = (replace(s.whole, geometry=replace(s.whole.geometry, num_classes=classes)) for s in sources)
-    return replace(space, opened=tuple(wholes))
+    return replace(space, opened=tuple(source.whole for source in sources)).with_classes(classes)
 
 
 def within(space: PretrainedSpace, budget: Budget, job: Job) -> PretrainedSpace:

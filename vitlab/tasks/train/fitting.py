@@ -223,10 +223,10 @@ class Fitting:
                 trainer.fit(module, datamodule=data, ckpt_path=resumed)
         except DivergedError as error:
             kept = f"{model_path} holds epoch {checkpoints.kept_epoch}"
+            longer = "" if self.config.task.name == "tailor" else ", more recipe.warmup_epochs"
             raise VitlabError(
                 f"{error}; {kept if module.history else 'no epoch had finished'}; "
-                f"in a new folder, try a lower {rate_keys}, more recipe.warmup_epochs or "
-                "trainer.precision=32-true"
+                f"in a new folder, try a lower {rate_keys}{longer} or trainer.precision=32-true"
             ) from error
         except torch.OutOfMemoryError:
             raise  # it is a RuntimeError too
