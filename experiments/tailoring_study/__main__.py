@@ -95,15 +95,18 @@ def untrained() -> None:
 
 
 def scale() -> None:
-    """The default run's time and memory, and those of one epoch on ten times the images. Needs idle cores."""
-    rows = []
-    for task, keys in (("cifar20", []), ("cifar100-whole", ["tailor.epochs=1"])):
+    """The default run's time and memory, and those of one epoch on 100 classes. Needs idle cores.
+
+    The probe reads more images for more classes, so the last two runs differ in their images alone.
+    """
+    columns, rows, short = ["classes", "images", "seconds", "searching", "GB"], [], ["tailor.epochs=1"]
+    for task, keys in (("cifar20", []), ("cifar100-tenth", short), ("cifar100-whole", short)):
         images = images_of(task)
         keys = ["+experiment=tailor", f"dataset.root={images}", "search.max_flops=0.15G", *keys]
         with whole_command(*keys, has_cache=False) as run:
-            count = len(list(images.glob("train/*/*")))
-            rows.append((count, run.seconds, run.metrics["search_seconds"], run.peak_bytes / 1e9))
-        publish(RESULTS / "scale.csv", Table("Scale", ["images", "seconds", "searching", "GB"], rows), 2)
+            counts = (len(list(images.glob(pattern))) for pattern in ("train/*", "train/*/*"))
+            rows.append((*counts, run.seconds, run.metrics["search_seconds"], run.peak_bytes / 1e9))
+        publish(RESULTS / "scale.csv", Table("Scale", columns, rows), 2)
 
 
 @torch.no_grad()

@@ -20,6 +20,7 @@ RESULTS, WORK = Path(__file__).parent / "results", Path("outputs/tailoring_study
 CIFAR_TASKS = {
     "cifar20": (slice(0, None, 5), slice(50), ("test", slice(None))),
     "cifar100": (slice(None), slice(20), ("test", slice(None))),
+    "cifar100-tenth": (slice(None), slice(10), ("test", slice(10))),
     "cifar100-whole": (slice(None), slice(None), ("test", slice(10))),
     # Settings are chosen on this one. It shares no class with cifar20, and has no test image of any task.
     "development": (slice(2, None, 5), slice(50), ("train", slice(50, None))),
