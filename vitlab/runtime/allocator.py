@@ -1,6 +1,7 @@
-"""Keeping the memory that one pass frees for the next pass."""
+"""Keeping the memory that one pass frees for the next pass, and no longer."""
 
 import ctypes
+import gc
 import os
 import platform
 
@@ -20,3 +21,10 @@ def keep_freed_memory() -> None:
         library = ctypes.CDLL(None)
         library.mallopt(_MMAP_THRESHOLD, LARGEST_KEPT_BLOCK)
         library.mallopt(_TRIM_THRESHOLD, KEPT_BYTES)
+
+
+def hand_back_freed_memory() -> None:
+    """Call it between networks, whose tensors fit badly into the gaps that the last one's left."""
+    gc.collect()  # a finished trainer is a cycle, which holds its weights and optimiser
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

@@ -16,6 +16,7 @@ from vitlab.models.device_memory import BatchLimit
 from vitlab.models.exporting import write_onnx, write_safetensors
 from vitlab.models.model_spec import Preprocessing
 from vitlab.models.runtimes import OnnxNetwork, with_int8_weights
+from vitlab.runtime.allocator import hand_back_freed_memory
 from vitlab.storage.atomic import write_bytes
 from vitlab.tasks.tailor.timing import Timer
 from vitlab.tasks.tailor.tuner import Tuner, validation_figures
@@ -32,6 +33,7 @@ class Exported(NamedTuple):
 
 def export(model: Classifier, folder: Path, timer: Timer, seed: int) -> Exported:
     """Write the model's files to `folder`, and time the one that the runtime reads."""
+    hand_back_freed_memory()
     model.network.cpu()
     save_checkpoint(folder / CHECKPOINT_NAME, model)
     weights, _ = write_safetensors(folder, model)

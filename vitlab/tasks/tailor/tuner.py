@@ -19,6 +19,7 @@ from vitlab.models.model_spec import ModelSpec, Preprocessing
 from vitlab.models.pretrained.networks import NETWORKS, source_of
 from vitlab.proxies.pretrained.features import Cutter, precision_context
 from vitlab.proxies.ridge import best_scale, fit_labels, fit_ridge
+from vitlab.runtime.allocator import hand_back_freed_memory
 from vitlab.spaces.pretrained.architecture import PretrainedArch
 from vitlab.storage.steps import Steps
 from vitlab.tasks.inputs.model_history import trained_on
@@ -150,6 +151,7 @@ class Tuner:
         steps = self.steps.within(name)
 
         def run() -> dict[str, Any]:
+            hand_back_freed_memory()
             start = make()
             seconds = self._fit(start, steps, epochs, is_trial, **options)
             return Tuned(*self.validated(start.model, is_trial=is_trial), seconds)._asdict()
