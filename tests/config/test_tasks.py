@@ -21,7 +21,6 @@ IMPORTED_BY_NAME = {"search": ["search.guided_table", "search.guided_sheet"]}
 # In code that the task reaches, but the task replaces the value, refuses it, or never takes that branch.
 NOT_THE_USERS = {
     "leaderboard": {"proxy", "benchmark", "supernet", "checkpoint", "backbone"},
-    "benchmark_build": {"proxy"},
     "inspect": {"dataset"},
     "export": {"dataset"},
     "supernet_train": {"arch", "checkpoint"},

@@ -20,7 +20,7 @@ from vitlab.spaces.space import Space
 from vitlab.storage.locations import user_path
 from vitlab.storage.places import located
 from vitlab.tasks.inputs.architectures import given_archs
-from vitlab.tasks.inputs.space import place_in_space, scored_space
+from vitlab.tasks.inputs.space import configured_space, place_in_space
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ def sample(
 def sampled_candidates(
     selection: Selection, config: Config, job: Job, space: Space | None = None
 ) -> Candidates:
-    space, budget = space or scored_space(config, job), _params_budget(selection)
+    space, budget = space or configured_space(config.supernet, job), _params_budget(selection)
     if selection.limit is None and space.size > ENUMERABLE:
         raise VitlabError(
             f"benchmark.limit: {space.name} has {space.size:,} architectures; say how many to rank"

@@ -16,6 +16,7 @@ from vitlab.spaces.shapes import has_blocks
 from vitlab.tasks.inputs.candidates import Candidates, choose_candidates
 from vitlab.tasks.inputs.ranker import with_list_ranker
 from vitlab.tasks.inputs.scorers import make_scorer
+from vitlab.tasks.inputs.space import scored_space
 from vitlab.tasks.inputs.unread_settings import refuse_unread_settings, unread_by_ranking
 from vitlab.tasks.ranking.scoring import Scoring
 
@@ -24,7 +25,8 @@ log = logging.getLogger(__name__)
 
 def run(config: Config, job: Job) -> Report:
     refuse_unread_settings(config, job, unread_by_ranking)
-    candidates = choose_candidates(config, job)
+    is_sample = config.arch is None and config.benchmark.name == "none"
+    candidates = choose_candidates(config, job, scored_space(config, job) if is_sample else None)
     config = with_list_ranker(config, candidates.archs, job)
     scoring = Scoring(config, job, [config.proxy])
     ranking = scoring.ranking(make_scorer(config, candidates.archs[0].geometry, job), candidates.archs)
